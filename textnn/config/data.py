@@ -1,0 +1,67 @@
+"""The `data` section: where the rows are, how to read them and how to split them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from textnn.config.section import Count, Many, Section, Seed, Share
+
+Column = str | Annotated[int, Field(ge=0)]
+
+
+class SplitConfig(Section):
+    valid: Share = 0.1
+    """Share of `data.train` held out for validation, unless `data.valid` is given."""
+    test: Share = 0.0
+    """Share of `data.train` held out for testing, unless `data.test` is given."""
+    seed: Seed = 0
+    """Chooses the held-out rows. The top-level seed does not change them."""
+    group: Column | None = None
+    """A column, such as a thread or an author, whose rows stay on one side."""
+    column: Column | None = None
+    """A column that names each row's split: train, valid or test."""
+    folds: Annotated[int, Field(ge=2)] | None = None
+    """Cut the rows into this many folds, and validate on one of them in place of the `valid` share."""
+    fold: Annotated[int, Field(ge=0)] = 0
+    """Which fold to validate on, from 0."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.valid + self.test >= 1:
+            raise ValueError("valid and test leave no rows to train on. Make their sum less than 1.")
+        if self.fold >= (self.folds or 1):
+            raise ValueError(f"fold {self.fold} does not exist. Set folds to more than {self.fold}.")
+        return self
+
+
+class DataConfig(Section):
+    train: Many[str] = ()
+    """Training rows: a file, folder, glob, `hf:NAME`, `demo:docstrings` or `demo:pydoc`, or a list."""
+    valid: Many[str] = ()
+    """Validation rows. Without them, some training rows are held out."""
+    test: Many[str] = ()
+    """Test rows, scored once after training."""
+    text: Many[Column] = ()
+    """The text column, by name or by position from 0. Several are joined. Found if not given."""
+    label: Many[Column] = ()
+    """The label column. Several give a head each. Found if not given."""
+    tags: Column | None = None
+    """A column of tags, one for each word and separated by spaces, such as parts of speech."""
+    format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "fasttext", "text"] | None = None
+    """The file's format. Found if not given."""
+    encoding: str | None = None
+    """The file's encoding, such as utf-8 or cp1252. Found if not given."""
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    """The character between the cells of a row. Found if not given."""
+    header: bool | None = None
+    """Whether the table has a row of column names. Found if not given."""
+    label_separator: str | None = None
+    """What separates several labels in one cell; "" never splits. Found if not given."""
+    on_error: Literal["stop", "skip"] = "stop"
+    """What to do with a malformed row."""
+    max_text_chars: Count = 10_000_000
+    """The longest text that is read."""
+    max_labels: Count = 50_000
+    """The most distinct labels in one column."""
+    split: SplitConfig = SplitConfig()
+    """How rows are held out of `data.train`."""

@@ -1,0 +1,18 @@
+"""The `tokenizer` section: how a text is cut into tokens, and which tokens make the vocabulary."""
+
+from typing import Literal
+
+from textnn.config.section import Count, Section
+
+
+class TokenizerConfig(Section):
+    type: Literal["word", "whitespace", "character", "pretrained"] = "word"
+    """`word` also splits off punctuation; `pretrained` is the tokenizer of `model.embedding.pretrained`."""
+    lowercase: bool = True
+    """Fold letter case."""
+    min_count: Count = 1
+    """Tokens seen fewer times in training become the unknown word."""
+    max_size: Count | None = None
+    """Keep only this many of the most frequent tokens."""
+    max_tokens: Count | None = None
+    """A classifier reads only this many tokens of each text."""

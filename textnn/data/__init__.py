@@ -1,0 +1,1 @@
+"""Sources of rows, their splits and their audit."""

@@ -1,0 +1,65 @@
+"""Bars, notes and warnings on standard error, for the command line and the Python API alike."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NoReturn
+
+from tqdm import tqdm
+
+# Control codes, line separators and the marks that reverse the direction of what follows.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_quiet = ContextVar("quiet", default=False)
+
+
+def printable(text: str) -> str:
+    """The text on one line, with whatever a terminal would obey written as an escape."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message: the first few, and how many more there are."""
+    shown = [str(name) if len(str(name)) <= 60 else f"{str(name)[:57]}..." for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def note(message: str) -> None:
+    if not _quiet.get():
+        tqdm.write(printable(message), file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    note(f"warning: {message}")
+
+
+def bar(description: str, unit: str, total: int | None = None, initial: int = 0) -> "tqdm[NoReturn]":
+    """A bar that shows only for slow work. In a log file it is redrawn rarely."""
+    pause = 0.2 if sys.stderr.isatty() else 10.0
+    return tqdm(
+        desc=description,
+        unit=f" {unit}",
+        total=total,
+        initial=initial,
+        file=sys.stderr,
+        leave=False,
+        dynamic_ncols=True,
+        mininterval=pause,
+        delay=pause,
+        disable=_quiet.get(),
+    )
+
+
+@contextmanager
+def quiet(on: bool = True) -> Iterator[None]:
+    token = _quiet.set(on)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)

@@ -1,0 +1,105 @@
+"""Lists of different lengths, held as flat arrays. Texts, bags of features and label sets all take this form."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array = NDArray[Any]
+
+
+def offsets_of(lengths: Array) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """The ranges `start, start + 1, ...` of the given lengths, end to end."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Row `i` is `ids[offsets[i]:offsets[i + 1]]`, with a weight for each id where there are weights."""
+
+    ids: Array
+    offsets: Array
+    weights: Array | None = None
+
+    @staticmethod
+    def of(rows: Sequence[Sequence[int]]) -> "Ragged":
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return Ragged(np.fromiter(chain.from_iterable(rows), np.int32), offsets_of(lengths))
+
+    @staticmethod
+    def join(pieces: Sequence["Ragged"]) -> "Ragged":
+        """The rows of one or more pieces, one after another."""
+        weights = [piece.weights for piece in pieces if piece.weights is not None]
+        return Ragged(
+            np.concatenate([piece.ids for piece in pieces]),
+            offsets_of(np.concatenate([piece.lengths for piece in pieces])),
+            np.concatenate(weights) if weights else None,
+        )
+
+    @staticmethod
+    def from_matrix(matrix: sparse.csr_array) -> "Ragged":
+        return Ragged(matrix.indices, matrix.indptr.astype(np.int64), matrix.data)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> Array:
+        """The row of each id."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @property
+    def positions(self) -> Array:
+        """The place of each id in its row."""
+        return spans(np.zeros(len(self), np.int64), self.lengths)
+
+    def take(self, rows: Array) -> "Ragged":
+        lengths = self.lengths[rows]
+        return self._at(spans(self.offsets[rows], lengths), offsets_of(lengths))
+
+    def keep(self, mask: Array) -> "Ragged":
+        """The same rows, holding only the ids that the mask marks."""
+        kept = np.flatnonzero(mask)
+        return self._at(kept, np.searchsorted(kept, self.offsets))
+
+    def renumber(self, new_ids: Array) -> "Ragged":
+        return Ragged(new_ids[self.ids], self.offsets, self.weights)
+
+    def expand(self, parts: "Ragged") -> "Ragged":
+        """Replace each id with that row of `parts`."""
+        expanded = parts.take(self.ids)
+        return Ragged(expanded.ids, expanded.offsets[self.offsets])
+
+    def blocks(self, most_ids: int, most_rows: int | None = None) -> Iterator[Array]:
+        """Consecutive row numbers, in blocks of bounded size. A row that is too long has a block to itself."""
+        start = 0
+        while start < len(self):
+            stop = int(np.searchsorted(self.offsets, self.offsets[start] + most_ids, side="right")) - 1
+            stop = min(max(stop, start + 1), start + (most_rows or len(self)))
+            yield np.arange(start, stop)
+            start = stop
+
+    def matrix(self, columns: int) -> sparse.csr_array:
+        """A sparse matrix over the same arrays. An id that repeats in a row is a repeated entry."""
+        weights = np.ones(len(self.ids), np.float32) if self.weights is None else self.weights
+        offsets = self.offsets.astype(np.int32) if len(self.ids) < 2**31 else self.offsets
+        return sparse.csr_array((weights, self.ids, offsets), shape=(len(self), columns))
+
+    def _at(self, places: Array, offsets: Array) -> "Ragged":
+        return Ragged(self.ids[places], offsets, None if self.weights is None else self.weights[places])

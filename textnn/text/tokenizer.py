@@ -1,0 +1,121 @@
+"""Texts to tokens. Each distinct string is tokenised once, however often it occurs."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+
+from textnn.config.tokenizer import TokenizerConfig
+from textnn.text.ragged import Array, Ragged
+
+if TYPE_CHECKING:
+    import tokenizers
+
+VERSION = 1
+"""Saved in every run. A change to the tokens of any text needs a new version, beside this one."""
+
+UNKNOWN_TOKEN = "<unk>"
+
+# Scripts written without spaces: there, each character with its marks is a word.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc"
+_WORD = regex.compile(rf"{UNKNOWN_TOKEN}|[\w--[{_UNSPACED}]]+|\X", regex.V1)
+_CHARACTER = regex.compile(r"\X")
+_WIDE = rf"[{_UNSPACED}\u3001-\u303f\uff01-\uff65]"
+_NEEDLESS_SPACE = regex.compile(
+    rf" (?=[.,;:!?%)\]}}])|(?<=[(\[{{]) |(?<=\w) (?=['’] (?:s|t|d|m|re|ve|ll)\b)"
+    rf"|(?<=\w ['’]) (?=(?:s|t|d|m|re|ve|ll)\b)|(?<={_WIDE}\p{{M}}*) (?={_WIDE})"
+)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Tokenised texts: each is a row of places in `lexicon`, which lists the distinct tokens."""
+
+    lexicon: list[str]
+    texts: Ragged
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, rows: Array) -> "Tokens":
+        return Tokens(self.lexicon, self.texts.take(rows))
+
+    def counts(self) -> Array:
+        """How often each token of the lexicon occurs."""
+        return np.bincount(self.texts.ids, minlength=len(self.lexicon))
+
+    @staticmethod
+    def join(pieces: Sequence["Tokens"]) -> "Tokens":
+        """The texts of all the pieces, over one lexicon."""
+        places: dict[str, int] = {}
+        texts = [Ragged.of([])]
+        for piece in pieces:
+            new_ids = [places.setdefault(token, len(places)) for token in piece.lexicon]
+            texts.append(piece.texts.renumber(np.array(new_ids, np.int32)))
+        return Tokens(list(places), Ragged.join(texts))
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    config: TokenizerConfig
+    definition: str | None = None
+    """The text of a `tokenizer.json`, for the `pretrained` type."""
+
+    def __call__(self, texts: pa.Array | Sequence[str]) -> Tokens:
+        strings = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_string())
+        if self.config.type == "character":
+            chunks, offsets = strings, np.arange(len(strings) + 1)
+        else:
+            split = pc.utf8_split_whitespace(strings)
+            chunks, offsets = split.values, split.offsets.to_numpy().astype(np.int64)
+        encoded = chunks.dictionary_encode()
+        places: dict[str, int] = {}
+        pieces = [
+            [places.setdefault(token, len(places)) for token in tokens]
+            for tokens in self._split(encoded.dictionary.to_pylist())
+        ]
+        return Tokens(list(places), Ragged(encoded.indices.to_numpy(), offsets).expand(Ragged.of(pieces)))
+
+    def split(self, text: str) -> list[str]:
+        """The plain twin of a call: one text's tokens, with nothing shared between its words."""
+        chunks = [text] if self.config.type == "character" else text.split()
+        return [token for tokens in self._split(chunks) for token in tokens]
+
+    def join(self, tokens: Sequence[str]) -> str:
+        """Tokens as readable text."""
+        if self.config.type == "character":
+            return "".join(tokens)
+        text = " ".join(tokens)
+        return _NEEDLESS_SPACE.sub("", text) if self.config.type == "word" else text
+
+    def _split(self, chunks: list[str]) -> list[list[str]]:
+        if self.config.lowercase:
+            chunks = [chunk.lower() for chunk in chunks]
+        chunks = [unicodedata.normalize("NFC", chunk) for chunk in chunks]
+        match self.config.type:
+            case "word":
+                return [[c] if c.isascii() and c.isalnum() else _WORD.findall(c) for c in chunks]
+            case "whitespace":
+                return [[chunk] if chunk else [] for chunk in chunks]
+            case "character":
+                return [_CHARACTER.findall(chunk) for chunk in chunks]
+            case "pretrained":
+                # The space tells a byte-level tokenizer that a word starts here.
+                words = [f" {chunk}" if chunk else "" for chunk in chunks]
+                return [e.tokens for e in self._pretrained.encode_batch(words, add_special_tokens=False)]
+
+    @cached_property
+    def _pretrained(self) -> "tokenizers.Tokenizer":
+        import tokenizers
+
+        tokenizer = tokenizers.Tokenizer.from_str(self.definition)
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # "[CLS]" typed in a text is ordinary text
+        return tokenizer
