@@ -19,6 +19,12 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    def refuse(self, *keys: str, because: str, under: str = "") -> None:
+        """Fail if one of these keys, which would have no effect, is not at its default."""
+        for key in keys:
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{under}{key} has no effect {because}. Remove it.")
+
 
 def _as_tuple(value: Any) -> Any:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
@@ -27,8 +33,14 @@ def _as_tuple(value: Any) -> Any:
 Many = Annotated[tuple[T, ...], Strict(False), BeforeValidator(_as_tuple)]
 """A list, or a single value that stands for a list of one."""
 
+Flag = Annotated[bool, Strict(False)]  # also yes, no, on and off
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+def default_type(name: str) -> BeforeValidator:
+    """Lets a section that is chosen by its `type` leave the type out."""
+    return BeforeValidator(lambda value: {"type": name, **value} if isinstance(value, dict) else value)

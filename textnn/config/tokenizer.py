@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from textnn.config.section import Count, Section
+from textnn.config.section import Count, Flag, Section
 
 
 class TokenizerConfig(Section):
     type: Literal["word", "whitespace", "character", "pretrained"] = "word"
     """`word` also splits off punctuation; `pretrained` is the tokenizer of `model.embedding.pretrained`."""
-    lowercase: bool = True
+    lowercase: Flag = True
     """Fold letter case."""
     min_count: Count = 1
     """Tokens seen fewer times in training become the unknown word."""

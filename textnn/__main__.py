@@ -1,0 +1,3 @@
+from textnn.cli.app import main
+
+main()

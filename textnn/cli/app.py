@@ -1,0 +1,53 @@
+"""The `textnn` command: its subcommands, and how each kind of failure ends."""
+
+import io
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import textnn
+from textnn.cli.output import emit
+from textnn.errors import Interrupted, StorageError, TextnnError
+from textnn.progress import printable
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        emit(f"textnn {textnn.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train small neural text classifiers and language models, and put them to work."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(prog_name="textnn")
+    except StorageError as error:
+        _fail(f"error: {error}", 1)
+    except TextnnError as error:
+        _fail(f"error: {error}", 2)
+    except OSError as error:
+        _fail(f"error: {error}", 1)
+    except MemoryError:
+        _fail("error: out of memory. Lower train.batch_size or tokenizer.max_tokens, or use a smaller model.", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,51 @@
+"""Questions about the schema: which sections stand at a key, and what a key may hold."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, get_args, get_origin
+
+from textnn.config.section import Section
+
+Sections = Sequence[type[Section]]
+
+
+def sections_in(annotation: Any) -> list[type[Section]]:
+    """The section classes in an annotation, through unions and lists."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return [annotation]
+    return [section for argument in get_args(annotation) for section in sections_in(argument)]
+
+
+def choices_in(annotation: Any) -> list[str]:
+    """The words that an annotation allows, through unions and lists."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for argument in get_args(annotation) for choice in choices_in(argument)]
+
+
+def type_names(section: type[Section]) -> list[str]:
+    field = section.model_fields.get("type")
+    return choices_in(field.annotation) if field else []
+
+
+def of_type(sections: Sections, name: object) -> Sections:
+    """The one of these sections that has this `type`, or else all of them."""
+    return [section for section in sections if name in type_names(section)] or sections
+
+
+def below(sections: Sections, key: str | int) -> Sections:
+    """The sections that may stand at a key of these. A list's items stand where the list does."""
+    if isinstance(key, int):
+        return sections
+    fields = [section.model_fields[key] for section in sections if key in section.model_fields]
+    return list(dict.fromkeys(inner for field in fields for inner in sections_in(field.annotation)))
+
+
+def names(sections: Sections) -> list[str]:
+    return list(dict.fromkeys(key for section in sections for key in section.model_fields))
+
+
+def dotted_keys(sections: Sections, prefix: str = "") -> Iterator[str]:
+    for key in names(sections):
+        yield prefix + key
+        if key != "mix":
+            yield from dotted_keys(below(sections, key), f"{prefix}{key}.")

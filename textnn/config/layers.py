@@ -1,0 +1,110 @@
+"""The parts that models share: embeddings, bags of n-grams and the feed-forward block."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from textnn.config.section import Count, Flag, Many, NonNegative, Positive, Section, Share
+
+Activation = Literal["identity", "relu", "tanh", "sigmoid", "softmax", "elu", "softplus", "gelu", "square"]
+Initialisation = Literal["default", "xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal"]
+Size = Annotated[int, Field(ge=1, le=32)]
+
+
+class EmbeddingConfig(Section):
+    dim: Count = 128
+    """The width of a word's vector. With `pretrained` it may be left out."""
+    init: Literal["uniform", "normal"] = "uniform"
+    """Vectors start from U(-scale, scale) or N(0, scale²)."""
+    scale: NonNegative = 0.1
+    """The spread of the starting vectors."""
+    dropout: Share = 0.0
+    """Dropout on the numbers of word vectors."""
+    dropout_per: Literal["word", "token"] = "word"
+    """Draw that dropout once for each distinct word of a batch, or for each token, which is slower."""
+    subwords: Many[Size] = ()
+    """Add to a word's vector those of its character n-grams of these sizes, so unseen words get one too."""
+    max_subwords: Count = 200_000
+    """Keep only this many of the most frequent of those n-grams."""
+    pretrained: str | None = None
+    """Start from a GloVe or word2vec file, another run, a model's folder or `hf:NAME`."""
+    extra_words: Annotated[int, Field(ge=0)] = 0
+    """Also keep this many of the source's first words, though training may never see them."""
+    rescale: Flag = False
+    """Centre the pretrained vectors and give them the standard deviation `scale`."""
+    freeze: Flag = False
+    """Leave the vectors as they start."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.pretrained is None:
+            self.refuse("extra_words", "rescale", because="without pretrained")
+        if not self.subwords:
+            self.refuse("max_subwords", because="without subwords")
+        return self
+
+
+class _Bag(Section):
+    min_count: Count = 1
+    """Keep the n-grams found in at least this many training texts."""
+    max_size: Count | None = None
+    """Keep only this many of the most frequent n-grams."""
+    weighting: Literal["count", "mean", "tfidf"] = "mean"
+    """`count` sums the n-grams and `mean` averages them; `tfidf` is (1 + ln count) idf, at unit length."""
+    idf_power: NonNegative = 1.0
+    """With `tfidf`, the power that idf is raised to."""
+    label_ratio: Flag = False
+    """With `tfidf`, also weigh an n-gram by how unevenly it falls on the labels of the training rows."""
+    scale: Positive = 1.0
+    """Multiplies the bag's weights."""
+    dropout: Share = 0.0
+    """The share of a text's n-grams left out at each training step."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.weighting != "tfidf":
+            self.refuse("idf_power", "label_ratio", because="unless weighting is tfidf")
+        return self
+
+
+class WordNgrams(_Bag):
+    type: Literal["word_ngrams"] = "word_ngrams"
+    sizes: Annotated[Many[Size], Field(min_length=1)] = (1, 2)
+    """The n-grams' lengths in words. The start and the end of a text count as words."""
+    skips: Many[Annotated[int, Field(ge=2, le=32)]] = ()
+    """Also take the pairs of words at these distances."""
+
+
+class CharNgrams(_Bag):
+    type: Literal["char_ngrams"] = "char_ngrams"
+    sizes: Annotated[Many[Size], Field(min_length=1)] = (3, 4, 5)
+    """The n-grams' lengths in characters, within a word that has a space on each side."""
+
+
+BagConfig = Annotated[WordNgrams | CharNgrams, Field(discriminator="type")]
+
+
+class FeedForwardConfig(Section):
+    hidden: Many[Count] = ()
+    """The widths of the hidden layers."""
+    activation: Activation = "relu"
+    """The nonlinearity."""
+    bias: Flag = True
+    """Whether the hidden layers and the output add a bias."""
+    dropout: Share = 0.0
+    """Dropout on nodes: what the block is given, and each hidden layer's output."""
+    drop_connect: Share = 0.0
+    """Dropout on the hidden layers' connections."""
+    residual: Flag = False
+    """Add a hidden layer's input to its output, where their widths agree."""
+    layer_norm: Flag = False
+    """Normalise the input of each hidden layer, and the output of the last."""
+    shortcut: Flag = False
+    """Also connect the block's input straight to the output."""
+    init: Initialisation = "default"
+    """How weight matrices start. The default is U(±1 / √inputs)."""
+
+    def refuse_unused_block(self, *more: str) -> None:
+        if not self.hidden:
+            keys = ("drop_connect", "residual", "layer_norm", "shortcut", *more)
+            self.refuse(*keys, because="without hidden layers")

@@ -1,0 +1,188 @@
+"""The `train` section, with its optimisers and schedules."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from textnn.config.section import Count, Flag, Many, NonNegative, Positive, Section, Share, default_type
+
+Factor = Annotated[float, Field(gt=0, le=1)]
+
+
+class _Optimizer(Section):
+    lr: Positive = 1e-3
+    """The learning rate."""
+    weight_decay: NonNegative = 0.0
+    """Adds this times each weight to its gradient. AdamW shrinks the weight by lr times this instead."""
+
+
+class Sgd(_Optimizer):
+    type: Literal["sgd"] = "sgd"
+    lr: Positive = 0.1
+    """The learning rate."""
+    momentum: Share = 0.0
+    """How much of the last update is kept."""
+    nesterov: Flag = False
+    """Use Nesterov's momentum."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.momentum:
+            self.refuse("nesterov", because="without momentum")
+        return self
+
+
+class Adagrad(_Optimizer):
+    type: Literal["adagrad"] = "adagrad"
+    lr: Positive = 0.01
+    """The learning rate."""
+    eps: Positive = 1e-10
+    """Added to the denominator."""
+    rowwise: Flag = False
+    """Keep one accumulator for each row of a matrix, not one for each number."""
+
+
+class Rmsprop(_Optimizer):
+    type: Literal["rmsprop"] = "rmsprop"
+    rho: Share = 0.99
+    """The decay of the mean squared gradient."""
+    eps: Positive = 1e-8
+    """Added to the denominator."""
+
+
+class Adadelta(_Optimizer):
+    type: Literal["adadelta"] = "adadelta"
+    lr: Positive = 1.0
+    """The learning rate."""
+    rho: Share = 0.95
+    """The decay of the mean squared gradient and update."""
+    eps: Positive = 1e-6
+    """Added under both roots."""
+
+
+class Adam(_Optimizer):
+    type: Literal["adam", "adamw"] = "adam"
+    betas: Annotated[Many[Share], Field(min_length=2, max_length=2)] = (0.9, 0.999)
+    """The decays of the mean gradient and of the mean squared gradient."""
+    eps: Positive = 1e-8
+    """Added to the denominator."""
+
+
+OptimizerConfig = Annotated[
+    Sgd | Adagrad | Rmsprop | Adadelta | Adam, Field(discriminator="type"), default_type("adam")
+]
+
+
+class _Schedule(Section):
+    warmup_steps: Annotated[int, Field(ge=0)] = 0
+    """The rate first rises in a straight line for this many steps."""
+
+
+class Constant(_Schedule):
+    type: Literal["constant"] = "constant"
+
+
+class Step(_Schedule):
+    type: Literal["step"] = "step"
+    every: Count = 1
+    """The rate falls after this many epochs, again and again."""
+    factor: Factor = 0.5
+    """What the rate is multiplied by each time."""
+
+
+class Exponential(_Schedule):
+    type: Literal["exponential"] = "exponential"
+    factor: Factor = 0.9
+    """What the rate is multiplied by, smoothly, over one epoch."""
+
+
+class InverseTime(_Schedule):
+    type: Literal["inverse_time"] = "inverse_time"
+    decay: Positive = 1e-3
+    """The rate is divided by 1 + decay * step."""
+
+
+class Anneal(_Schedule):
+    type: Literal["linear", "cosine"] = "linear"
+    floor: Share = 0.0
+    """The share of the rate that is left after `epochs`."""
+
+
+class Plateau(_Schedule):
+    type: Literal["plateau"] = "plateau"
+    patience: Count = 1
+    """The rate falls after this many epochs without a better validation metric."""
+    factor: Factor = 0.5
+    """What the rate is multiplied by each time."""
+
+
+ScheduleConfig = Annotated[
+    Constant | Step | Exponential | InverseTime | Anneal | Plateau,
+    Field(discriminator="type"),
+    default_type("constant"),
+]
+
+
+class TrainConfig(Section):
+    epochs: Count = 10
+    """Passes over the training rows."""
+    batch_size: Count = 64
+    """Texts in a step; for a language model, tokens."""
+    optimizer: OptimizerConfig = Adam()
+    """The update rule."""
+    table_optimizer: OptimizerConfig | None = None
+    """Another rule for the embedding tables."""
+    sparse_updates: Flag = True
+    """Update only the table rows that a batch reads. RMSprop and SGD with momentum always update all."""
+    schedule: ScheduleConfig = Constant()
+    """How the learning rates change."""
+    clip_norm: Positive | None = None
+    """Scale the whole gradient down to this length."""
+    clip_value: Positive | None = None
+    """Clamp each number of the gradient to this size."""
+    loss: Literal["cross_entropy", "hinge", "squared_hinge", "perceptron"] = "cross_entropy"
+    """A classifier's loss."""
+    label_smoothing: Share = 0.0
+    """The share of the target that is spread over all labels."""
+    class_weights: Literal["balanced"] | dict[str, Positive] | None = None
+    """Weights of labels in the loss, by name, or `balanced` for the inverse of their frequencies."""
+    l2: NonNegative = 0.0
+    """λ in the penalty λ‖θ‖² on weights, which is added to a batch's mean loss."""
+    max_norm: Positive | None = None
+    """The greatest length of the weights into one hidden or output unit."""
+    metric: Literal["auto", "loss", "accuracy", "macro_f1", "perplexity", "last"] = "auto"
+    """The validation metric that picks the best epoch; `last` keeps the last weights."""
+    patience: Count | None = None
+    """Stop after this many epochs without a better metric."""
+    max_steps: Count | None = None
+    """Stop after this many steps."""
+    max_minutes: Positive | None = None
+    """Stop after this much training."""
+    refit: Flag = False
+    """Then train afresh on training and validation rows together, up to the best epoch."""
+    init_from: str | None = None
+    """A finished run to start from. Its architecture is kept, and its vocabulary and labels extended."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
+    """`auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the large matrix products in training. `auto` takes bfloat16 where the hardware has it."""
+    table_storage: Literal["float32", "float16"] = "float32"
+    """How embedding tables are saved. float16 halves their size on disk."""
+    checkpoint_seconds: NonNegative = 60.0
+    """The least time between two checkpoints."""
+    max_memory_gb: Positive | None = None
+    """Refuse a model that needs more memory to train. By default, what the machine has."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.loss != "cross_entropy":
+            self.refuse("label_smoothing", because=f"on the {self.loss} loss")
+        if self.metric == "last":
+            self.refuse("patience", because="when metric is last")
+            if self.schedule.type == "plateau":
+                raise ValueError("the plateau schedule needs a metric to watch. Change metric from last.")
+        return self
+
+
+RUN_WIDE = ("refit", "init_from", "device", "precision", "table_storage", "checkpoint_seconds", "max_memory_gb")
+"""The keys that a part of a mix can't set for itself."""

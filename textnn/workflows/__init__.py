@@ -1,0 +1,1 @@
+"""Whole jobs, each joining the parts below it."""
