@@ -1,0 +1,171 @@
+"""A table's records, checked and gathered into batches of rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textnn.data.labels import label_names
+from textnn.data.layout import Layout
+from textnn.data.rows import Request, Rows
+from textnn.data.table import Cells, Malformed, as_text, is_empty, too_long
+from textnn.errors import TextnnError
+from textnn.progress import counted
+
+MOST_CHARACTERS, MOST_ROWS = 4 << 20, 1 << 16
+_LINE_BREAK = re.compile(r"[\r\n]+")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+@dataclass
+class LeftOut:
+    """The records of one kind that gave no row: how many, and where the first are."""
+
+    count: int = 0
+    places: list[str] = field(default_factory=list)
+
+    def add(self, place: str) -> None:
+        self.count += 1
+        if len(self.places) < 8:
+            self.places.append(place)
+
+    def __str__(self) -> str:
+        more = self.count - len(self.places)
+        return "; ".join(self.places) + (f" and {more:,} more" if more else "")
+
+
+class Batcher:
+    """One pass over one table."""
+
+    def __init__(
+        self, layout: Layout, request: Request, separator: str | None, malformed: LeftOut, headers: LeftOut
+    ) -> None:
+        self._table, self._header, self._choice = layout.table, layout.header, layout.choice
+        self._purpose, self._config, self._separator = request.purpose, request.config, separator
+        self._malformed, self._headers = malformed, headers
+        choice = layout.choice
+        others = [i for i in (choice.tags, choice.group, choice.split) if i is not None]
+        self._kept = [*choice.label, *others]
+        self._least = max([self._header.fields.start, *(i + 1 for i in (*choice.text, *self._kept))])
+
+    def __iter__(self) -> Iterator[Rows]:
+        rows: list[tuple[int, str | None, list[Any]]] = []
+        size = 0
+        for row in self._rows():
+            if row is not None:
+                rows.append(row)
+                size += len(row[1] or "")
+            if rows and (row is None or size >= MOST_CHARACTERS or len(rows) >= MOST_ROWS):
+                yield self._batch(rows)
+                rows, size = [], 0
+        if rows:
+            yield self._batch(rows)
+
+    def _rows(self) -> Iterator[tuple[int, str | None, list[Any]] | None]:
+        """Each row's line, its text (None if it is malformed) and its other cells. None asks for a batch."""
+        header, kept, texts = self._header, self._kept, self._choice.text
+        predicting, limit = self._purpose == "predict", self._config.max_text_chars
+        # To `predict`, an empty row counts unless it is a gap in a grid of several columns.
+        keep_empty = predicting and (self._table.names is not None or header.width == 1)
+        first_name = header.names[-1] if header.names and header.line and header.width > 1 else None
+        for line, cells in self._table.records():
+            if cells is None:
+                yield None
+                continue
+            if line <= header.line:
+                continue
+            if not isinstance(cells, Malformed):
+                if not keep_empty and is_empty(cells):
+                    continue
+                if not self._least <= len(cells) < header.fields.stop:
+                    cells = self._refit(cells)
+            if isinstance(cells, Malformed):
+                self._skip(line, cells)
+                if predicting:
+                    yield line, None, [None] * len(kept)
+                continue
+            if first_name and not predicting and first_name in cells and self._repeats_header(cells):
+                self._headers.add(self._place(line))
+                continue
+            text = as_text(cells[texts[0]]) if len(texts) == 1 else _joined([cells[i] for i in texts])
+            if len(text) > limit:
+                raise too_long(self._place(line), limit)
+            others = [cells[i] for i in kept]
+            if self._purpose != "language":
+                yield line, text, others
+            elif "\n" in text or "\r" in text:
+                yield from ((line, part, others) for part in _LINE_BREAK.split(text) if part.strip())
+            elif text.strip():
+                yield line, text, others
+
+    def _refit(self, cells: Cells) -> Cells | Malformed:
+        """A row with too few or too many cells, where it can mean only one thing."""
+        header, separator = self._header, self._table.separator
+        if header.width == 1 and separator:
+            return [separator.join(cells)]
+        # After a separator in prose comes a space, and then the last cell may be a piece of the text.
+        last = as_text(cells[header.width - 1]) if len(cells) > header.width else " "
+        if is_empty(cells[header.width :]) and not last.startswith(" "):
+            return cells
+        found = f"{counted(len(cells), 'field')} where {'the header has' if header.names else 'rows have'}"
+        if len(cells) < self._least:
+            return Malformed(
+                f"{found} {header.width}. Fill in the row, or quote texts that hold line breaks."
+            )
+        return Malformed(f"{found} {header.width}. Quote texts that contain {separator or ','!r}.")
+
+    def _repeats_header(self, cells: Cells) -> bool:
+        names = self._header.names or ()
+        return tuple(as_text(cell).strip("\ufeff ") for cell in cells[: len(names)]) == names
+
+    def _skip(self, line: int, fault: Malformed) -> None:
+        if self._config.on_error == "stop":
+            raise TextnnError(
+                f"{self._place(line)}: {fault.reason} To leave such rows out, set data.on_error=skip."
+            )
+        self._malformed.add(self._place(line))
+
+    def _place(self, line: int) -> str:
+        return f"{self._table.name}, {self._table.unit} {line}"
+
+    def _batch(self, rows: list[tuple[int, str | None, list[Any]]]) -> Rows:
+        lines, texts, others = zip(*rows, strict=True)
+        cells = dict(zip(self._kept, zip(*others, strict=True), strict=True))
+        choice = self._choice
+        tags, group, split = (
+            None if i is None else _strings([as_text(cell).strip() for cell in cells[i]])
+            for i in (choice.tags, choice.group, choice.split)
+        )
+        skipping = self._purpose == "predict" and self._config.on_error == "skip"
+        return Rows(
+            self._table.name,
+            np.array(lines, np.int64),
+            _strings([text or "" for text in texts]),
+            [_label_lists(cells[i], self._separator) for i in choice.label],
+            tags,
+            group,
+            split,
+            np.array([text is None for text in texts]) if skipping else None,
+        )
+
+
+def _joined(cells: Cells) -> str:
+    return " ".join(filter(None, map(as_text, cells)))
+
+
+def _strings(texts: Sequence[str]) -> pa.Array:
+    try:
+        return pa.array(texts, pa.large_string())
+    except UnicodeEncodeError:  # JSON can hold half of an emoji, where a text was cut short
+        return pa.array([_SURROGATE.sub("\ufffd", text) for text in texts], pa.large_string())
+
+
+def _label_lists(cells: Cells, separator: str | None) -> pa.Array:
+    known = {cell: label_names(cell, separator) for cell in {c for c in cells if isinstance(c, str)}}
+    lists = [known[cell] if isinstance(cell, str) else label_names(cell, separator) for cell in cells]
+    offsets = np.cumsum([0, *map(len, lists)], dtype=np.int32)
+    names = _strings([name for names in lists for name in names])
+    return pa.ListArray.from_arrays(offsets, names.cast(pa.string()))

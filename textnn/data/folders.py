@@ -1,0 +1,109 @@
+"""Several files as one source: shards, a file per label, a folder per label, or a file per split."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from textnn.data.files import File, bare_name
+from textnn.data.formats.choice import FORMATS, file_table
+from textnn.data.formats.lines import text_table
+from textnn.data.names import SPLITS, words
+from textnn.data.rows import Request
+from textnn.data.table import Record, Table
+from textnn.errors import TextnnError
+from textnn.progress import counted, listing, warn
+
+_NOT_DATA = re.compile(
+    r"\..*|~\$.*|__MACOSX|__pycache__|_SUCCESS|(README|LICEN[CS]E)(\..*)?|(?i:readme\.(md|txt)|thumbs\.db|desktop\.ini)"
+)
+_SPLIT_WORD = re.compile(rf"^({'|'.join(SPLITS)})[-_ ]|[-_ ]({'|'.join(SPLITS)})$", re.IGNORECASE)
+
+
+def is_data(path: Path) -> bool:
+    return not _NOT_DATA.fullmatch(path.name)
+
+
+def folder_tables(folder: Path, request: Request) -> list[Table]:
+    entries = _of_split(folder, sorted(filter(is_data, folder.iterdir())), request)
+    folders = [entry for entry in entries if entry.is_dir()]
+    if len(entries) == len(folders) == 1:
+        return folder_tables(folders[0], request)
+    inside = [(path, entry.name) for entry in folders for path in _files_under(entry)]
+    loose = [entry for entry in entries if entry.is_file()]
+    if len(folders) > 1 and _are_documents([path for path, _ in inside], request):
+        if loose:
+            warn(f"{folder}: not read, being in no label's folder: {listing(path.name for path in loose)}")
+        return [_documents_table(str(folder), inside, request)]
+    if not loose and not inside:
+        raise TextnnError(f"{folder} holds no files. Name a folder with data in it.")
+    paths = loose + [path for path, _ in inside]
+    return label_by_name([File(path, str(path), request.config) for path in paths], request)
+
+
+def listed_tables(name: str, paths: list[Path], request: Request) -> list[Table]:
+    """The files that a glob matches."""
+    folders = {path.parent.name for path in paths}
+    if len(folders) > 1 and folders.isdisjoint(SPLITS) and _are_documents(paths, request):
+        return [_documents_table(name, [(path, path.parent.name) for path in paths], request)]
+    return label_by_name([File(path, str(path), request.config) for path in paths], request)
+
+
+def label_by_name(files: list[File], request: Request) -> list[Table]:
+    """Each file's table. Plain text files are labelled by their names, unless the names only number them."""
+    tables = [file_table(file, request) for file in files]
+    if not request.wants_labels or not all(table.fixed and table.names == ("text",) for table in tables):
+        return tables
+    labels = _differing_parts([bare_name(file.path) for file in files])
+    numbered = len({re.sub(r"\d+", "", label) for label in labels}) == 1 and request.purpose == "detect"
+    if (
+        numbered
+        or len(set(labels)) < 2
+        or not all(labels)
+        or any(label.lower() in SPLITS for label in labels)
+    ):
+        return tables
+    return [text_table(file, label) for file, label in zip(files, labels, strict=True)]
+
+
+def _differing_parts(names: list[str]) -> list[str]:
+    """`pos` and `neg`, from `pos.txt` and `neg.txt`, `reviews.pos` and `reviews.neg`, or `train_pos` ..."""
+    parts = [re.sub(r"(?i)\.txt$", "", name).split(".") for name in names]
+    for end in (0, -1):
+        while all(len(each) > 1 and each[end] == parts[0][end] for each in parts):
+            parts = [each[1:] if end == 0 else each[:-1] for each in parts]
+    return [_SPLIT_WORD.sub("", ".".join(each)) for each in parts]
+
+
+def _of_split(folder: Path, entries: list[Path], request: Request) -> list[Path]:
+    """Where a folder holds `train` beside `test` or `valid`, only the entries of the split that is asked for."""
+    splits = [next((SPLITS[word] for word in words(entry.name) if word in SPLITS), None) for entry in entries]
+    # Among labels, "training" and "testing" are labels like the others.
+    labels = sum(split is None and entry.is_dir() for entry, split in zip(entries, splits, strict=True))
+    if "train" not in splits or len(set(splits) - {None}) < 2 or labels > 1 or splits.count(None) > 4:
+        return entries
+    if request.split not in splits:
+        raise TextnnError(f"{folder} has no {request.split} split. Name one of its files or folders instead.")
+    return [entry for entry, split in zip(entries, splits, strict=True) if split == request.split]
+
+
+def _files_under(folder: Path) -> list[Path]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return [path for path in paths if all(is_data(Path(part)) for part in path.relative_to(folder).parts)]
+
+
+def _are_documents(paths: list[Path], request: Request) -> bool:
+    if request.purpose == "language" or request.config.format not in (None, "text"):
+        return False
+    return bool(paths) and not all(Path(bare_name(path)).suffix.lower() in FORMATS for path in paths)
+
+
+def _documents_table(name: str, documents: list[tuple[Path, str]], request: Request) -> Table:
+    """Each file is one text."""
+    files = [(File(path, str(path), request.config), label) for path, label in documents]
+
+    def records() -> Iterator[Record]:
+        for number, (file, label) in enumerate(files, 1):
+            yield number, (file.head(request.config.max_text_chars + 3).rstrip("\r\n"), [label])
+
+    form = f"{counted(len(files), 'file')}, each a text labelled by its folder"
+    return Table(name, form, records, ("text", "label"), fixed=True, unit="file")

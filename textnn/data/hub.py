@@ -1,0 +1,69 @@
+"""Data sets of the `datasets` library: on the hub, saved in a folder, or in memory."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from textnn.data.formats.arrow import BATCH_ROWS, arrow_table
+from textnn.data.formats.objects import objects_table
+from textnn.data.names import SPLITS
+from textnn.data.rows import SplitName
+from textnn.data.table import Table
+from textnn.errors import TextnnError
+from textnn.progress import listing
+
+
+def hub_table(source: str, split: SplitName) -> Table:
+    """`hf:NAME`, `hf:NAME:SUBSET`, `hf:NAME:SUBSET:SPLIT` or `hf:NAME::SPLIT`."""
+    name, subset, named_split = [*source.removeprefix("hf:").split(":", 2), "", ""][:3]
+    if not name or name.startswith("//"):
+        raise TextnnError(f"{source} names no data set. Write hf:NAME, or hf:NAME:SUBSET:SPLIT.")
+    import datasets
+
+    try:
+        loaded = datasets.load_dataset(name, subset or None, split=named_split or None)
+    except Exception as error:  # the hub, the network and each format's loader all raise their own
+        raise TextnnError(
+            f"{source} can't be loaded: {_first_line(error)}. Check the network and the name, "
+            "which is hf:NAME or hf:NAME:SUBSET:SPLIT."
+        ) from error
+    return dataset_table(source, loaded, split)
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    one_split = (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
+    return one_split or (folder / "dataset_dict.json").is_file()
+
+
+def saved_table(folder: Path, split: SplitName) -> Table:
+    import datasets
+
+    try:
+        loaded = datasets.load_from_disk(str(folder.absolute()))
+    except Exception as error:
+        raise TextnnError(f"{folder} can't be loaded: {_first_line(error)}. Save it again.") from error
+    return dataset_table(str(folder), loaded, split)
+
+
+def dataset_table(name: str, dataset: Any, split: SplitName) -> Table:
+    form = "a data set"
+    if isinstance(dataset, Mapping):
+        matches = [key for key in dataset if SPLITS.get(str(key).lower()) == split]
+        if not matches and (split != "train" or len(dataset) != 1):
+            how = "as hf:NAME:SUBSET:SPLIT" if name.startswith("hf:") else "by its own folder or key"
+            raise TextnnError(f"{name} has no {split} split, only {listing(dataset)}. Name one {how}.")
+        key = (matches or list(dataset))[0]
+        form, dataset = f"the {key} split of a data set", dataset[key]
+    if dataset.features is None:  # a stream that declares no types
+        return objects_table(name, form, lambda: enumerate(dataset, 1), "row")
+    schema = dataset.features.arrow_schema
+
+    def batches() -> Iterator[Any]:
+        for batch in dataset.with_format("arrow").iter(BATCH_ROWS):
+            yield batch.select(schema.names)
+
+    return arrow_table(name, form, schema, batches)
+
+
+def _first_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__

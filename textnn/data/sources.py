@@ -1,0 +1,102 @@
+"""What a source names: a file, a folder, a glob, a data set, the demo data or rows in memory."""
+
+import glob
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from textnn.data.demo import demo_table
+from textnn.data.files import File
+from textnn.data.folders import folder_tables, is_data, label_by_name, listed_tables
+from textnn.data.formats.choice import file_table
+from textnn.data.formats.objects import objects_table, rows_within
+from textnn.data.hub import dataset_table, hub_table, is_saved_dataset, saved_table
+from textnn.data.pipes import copy_of_pipe, standard_input, stdin_table
+from textnn.data.rows import InMemory, Request, Source
+from textnn.data.table import Table
+from textnn.errors import TextnnError
+
+
+def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:
+    if len(sources) > 1 and all(isinstance(source, str) and _is_file(source) for source in sources):
+        return label_by_name(
+            [File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request
+        )
+    return [table for source in sources for table in _tables(source, request)]
+
+
+def _is_file(source: str) -> bool:
+    try:
+        return Path(source).expanduser().is_file()
+    except (OSError, RuntimeError):
+        return False
+
+
+def _tables(source: Source, request: Request) -> list[Table]:
+    config = request.config
+    if isinstance(source, InMemory):
+        return [_memory_table(source, request)]
+    if source.startswith("demo:"):
+        return [demo_table(source)]
+    if source.startswith("hf:"):
+        return [hub_table(source, request.split)]
+    if source == "-":
+        if request.purpose == "predict" and config.format in (None, "text"):
+            return [stdin_table(config.max_text_chars)]
+        utf8 = config.model_copy(update={"encoding": config.encoding or "utf-8"})
+        return [file_table(copy_of_pipe(standard_input(), "standard input", utf8), request)]
+    if "://" in source:
+        raise TextnnError(f"{source} is a URL, and only local files are read. Download it first.")
+    try:
+        return _path_tables(source, request)
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise TextnnError(f"{source} can't be read: {cause}. Check the path and its permissions.") from error
+
+
+def _path_tables(source: str, request: Request) -> list[Table]:
+    path = Path(source).expanduser()
+    if not source.strip():
+        raise TextnnError("The name of the data is empty. Name a file, a folder or a glob.")
+    if path.is_dir():
+        return [saved_table(path, request.split)] if is_saved_dataset(path) else folder_tables(path, request)
+    if path.is_fifo():
+        with path.open("rb") as pipe:
+            return [file_table(copy_of_pipe(pipe, source, request.config), request)]
+    if path.exists():
+        return [file_table(File(path, source, request.config), request)]
+    found = [Path(match) for match in sorted(glob.glob(str(path), recursive=True))]  # noqa: PTH207
+    if files := [match for match in found if match.is_file() and is_data(match)]:
+        return listed_tables(source, files, request)
+    if found:
+        raise TextnnError(
+            f"{source} matches no data files. For a folder per label, name the folder above them."
+        )
+    siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+    close = get_close_matches(path.name, siblings, 1, 0.75)
+    advice = f"Did you mean {path.with_name(close[0])}?" if close else "Check the path."
+    raise TextnnError(f"{source}: no such file or folder. {advice}")
+
+
+def _memory_table(source: InMemory, request: Request) -> Table:
+    rows: Any = source.rows
+    libraries = {kind.__module__.partition(".")[0] for kind in type(rows).__mro__}
+    if "datasets" in libraries:
+        return dataset_table(source.name, rows, request.split)
+    if "pandas" in libraries:
+        rows = rows.astype(object).where(rows.notna(), None)
+        if rows.ndim == 2:
+            names = tuple(map(str, rows.columns))
+            cells = rows.to_numpy().tolist()
+            return Table(source.name, "a DataFrame", lambda: enumerate(cells, 1), names, unit="row")
+    if isinstance(rows, Mapping):
+        rows = rows_within(rows)
+    if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
+        raise TextnnError(
+            f"{source.name} is a {type(source.rows).__name__} that holds no rows. Pass a list of texts, of "
+            "(text, label) pairs or of dicts, a DataFrame or a Dataset."
+        )
+    listed = rows.tolist() if "numpy" in libraries else rows  # type: ignore[attr-defined]
+    values = [tuple(row) if isinstance(row, list) else row for row in listed]
+    return objects_table(source.name, "a list", lambda: enumerate(values, 1), "row")

@@ -1,0 +1,146 @@
+"""Which rows are held out. The result depends on the rows and the seed, and not on the order of the rows."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from textnn.config.data import SplitConfig
+from textnn.data.names import SPLITS, plain
+from textnn.data.rows import Rows
+from textnn.errors import TextnnError
+
+Array = NDArray[Any]
+TRAIN, VALID, TEST = 0, 1, 2
+CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
+_NO_GROUP = np.uint64(xxhash.xxh3_64_intdigest(b""))
+
+
+def fingerprints(strings: pa.Array) -> Array:
+    """A uint64 for each string, the same on every machine."""
+    encoded = strings.cast(pa.large_binary()).to_pylist()
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(encoded))
+
+
+def split_rows(keys: Array, strata: Array, config: SplitConfig) -> Array:
+    """Each distinct text goes to one side, and each stratum's texts with the lowest seeded hash are held out."""
+    hashes, units = np.unique(_seeded(keys, config.seed), return_inverse=True)
+    return _split_units(units, np.ones(len(hashes)), _rank_strata(keys, strata), config)
+
+
+def split_groups(keys: Array, groups: Array, strata: Array, config: SplitConfig) -> Array:
+    """As `split_rows`, but rows that share a group or a text stay together. An empty group is no group."""
+    from scipy.sparse import coo_array, csgraph
+
+    if not len(keys):
+        return np.zeros(0, np.int8)
+    groups = np.where(groups == _NO_GROUP, ~keys, groups)
+    text_ids = np.unique(keys, return_inverse=True)[1]
+    group_ids = np.unique(groups, return_inverse=True)[1] + text_ids.max() + 1
+    size = group_ids.max() + 1
+    links = coo_array((np.ones(len(keys), bool), (text_ids, group_ids)), shape=(size, size))
+    count, component_of = csgraph.connected_components(links, directed=False)
+    components = component_of[text_ids]
+    names = np.full(count, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(names, components, groups)
+    units = np.unique(_seeded(names, config.seed), return_inverse=True)[1][components]
+    return _split_units(units, np.bincount(units).astype(float), _rank_strata(keys, strata), config)
+
+
+def split_blocks(count: int, config: SplitConfig) -> Array:
+    """Contiguous blocks: a test block ends each of up to ten stretches, and a validation block lies within."""
+    sides = np.full(count, TRAIN, np.int8)
+    stretches = np.array_split(sides, min(max(count // 2000, 1), 10))
+    for stretch, draw in zip(stretches, _seeded(np.arange(10, dtype=np.uint64), config.seed), strict=False):
+        size = len(stretch)
+        rest = size - _held_out(size, config.test, size - 1)
+        stretch[rest:] = TEST
+        if config.folds is None:
+            length = _held_out(size, config.valid, rest - 1)
+            start = int(draw) % (rest - length + 1)
+            stretch[start : start + length] = VALID
+        elif rest > 1:
+            stretch[rest * config.fold // config.folds : rest * (config.fold + 1) // config.folds] = VALID
+    return sides
+
+
+def split_named(rows: Rows) -> Array:
+    """The side that each row's cell in `data.split.column` names."""
+    assert rows.split is not None
+    encoded = rows.split.dictionary_encode()
+    names = encoded.dictionary.to_pylist()
+    codes = np.array([CODES.get(SPLITS.get(plain(name), ""), -1) for name in names], np.int8)
+    sides = codes[encoded.indices.to_numpy()]
+    if len(unknown := np.flatnonzero(sides < 0)):
+        row = int(unknown[0])
+        raise TextnnError(
+            f"{rows.source}, line {rows.line[row]}: data.split.column holds {rows.split[row].as_py()[:60]!r}. "
+            "Write train, valid or test there."
+        )
+    return sides
+
+
+def _held_out(size: int, share: float, most: int) -> int:
+    return max(0, min(max(round(size * share), share > 0), most))
+
+
+def _seeded(keys: Array, seed: int) -> Array:
+    """SplitMix64's finaliser: one to one, so distinct keys keep distinct hashes."""
+    x = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+def _rank_strata(keys: Array, strata: Array) -> Array:
+    """The strata numbered afresh from their contents alone, the smallest first."""
+    _, ids, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    contents = np.zeros(len(sizes), np.uint64)
+    np.add.at(contents, ids, _seeded(keys, 0))
+    ranks = np.argsort(np.lexsort((contents, sizes)))
+    return ranks[ids].astype(np.min_scalar_type(len(sizes)))  # small integers sort fastest
+
+
+def _split_units(units: Array, weights: Array, strata: Array, config: SplitConfig) -> Array:
+    """A unit is a set of rows that stay together. Units are numbered in the order of their seeded hashes."""
+    if not len(units):
+        return np.zeros(0, np.int8)
+    rarest = np.full(len(weights), strata.max(), strata.dtype)
+    np.minimum.at(rarest, units, strata)
+    by_stratum = np.argsort(rarest, kind="stable")
+    # Each stratum's heaviest unit, or its last, is kept for training.
+    heft = weights.astype(np.int64) * len(weights) + np.arange(len(weights))
+    heaviest = np.zeros(int(strata.max()) + 1, np.int64)
+    np.maximum.at(heaviest, strata, heft[units])
+    anchors = heaviest % len(weights)
+
+    queue = np.argsort(_quantiles(weights, rarest, by_stratum), kind="stable")
+    queue = queue[~np.isin(queue, anchors)]
+    sides = np.full(len(weights), TRAIN, np.int8)
+    tested = _front(weights[queue], config.test * weights.sum())
+    sides[queue[:tested]] = TEST
+    if config.folds is None:
+        queue = queue[tested:]
+        sides[queue[: _front(weights[queue], config.valid * weights.sum())]] = VALID
+    else:
+        dealt = by_stratum[sides[by_stratum] == TRAIN]
+        sides[dealt[config.fold :: config.folds]] = VALID
+        trained = np.bincount(strata[sides[units] == TRAIN], minlength=len(anchors))
+        sides[anchors[trained == 0]] = TRAIN
+    return sides[units]
+
+
+def _quantiles(weights: Array, strata: Array, by_stratum: Array) -> Array:
+    """How far through its stratum each unit's middle lies. Taking the lowest takes a like share of each."""
+    totals = np.bincount(strata, weights)
+    middles = np.empty(len(weights))
+    middles[by_stratum] = np.cumsum(weights[by_stratum]) - weights[by_stratum] / 2
+    return (middles - (np.cumsum(totals) - totals)[strata]) / totals[strata]
+
+
+def _front(weights: Array, target: float) -> int:
+    """How many units from the front come nearest to the target: at least one, if any are wanted."""
+    nearest = int(np.searchsorted(np.cumsum(weights) - weights / 2, target, side="right"))
+    return min(max(nearest, target > 0), len(weights))
