@@ -44,8 +44,8 @@ class Audit:
         self.empty: Counter[str] = Counter()
         self.unlabelled: Counter[str] = Counter()
         """Rows with no label in any column."""
-        self.labels: dict[int, Counter[str]] = defaultdict(Counter)
-        """For each label column, the training rows of each label."""
+        self.labels: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+        """For each split and label column, the rows of each label."""
         self.multi_label: set[int] = set()
         """The label columns in which some row has several labels."""
         self._columns = label_columns
@@ -78,8 +78,9 @@ class Audit:
             found.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
             found.append(f"{_rows_have(unlabelled)} no label, and will be left out")
-        for column, counts in self.labels.items():
-            found += self._label_warnings(column, counts)
+        for (split, column), counts in self.labels.items():
+            if split == "train":
+                found += self._label_warnings(column, counts)
         if self.labels:
             repeats = self.repeats()
             if repeats.conflicts:
@@ -96,9 +97,8 @@ class Audit:
     def _count_labels(self, column: int, lists: pa.Array, split: str) -> Array:
         encoded = lists.flatten().dictionary_encode()
         ids, lengths = encoded.indices.to_numpy(), pc.list_value_length(lists).to_numpy()
-        counts = self.labels[column]
-        if split == "train":
-            counts.update(dict(zip(encoded.dictionary.to_pylist(), np.bincount(ids).tolist(), strict=True)))
+        counts = zip(encoded.dictionary.to_pylist(), np.bincount(ids).tolist(), strict=True)
+        self.labels[split, column].update(dict(counts))
         if (lengths > 1).any():
             self.multi_label.add(column)
         hashes = np.zeros(len(lists), np.uint64)

@@ -64,7 +64,7 @@ class _Finder:
     @property
     def every_column(self) -> str:
         if self._header.names is None:
-            return f"{listing(range(self._header.width))} (no header was found; data.header=true says there is one)"
+            return f"{listing(range(self._header.width))} (data.header=true if the first row names them)"
         return listing((name or i for i, name in enumerate(self._names)), 20)
 
     def fixed(self) -> Choice:
@@ -197,7 +197,7 @@ class _Finder:
         return self._settle("label", columns, "or to a list of them for a head each")
 
     def _too_few_to_repeat(self, columns: list[Profile]) -> list[Profile]:
-        """In a handful of rows no label need recur, so the one other column is the label, unless it is an id."""
+        """In a few rows no label need recur: the one other column is the label, unless it is an id."""
         if len(columns) != 1 or columns[0].rows >= 50 or words(self._names[columns[0].position])[-1] == "id":
             return []
         unlike_ids = not any(character.isdigit() for value in columns[0].values for character in value)

@@ -13,15 +13,15 @@ from textnn.errors import TextnnError
 _AREAS = {
     "concurrency": "asyncio concurrent multiprocessing threading queue sched subprocess selectors",
     "email": "email mailbox smtplib imaplib poplib mimetypes quopri",
-    "files": "pathlib shutil tempfile glob fnmatch filecmp fileinput tarfile zipfile gzip bz2 lzma os _pyio "
+    "files": "pathlib shutil tempfile glob fnmatch filecmp fileinput tarfile zipfile gzip bz2 lzma os "
     "posixpath ntpath genericpath stat",
     "logging": "logging",
     "maths": "_pydecimal fractions statistics random numbers",
     "testing": "unittest doctest",
-    "web": "http urllib wsgiref html ftplib socketserver ipaddress webbrowser",
-    "xml": "xml xmlrpc",
+    "web": "http urllib wsgiref html ftplib socketserver",
+    "xml": "xml",
 }
-_FEWEST_WORDS = 4
+_FEWEST_WORDS = 5
 
 
 def demo_table(source: str) -> Table:

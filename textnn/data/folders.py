@@ -75,7 +75,7 @@ def _differing_parts(names: list[str]) -> list[str]:
 
 
 def _of_split(folder: Path, entries: list[Path], request: Request) -> list[Path]:
-    """Where a folder holds `train` beside `test` or `valid`, only the entries of the split that is asked for."""
+    """Where a folder holds `train` beside `test` or `valid`, only those of the split that is asked for."""
     splits = [next((SPLITS[word] for word in words(entry.name) if word in SPLITS), None) for entry in entries]
     # Among labels, "training" and "testing" are labels like the others.
     labels = sum(split is None and entry.is_dir() for entry, split in zip(entries, splits, strict=True))

@@ -112,7 +112,7 @@ def find_header(table: Table, request: Request) -> Header:
 
 
 def _read_head(table: Table) -> _Head:
-    rows = []
+    rows: list[_Row] = []
     for line, cells in islice(table.rows(), _HEAD_ROWS):
         if len(cells) > _MOST_COLUMNS:
             if len(cells) > 50 * _MOST_COLUMNS or not rows:
@@ -143,7 +143,7 @@ def _named_row(head: _Head, request: Request) -> int | None:
 
 
 def _differs(table: Table, head: _Head, index: int) -> bool:
-    """Whether a row has a word above a column of numbers, or a label that never recurs while the others do."""
+    """Whether a row has a word above numbers, or a label that never recurs while the others do."""
     row, below = head.rows[index], head.rows[index + 1 :]
     columns = list(zip(row.cells, profile_columns((r.cells for r in below), len(row.cells)), strict=False))
     if len(below) > 1 and any(cell and column.numeric and not is_number(cell) for cell, column in columns):

@@ -4,16 +4,20 @@ import re
 
 from textnn.data.rows import SplitName
 
-TEXT = frozenset(
+
+def _names(spaced: str) -> frozenset[str]:
+    return frozenset(spaced.split())
+
+
+TEXT = _names(
     "text texts sentence sentences review reviews content body message messages tweet tweets comment "
-    "comments utterance document description feedback phrase query sms texte texto".split()
+    "comments utterance document description feedback phrase query sms texte texto"
 )
-LABEL = frozenset(
-    "label labels class classes category categories sentiment target intent topic polarity emotion".split()
+LABEL = _names(
+    "label labels class classes category categories sentiment target intent topic polarity emotion"
 )
-# These mark a header, but say too little about a column to choose it.
-_OTHER = frozenset("id idx index title subject headline question answer rating stars score split".split())
-USUAL = TEXT | LABEL | _OTHER
+# The rest mark a header, but say too little about a column to choose it.
+USUAL = TEXT | LABEL | _names("id idx index title subject headline question answer rating stars score split")
 
 SPLITS: dict[str, SplitName] = {
     **dict.fromkeys(["train", "training", "trn"], "train"),

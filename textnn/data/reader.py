@@ -101,7 +101,7 @@ class Reader:
         if separator and not inherited and self._request.config.label_separator is None:
             notes.append(
                 f"a label cell is split at {separator!r} into several labels, as the parts also occur alone "
-                "(data.label_separator='\"\"' keeps it whole)"
+                "(data.label_separator=\"''\" keeps it whole)"
             )
         if inherited and inherited.tags and any(layout.choice.tags is None for layout in layouts):
             notes.append(f"no column {inherited.tags} was found, so there are no tags (data.tags names one)")

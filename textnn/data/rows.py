@@ -31,6 +31,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.text)
 
+    def take(self, places: NDArray[Any]) -> "Rows":
+        tags, group, split = (c if c is None else c.take(places) for c in (self.tags, self.group, self.split))
+        labels = [lists.take(places) for lists in self.labels]
+        broken = None if self.broken is None else self.broken[places]
+        return Rows(
+            self.source, self.line[places], self.text.take(places), labels, tags, group, split, broken
+        )
+
 
 @dataclass(frozen=True)
 class Columns:

@@ -25,7 +25,7 @@ def fingerprints(strings: pa.Array) -> Array:
 
 
 def split_rows(keys: Array, strata: Array, config: SplitConfig) -> Array:
-    """Each distinct text goes to one side, and each stratum's texts with the lowest seeded hash are held out."""
+    """Each distinct text goes to one side, and each stratum's lowest seeded hashes are held out."""
     hashes, units = np.unique(_seeded(keys, config.seed), return_inverse=True)
     return _split_units(units, np.ones(len(hashes)), _rank_strata(keys, strata), config)
 
@@ -50,7 +50,7 @@ def split_groups(keys: Array, groups: Array, strata: Array, config: SplitConfig)
 
 
 def split_blocks(count: int, config: SplitConfig) -> Array:
-    """Contiguous blocks: a test block ends each of up to ten stretches, and a validation block lies within."""
+    """Each of up to ten stretches of lines has a validation block within it and a test block at its end."""
     sides = np.full(count, TRAIN, np.int8)
     stretches = np.array_split(sides, min(max(count // 2000, 1), 10))
     for stretch, draw in zip(stretches, _seeded(np.arange(10, dtype=np.uint64), config.seed), strict=False):
@@ -74,10 +74,9 @@ def split_named(rows: Rows) -> Array:
     codes = np.array([CODES.get(SPLITS.get(plain(name), ""), -1) for name in names], np.int8)
     sides = codes[encoded.indices.to_numpy()]
     if len(unknown := np.flatnonzero(sides < 0)):
-        row = int(unknown[0])
+        line, cell = rows.line[unknown[0]], rows.split[int(unknown[0])].as_py()[:60]
         raise TextnnError(
-            f"{rows.source}, line {rows.line[row]}: data.split.column holds {rows.split[row].as_py()[:60]!r}. "
-            "Write train, valid or test there."
+            f"{rows.source}, line {line}: data.split.column holds {cell!r}. Write train, valid or test there."
         )
     return sides
 

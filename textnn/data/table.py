@@ -12,7 +12,7 @@ from textnn.errors import TextnnError
 
 @dataclass(frozen=True)
 class Malformed:
-    """Stands for a row that can't be read. The reason is a sentence or two: what was found, and what to do."""
+    """Stands for a row that can't be read. The reason says what was found, and what to do."""
 
     reason: str
 

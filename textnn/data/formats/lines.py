@@ -1,4 +1,4 @@
-"""Plain text, one text a line, and fastText's lines, whose labels are the words that start with `__label__`."""
+"""Plain text, one text a line, and fastText's lines, whose labels are words that start with `__label__`."""
 
 import re
 from collections.abc import Iterator
