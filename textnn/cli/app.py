@@ -1,21 +1,26 @@
 """The `textnn` command: its subcommands, and how each kind of failure ends."""
 
 import io
-import os
-import signal
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
 import textnn
+from textnn.cli import evaluate, inspect, sample, train
 from textnn.cli.output import emit
-from textnn.errors import Interrupted, StorageError, TextnnError
+from textnn.errors import StorageError, TextnnError
 from textnn.progress import printable
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+
+app.command()(train.train)
+app.command("eval")(evaluate.evaluate)
+app.command()(sample.sample)
+app.command()(inspect.inspect)
+app.command()(train.init)
 
 
 def _show_version(wanted: bool) -> None:
@@ -45,7 +50,9 @@ def main() -> None:
     except OSError as error:
         _fail(f"error: {error}", 1)
     except MemoryError:
-        _fail("error: out of memory. Lower train.batch_size or tokenizer.max_tokens, or use a smaller model.", 1)
+        _fail(
+            "error: out of memory. Lower train.batch_size or tokenizer.max_tokens, or use a smaller model.", 1
+        )
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -20,7 +20,7 @@ def as_json(value: object) -> str:
     return line if printable(line) == line else json.dumps(value)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     """Aligned columns: numbers to the right and the rest to the left. A float shows four decimals."""
     from wcwidth import wcswidth
 

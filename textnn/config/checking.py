@@ -24,9 +24,8 @@ def check(schema: type[S], settings: dict[str, Any], where: str) -> S:
 
 
 def _describe(error: ErrorDetails, schema: type[Section], settings: dict[str, Any]) -> str:
-    path, owner, siblings = _locate(error, schema, settings)
+    path, inner, owner, siblings = _locate(error, schema, settings)
     key, found = ".".join(path), error["input"]
-    inner = keys.below(owner, path[-1]) if path and not path[-1].isdigit() else siblings
     types = [name for section in inner for name in keys.type_names(section)]
     match error["type"]:
         case "extra_forbidden":
@@ -54,8 +53,9 @@ def _describe(error: ErrorDetails, schema: type[Section], settings: dict[str, An
 
 def _locate(
     error: ErrorDetails, schema: type[Section], settings: Any
-) -> tuple[list[str], keys.Sections, keys.Sections]:
-    """The error's key without pydantic's names for union members, its section, and that section's other types."""
+) -> tuple[list[str], keys.Sections, keys.Sections, keys.Sections]:
+    """The error's key, less pydantic's names for union members; then the sections that may stand at it,
+    the section that holds it, and all the types of that section."""
     path: list[str] = []
     here: keys.Sections = [schema]
     owner = siblings = here
@@ -70,10 +70,12 @@ def _locate(
             kind = settings.get("type", error["loc"][place - 2])
             siblings, owner = here, keys.of_type(here, kind)
             here, settings = keys.below(owner, step), settings.get(step)
-    return path, owner, siblings
+    return path, here, owner, siblings
 
 
-def _unknown_key(path: list[str], owner: keys.Sections, siblings: keys.Sections, schema: type[Section]) -> str:
+def _unknown_key(
+    path: list[str], owner: keys.Sections, siblings: keys.Sections, schema: type[Section]
+) -> str:
     key, name, prefix = ".".join(path), path[-1], "".join(f"{step}." for step in path[:-1])
     takers = [kind for other in siblings if name in other.model_fields for kind in keys.type_names(other)]
     if takers:

@@ -46,7 +46,7 @@ class EmbeddingConfig(Section):
 
 class _Bag(Section):
     min_count: Count = 1
-    """Keep the n-grams found in at least this many training texts."""
+    """Keep the n-grams seen at least this many times in training."""
     max_size: Count | None = None
     """Keep only this many of the most frequent n-grams."""
     weighting: Literal["count", "mean", "tfidf"] = "mean"
@@ -99,6 +99,8 @@ class FeedForwardConfig(Section):
     """Add a hidden layer's input to its output, where their widths agree."""
     layer_norm: Flag = False
     """Normalise the input of each hidden layer, and the output of the last."""
+    gated: Flag = False
+    """Make each hidden layer a transformer's gated block, W(activation(Ax) * Bx), after a linear map to its width."""
     shortcut: Flag = False
     """Also connect the block's input straight to the output."""
     init: Initialisation = "default"
@@ -106,5 +108,5 @@ class FeedForwardConfig(Section):
 
     def refuse_unused_block(self, *more: str) -> None:
         if not self.hidden:
-            keys = ("drop_connect", "residual", "layer_norm", "shortcut", *more)
+            keys = ("drop_connect", "residual", "layer_norm", "gated", "shortcut", *more)
             self.refuse(*keys, because="without hidden layers")

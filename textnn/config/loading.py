@@ -11,7 +11,7 @@ from typing import Any
 from textnn import progress
 from textnn.config import keys
 from textnn.config.checking import check
-from textnn.config.schema import Config, Reading
+from textnn.config.schema import Common, Config, Reading
 from textnn.config.yaml_text import MAX_BYTES, parse_yaml
 from textnn.errors import TextnnError
 
@@ -26,7 +26,9 @@ def read_settings(path: Path) -> Settings:
         with path.open("rb") as file:
             settings = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     except OSError as error:
-        raise TextnnError(f"{path}: {error.strerror}. Check the path, or make a config with `textnn init`.") from None
+        raise TextnnError(
+            f"{path}: {error.strerror}. Check the path, or make a config with `textnn init`."
+        ) from None
     if not isinstance(settings, dict):
         raise TextnnError(f"{path}: a config holds keys such as data and model. See one with `textnn init`.")
     return anchored(settings, path.parent)
@@ -65,7 +67,9 @@ def parse_overrides(arguments: Sequence[str]) -> Settings:
             known = list(keys.dotted_keys([Config]))
             guesses = [k for k in known if k.endswith(f".{key}")] or get_close_matches(key, known)
             example = f"{guesses[0]}={text}" if equals and guesses else "train.epochs=3"
-            raise TextnnError(f"{argument} is not an override. Write KEY=VALUE with the whole key, as in {example}.")
+            raise TextnnError(
+                f"{argument} is not an override. Write KEY=VALUE with the whole key, as in {example}."
+            )
         # YAML would take a glob's star for an alias, and a lone "," "|" or "#" for syntax.
         literal = text.startswith("*") or (len(text) == 1 and not text.isdigit())
         overrides[key] = text if literal else "\t" if text == "\\t" else parse_yaml(text, argument)
@@ -76,7 +80,9 @@ def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     """A copy of the settings with dotted keys replaced. Relative paths in them start at the working folder."""
     settings = copy.deepcopy(settings)
     # Types go first, so that they drop the old type's keys and none that was overridden.
-    for key in sorted(overrides, key=lambda key: (key.count(".") - key.endswith(".type"), not key.endswith(".type"))):
+    for key in sorted(
+        overrides, key=lambda key: (key.count(".") - key.endswith(".type"), not key.endswith(".type"))
+    ):
         _set(settings, key, anchored(overrides[key], Path(), key))
     return settings
 
@@ -87,6 +93,16 @@ def load_reading(overrides: Sequence[str], data: str) -> Reading:
         if key.split(".")[0] not in Reading.model_fields:
             raise TextnnError(f"{key} has no effect here. Only data and tokenizer keys do.")
     return check(Reading, overridden({"data": {"train": data}}, changes), "overrides")
+
+
+def parse_reading_overrides(arguments: Sequence[str]) -> tuple[Settings, str]:
+    """For a trained model: the keys that say how to read new data, and the device."""
+    overrides = parse_overrides(arguments)
+    for key in overrides:
+        if not key.startswith("data.") and key != "train.device":
+            raise TextnnError(f"{key} has no effect on a trained model. Only data keys and train.device do.")
+    device = check(Common, overridden({}, overrides), "overrides").train.device
+    return {key: value for key, value in overrides.items() if key != "train.device"}, device
 
 
 def _set(settings: Settings, key: str, value: Any) -> None:

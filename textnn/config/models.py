@@ -1,174 +1,27 @@
-"""The `model` section: one class for each type."""
+"""The `model` section: a union of all the types."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from textnn.config.layers import Activation, BagConfig, EmbeddingConfig, FeedForwardConfig, Size, WordNgrams
-from textnn.config.section import Count, Flag, Many, Positive, Section, Share
+from textnn.config.classifiers import ClassifierConfig, NaiveBayesConfig
+from textnn.config.language_models import ClassLmConfig, KneserNeyConfig, LanguageConfig
+from textnn.config.layers import BagConfig, EmbeddingConfig
 
-Pooling = Literal["sum", "mean", "max", "min"]
-
-
-class _Classifier(Section):
-    features: Many[BagConfig] = ()
-    """Bags of word or character n-grams, read beside the words."""
-
-
-class _TrainedClassifier(_Classifier):
-    word_dropout: Share = 0.0
-    """The share of a text's words left out at each training step."""
-
-
-class _Network(FeedForwardConfig, _TrainedClassifier):
-    embedding: EmbeddingConfig = EmbeddingConfig()
-    """The word vectors. Bags of n-grams take their `dim`, `init` and `scale` too."""
-    tag_dim: Count = 16
-    """The width of a tag's vector, which is joined to its word's. Needs `data.tags`."""
-
-
-class LinearConfig(_TrainedClassifier):
-    """A single-layer perceptron: one weight for each feature and label."""
-
-    type: Literal["linear"] = "linear"
-    words: Flag = True
-    """Read the counts of the words. Turn it off to read `features` alone."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not self.words:
-            _need_features(self)
-        return self
-
-
-class DanConfig(_Network):
-    """A deep averaging network (Iyyer et al. 2015): pooled word vectors, then hidden layers."""
-
-    type: Literal["dan"] = "dan"
-    pooling: Annotated[Many[Pooling], Field(min_length=1)] = ("mean",)
-    """How word vectors are pooled. Several are put side by side."""
-    hidden: Many[Count] = (128,)
-    """The widths of the hidden layers."""
-    words: Flag = True
-    """Read the words. Turn it off to read `features` alone."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused_block("activation")
-        if not self.words:
-            _need_features(self)
-            self.refuse("pooling", because="when words is false")
-            keys = ("dropout", "subwords", "pretrained", "freeze")
-            self.embedding.refuse(*keys, under="embedding.", because="when words is false")
-        return self
-
-
-class CnnConfig(_Network):
-    """A convolutional network (Kim 2014): filters of several widths, pooled over time."""
-
-    type: Literal["cnn"] = "cnn"
-    widths: Annotated[Many[Size], Field(min_length=1)] = (3, 4, 5)
-    """The filters' widths in words."""
-    filters: Count = 100
-    """The number of filters of each width."""
-    pooling: Annotated[Many[Pooling], Field(min_length=1)] = ("max",)
-    """How a filter's values are pooled over time. Several are put side by side."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused_block()
-        return self
-
-
-class RnnConfig(_Network):
-    """A recurrent network over the words."""
-
-    type: Literal["rnn"] = "rnn"
-    cell: Literal["elman", "gru", "lstm"] = "lstm"
-    """The recurrence."""
-    state: Count = 128
-    """The width of the state, in each direction."""
-    layers: Count = 1
-    """The number of stacked recurrent layers."""
-    bidirectional: Flag = False
-    """Also read the text backwards."""
-    pooling: Annotated[Many[Literal["last", Pooling]], Field(min_length=1)] = ("last",)
-    """Take each direction's last state, or pool the states. Several are put side by side."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused_block("activation")
-        return self
-
-
-class AttentionConfig(_Network):
-    """Attentive pooling (Lin et al. 2017): averages of the word vectors, weighted by learned queries."""
-
-    type: Literal["attention"] = "attention"
-    queries: Count = 1
-    """The number of queries. Their averages are put side by side."""
-    key_dim: Count = 64
-    """The width of a word's key, which the queries are compared with."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused_block("activation")
-        return self
-
-
-class NaiveBayesConfig(_Classifier):
-    """Multinomial naive Bayes. It is counted, not trained."""
-
-    type: Literal["naive_bayes"] = "naive_bayes"
-    features: Annotated[Many[BagConfig], Field(min_length=1)] = (WordNgrams(sizes=(1,), weighting="count"),)
-    """The bags of word or character n-grams that are counted."""
-    alpha: Positive = 1.0
-    """Added to every count."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        for bag in self.features:
-            bag.refuse("dropout", because="on a counted model")
-        return self
-
-
-class NgramLmConfig(FeedForwardConfig):
-    """A feed-forward language model (Bengio et al. 2003): y = b + Wx + U tanh(d + Hx)."""
-
-    type: Literal["ngram_lm"] = "ngram_lm"
-    embedding: EmbeddingConfig = EmbeddingConfig()
-    """The word vectors, which side by side make x."""
-    context: Annotated[int, Field(ge=1, le=256)] = 4
-    """How many words before the predicted one are read."""
-    hidden: Many[Count] = (256,)
-    """The widths of the hidden layers."""
-    activation: Activation = "tanh"
-    """The nonlinearity."""
-    unigram_bias: Flag = False
-    """Start the output's bias b at the words' log-frequencies."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused_block("activation")
-        self.embedding.refuse("subwords", under="embedding.", because="on a language model")
-        if not self.bias:
-            self.refuse("unigram_bias", because="when bias is false")
-        return self
-
-
-def _need_features(config: LinearConfig | DanConfig) -> None:
-    if not config.features:
-        raise ValueError("words is false and there are no features, so nothing is read. Add features.")
-    config.refuse("word_dropout", because="when words is false")
-
-
-NetworkConfig = DanConfig | CnnConfig | RnnConfig | AttentionConfig
-ClassifierConfig = LinearConfig | NetworkConfig | NaiveBayesConfig
-LanguageConfig = NgramLmConfig
-CountedConfig = NaiveBayesConfig
+CountedConfig = NaiveBayesConfig | KneserNeyConfig | ClassLmConfig
 ModelConfig = Annotated[ClassifierConfig | LanguageConfig, Field(discriminator="type")]
 
 
 def embedding_of(model: ModelConfig) -> EmbeddingConfig | None:
     """The model's word vectors, if it has any."""
     return getattr(model, "embedding", None)
+
+
+def features_of(model: ModelConfig) -> tuple[BagConfig, ...]:
+    """The model's bags of n-grams."""
+    return model.features if isinstance(model, ClassifierConfig) else ()
+
+
+def reads_words(model: ModelConfig) -> bool:
+    """Whether the model has a vocabulary, as against bags of n-grams alone."""
+    return not isinstance(model, NaiveBayesConfig) and getattr(model, "words", True)

@@ -5,27 +5,35 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, field_serializer, model_validator
 
+from textnn.config.classifiers import NetworkConfig
 from textnn.config.data import DataConfig
-from textnn.config.models import (
-    CountedConfig,
-    LanguageConfig,
-    LinearConfig,
-    ModelConfig,
-    NetworkConfig,
-    embedding_of,
-)
+from textnn.config.language_models import LanguageConfig, NgramLmConfig
+from textnn.config.models import CountedConfig, ModelConfig, embedding_of, reads_words
 from textnn.config.section import Count, Flag, Many, Positive, Section, Seed
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.config.training import RUN_WIDE, TrainConfig
 
 S = TypeVar("S", bound=Section)
 
+_TRAINER_KEYS = [key for key in TrainConfig.model_fields if key not in RUN_WIDE]
+_LANGUAGE_KEYS = ("train.softmax", "train.negatives")
+_CLASSIFIER_KEYS = (
+    *("data.label", "data.tags", "data.label_separator", "tokenizer.max_tokens"),
+    *(
+        "train.loss",
+        "train.label_smoothing",
+        "train.class_weights",
+        "predict.calibrate",
+        "predict.tune_thresholds",
+    ),
+)
+
 
 class MixPart(Section):
     model: ModelConfig
     """The part's model."""
-    weight: Positive = 1.0
-    """Multiplies the part's logits. The first model's weight is 1."""
+    weight: Positive | None = None
+    """Multiplies a classifier's logits (default 1). A language model's share of the probability (default: fitted)."""
     tokenizer: TokenizerConfig = TokenizerConfig()
     """The keys in which the part's tokenizer differs."""
     train: TrainConfig = TrainConfig()
@@ -37,6 +45,8 @@ class MixPart(Section):
 
 
 class PredictConfig(Section):
+    calibrate: Flag = True
+    """Fit a temperature on the validation rows, so that a probability of 0.9 is right nine times in ten."""
     tune_thresholds: Flag = False
     """Choose each label's threshold on the validation rows, where rows have several labels. Else it is 0.5."""
 
@@ -76,7 +86,6 @@ class Part:
     model: ModelConfig
     tokenizer: TokenizerConfig
     train: TrainConfig
-    weight: float
     prefix: str
     """What stands before the part's keys, for messages."""
 
@@ -86,6 +95,14 @@ class Reading(Section):
 
     data: DataConfig = DataConfig()
     tokenizer: TokenizerConfig = TokenizerConfig()
+
+
+class Common(Reading):
+    """The sections that can be checked before a recipe has chosen the model."""
+
+    seed: Seed = 0
+    train: TrainConfig = TrainConfig()
+    predict: PredictConfig = PredictConfig()
 
 
 class Config(Section):
@@ -112,10 +129,30 @@ class Config(Section):
 
     @property
     def parts(self) -> list[Part]:
-        return [Part(self.model, self.tokenizer, self.train, 1.0, "")] + [
-            Part(p.model, _over(self.tokenizer, p.tokenizer), _over(self.train, p.train), p.weight, f"mix.{i}.")
+        return [Part(self.model, self.tokenizer, self.train, "")] + [
+            Part(p.model, _over(self.tokenizer, p.tokenizer), _over(self.train, p.train), f"mix.{i}.")
             for i, p in enumerate(self.mix)
         ]
+
+    @property
+    def weights(self) -> list[float]:
+        """Of the parts, before any are fitted."""
+        if not self.is_language:
+            return [1.0] + [extra.weight or 1.0 for extra in self.mix]
+        shares = [extra.weight or 1 / len(self.parts) for extra in self.mix]
+        return [1 - sum(shares), *shares]
+
+    def tokenizer_source(self, part: Part) -> str | None:
+        """Where a part's `pretrained` tokenizer comes from: its own vectors, or else the first model's."""
+        sources = [
+            embedding.pretrained for model in (part.model, self.model) if (embedding := embedding_of(model))
+        ]
+        return next(filter(None, sources), None)
+
+    def unused_keys(self) -> set[str]:
+        """The keys that this kind of model has no use for."""
+        counted = [f"train.{key}" for key in _TRAINER_KEYS] if isinstance(self.model, CountedConfig) else []
+        return {*(_CLASSIFIER_KEYS if self.is_language else _LANGUAGE_KEYS), *counted}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -129,20 +166,35 @@ class Config(Section):
         if all(isinstance(part.model, CountedConfig) for part in self.parts):
             _refuse_training(self.train, "train.")
         for part in self.parts:
-            _check_tokenizer(part)
+            self._refuse_other_task(part)
+            if part.tokenizer.type == "pretrained" and not self.tokenizer_source(part):
+                raise ValueError(
+                    f"{part.prefix}tokenizer.type is pretrained, but {part.prefix}model.embedding.pretrained "
+                    "names no source. Name one, or choose another tokenizer."
+                )
             (self._check_language if self.is_language else self._check_classifier)(part)
         return self
 
+    def _refuse_other_task(self, part: Part) -> None:
+        because = "on a language model" if self.is_language else "on a classifier"
+        for key in _CLASSIFIER_KEYS if self.is_language else _LANGUAGE_KEYS:
+            name, _, field = key.partition(".")
+            owner, prefix = (part, part.prefix) if hasattr(part, name) else (self, "")
+            getattr(owner, name).refuse(field, under=f"{prefix}{name}.", because=because)
+
     def _check_language(self, part: Part) -> None:
-        because, train = "on a language model", f"{part.prefix}train."
-        self.data.refuse("label", "tags", "label_separator", under="data.", because=because)
-        self.predict.refuse("tune_thresholds", under="predict.", because=because)
-        part.tokenizer.refuse("max_tokens", under=f"{part.prefix}tokenizer.", because=because)
-        part.train.refuse("loss", "label_smoothing", "class_weights", under=train, because=because)
+        train = f"{part.prefix}train."
         if part.train.metric in ("accuracy", "macro_f1"):
             raise ValueError(f"{train}metric: a language model has no {part.train.metric}. Use perplexity.")
-        if self.mix:
-            raise ValueError("mix: only classifiers can be mixed.")
+        if part.tokenizer != self.tokenizer:
+            raise ValueError(f"{part.prefix}tokenizer: mixed language models share one tokenizer. Remove it.")
+        if isinstance(part.model, NgramLmConfig) and part.model.direct_order:
+            part.train.refuse("softmax", under=train, because="with direct n-gram features")
+        given = [extra.weight for extra in self.mix if extra.weight is not None]
+        if given and (len(given) < len(self.mix) or sum(given) >= 1):
+            raise ValueError(
+                "mix: give every part a weight or none, and leave some of 1 for the first model."
+            )
 
     def _check_classifier(self, part: Part) -> None:
         if part.train.metric == "perplexity":
@@ -152,12 +204,8 @@ class Config(Section):
         if not any(reads_words(other.model) for other in self.parts):
             self.data.refuse("tags", under="data.", because="on a model that reads only n-grams")
             because = "on a model that reads only n-grams, which have their own"
-            self.tokenizer.refuse("min_count", "max_size", under="tokenizer.", because=because)
-
-
-def reads_words(model: ModelConfig) -> bool:
-    """Whether the model has a vocabulary, as against bags of n-grams alone."""
-    return isinstance(model, LanguageConfig | NetworkConfig | LinearConfig) and getattr(model, "words", True)
+            cuts = ("min_count",) if self.tokenizer.type == "bpe" else ("min_count", "max_size")
+            self.tokenizer.refuse(*cuts, under="tokenizer.", because=because)
 
 
 def _over(base: S, changes: S) -> S:
@@ -165,14 +213,4 @@ def _over(base: S, changes: S) -> S:
 
 
 def _refuse_training(train: TrainConfig, under: str) -> None:
-    keys = [key for key in TrainConfig.model_fields if key not in RUN_WIDE]
-    train.refuse(*keys, under=under, because="on a counted model")
-
-
-def _check_tokenizer(part: Part) -> None:
-    embedding = embedding_of(part.model)
-    if part.tokenizer.type == "pretrained" and not (embedding and embedding.pretrained):
-        raise ValueError(
-            f"{part.prefix}tokenizer.type is pretrained, but {part.prefix}model.embedding.pretrained "
-            "names no source. Name one, or choose another tokenizer."
-        )
+    train.refuse(*_TRAINER_KEYS, under=under, because="on a counted model")

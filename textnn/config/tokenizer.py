@@ -6,8 +6,8 @@ from textnn.config.section import Count, Flag, Section
 
 
 class TokenizerConfig(Section):
-    type: Literal["word", "whitespace", "character", "pretrained"] = "word"
-    """`word` also splits off punctuation; `pretrained` is the tokenizer of `model.embedding.pretrained`."""
+    type: Literal["word", "whitespace", "character", "bpe", "pretrained"] = "word"
+    """`word` also splits off punctuation; `bpe` learns `max_size` pieces; `pretrained` is the tokenizer of `model.embedding.pretrained`."""
     lowercase: Flag = True
     """Fold letter case."""
     min_count: Count = 1

@@ -142,6 +142,10 @@ class TrainConfig(Section):
     """Clamp each number of the gradient to this size."""
     loss: Literal["cross_entropy", "hinge", "squared_hinge", "perceptron"] = "cross_entropy"
     """A classifier's loss."""
+    softmax: Literal["exact", "sampled"] = "exact"
+    """A language model's softmax in training. Whatever is reported uses the exact one."""
+    negatives: Count = 256
+    """About how many words the sampled softmax draws, beside the batch's own."""
     label_smoothing: Share = 0.0
     """The share of the target that is spread over all labels."""
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
@@ -177,6 +181,8 @@ class TrainConfig(Section):
     def _check(self) -> Self:
         if self.loss != "cross_entropy":
             self.refuse("label_smoothing", because=f"on the {self.loss} loss")
+        if self.softmax == "exact":
+            self.refuse("negatives", because="unless softmax is sampled")
         if self.metric == "last":
             self.refuse("patience", because="when metric is last")
             if self.schedule.type == "plateau":
@@ -184,5 +190,13 @@ class TrainConfig(Section):
         return self
 
 
-RUN_WIDE = ("refit", "init_from", "device", "precision", "table_storage", "checkpoint_seconds", "max_memory_gb")
+RUN_WIDE = (
+    "refit",
+    "init_from",
+    "device",
+    "precision",
+    "table_storage",
+    "checkpoint_seconds",
+    "max_memory_gb",
+)
 """The keys that a part of a mix can't set for itself."""

@@ -19,7 +19,11 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-                problem = f"the key {key.value} is repeated" if isinstance(key.value, str) else "a key must be a name"
+                problem = (
+                    f"the key {key.value} is repeated"
+                    if isinstance(key.value, str)
+                    else "a key must be a name"
+                )
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
         self.flatten_mapping(node)
@@ -28,7 +32,7 @@ class _Loader(yaml.SafeLoader):
 
 class _Dumper(yaml.SafeDumper):
     def represent_list(self, data: Any) -> yaml.SequenceNode:
-        flat = not any(isinstance(item, dict) for item in data)
+        flat = self.default_flow_style or not any(isinstance(item, dict) for item in data)
         return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=flat)
 
 

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Array = NDArray[Any]
 
@@ -41,6 +43,8 @@ class Ragged:
     @staticmethod
     def join(pieces: Sequence["Ragged"]) -> "Ragged":
         """The rows of one or more pieces, one after another."""
+        if len(pieces) == 1:
+            return pieces[0]
         weights = [piece.weights for piece in pieces if piece.weights is not None]
         return Ragged(
             np.concatenate([piece.ids for piece in pieces]),
@@ -49,7 +53,7 @@ class Ragged:
         )
 
     @staticmethod
-    def from_matrix(matrix: sparse.csr_array) -> "Ragged":
+    def from_matrix(matrix: "sparse.csr_array") -> "Ragged":
         return Ragged(matrix.indices, matrix.indptr.astype(np.int64), matrix.data)
 
     def __len__(self) -> int:
@@ -69,8 +73,11 @@ class Ragged:
         """The place of each id in its row."""
         return spans(np.zeros(len(self), np.int64), self.lengths)
 
-    def take(self, rows: Array) -> "Ragged":
+    def take(self, rows: Array | slice) -> "Ragged":
         lengths = self.lengths[rows]
+        if isinstance(rows, slice):
+            start, offsets = self.offsets[rows.start], offsets_of(lengths)
+            return self._at(slice(start, start + offsets[-1]), offsets)
         return self._at(spans(self.offsets[rows], lengths), offsets_of(lengths))
 
     def keep(self, mask: Array) -> "Ragged":
@@ -86,20 +93,38 @@ class Ragged:
         expanded = parts.take(self.ids)
         return Ragged(expanded.ids, expanded.offsets[self.offsets])
 
-    def blocks(self, most_ids: int, most_rows: int | None = None) -> Iterator[Array]:
-        """Consecutive row numbers, in blocks of bounded size. A row that is too long has a block to itself."""
+    def tallied(self) -> "Ragged":
+        """Each row's distinct ids in order, weighted by how often the row holds them."""
+        bases = np.arange(len(self) + 1) << 32
+        packed, counts = np.unique(np.repeat(bases[:-1], self.lengths) + self.ids, return_counts=True)
+        return Ragged(packed.astype(np.int32), np.searchsorted(packed, bases), counts.astype(np.float32))
+
+    def weighted(self, weights: Array) -> "Ragged":
+        return Ragged(self.ids, self.offsets, weights.astype(np.float32, copy=False))
+
+    def sums(self, values: Array) -> Array:
+        """The sum over each row of a value for each id."""
+        filled = self.lengths > 0
+        sums = np.zeros(len(self), values.dtype)
+        sums[filled] = np.add.reduceat(values, self.offsets[:-1][filled])
+        return sums
+
+    def blocks(self, most_ids: int, most_rows: int | None = None) -> Iterator[slice]:
+        """Consecutive rows, in blocks of bounded size. A row that is too long has a block to itself."""
         start = 0
         while start < len(self):
             stop = int(np.searchsorted(self.offsets, self.offsets[start] + most_ids, side="right")) - 1
             stop = min(max(stop, start + 1), start + (most_rows or len(self)))
-            yield np.arange(start, stop)
+            yield slice(start, stop)
             start = stop
 
-    def matrix(self, columns: int) -> sparse.csr_array:
+    def matrix(self, columns: int) -> "sparse.csr_array":
         """A sparse matrix over the same arrays. An id that repeats in a row is a repeated entry."""
+        from scipy import sparse
+
         weights = np.ones(len(self.ids), np.float32) if self.weights is None else self.weights
-        offsets = self.offsets.astype(np.int32) if len(self.ids) < 2**31 else self.offsets
+        offsets = self.offsets.astype(np.int32, copy=False) if len(self.ids) < 2**31 else self.offsets
         return sparse.csr_array((weights, self.ids, offsets), shape=(len(self), columns))
 
-    def _at(self, places: Array, offsets: Array) -> "Ragged":
+    def _at(self, places: Array | slice, offsets: Array) -> "Ragged":
         return Ragged(self.ids[places], offsets, None if self.weights is None else self.weights[places])

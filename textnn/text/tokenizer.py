@@ -25,6 +25,7 @@ UNKNOWN_TOKEN = "<unk>"
 # Scripts written without spaces: there, each character with its marks is a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc"
 _WORD = regex.compile(rf"{UNKNOWN_TOKEN}|[\w--[{_UNSPACED}]]+|\X", regex.V1)
+_UNBROKEN = regex.compile(r"[^\s\x1c-\x1f]+")
 _CHARACTER = regex.compile(r"\X")
 _WIDE = rf"[{_UNSPACED}\u3001-\u303f\uff01-\uff65]"
 _NEEDLESS_SPACE = regex.compile(
@@ -46,6 +47,10 @@ class Tokens:
     def take(self, rows: Array) -> "Tokens":
         return Tokens(self.lexicon, self.texts.take(rows))
 
+    def head(self, most: int | None) -> "Tokens":
+        """The first tokens of each text."""
+        return self if most is None else Tokens(self.lexicon, self.texts.keep(self.texts.positions < most))
+
     def counts(self) -> Array:
         """How often each token of the lexicon occurs."""
         return np.bincount(self.texts.ids, minlength=len(self.lexicon))
@@ -53,6 +58,8 @@ class Tokens:
     @staticmethod
     def join(pieces: Sequence["Tokens"]) -> "Tokens":
         """The texts of all the pieces, over one lexicon."""
+        if len(pieces) == 1:
+            return pieces[0]
         places: dict[str, int] = {}
         texts = [Ragged.of([])]
         for piece in pieces:
@@ -65,7 +72,11 @@ class Tokens:
 class Tokenizer:
     config: TokenizerConfig
     definition: str | None = None
-    """The text of a `tokenizer.json`, for the `pretrained` type."""
+    """The text of a `tokenizer.json`, for the `bpe` and `pretrained` types."""
+
+    def __post_init__(self) -> None:
+        # Tokenizers that give the same tokens are equal, so the parts of a mix share the work.
+        object.__setattr__(self, "config", self.config.model_copy(update={"min_count": 1, "max_size": None}))
 
     def __call__(self, texts: pa.Array | Sequence[str]) -> Tokens:
         strings = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_string())
@@ -87,12 +98,25 @@ class Tokenizer:
         chunks = [text] if self.config.type == "character" else text.split()
         return [token for tokens in self._split(chunks) for token in tokens]
 
+    def word_spans(self, text: str) -> list[tuple[int, int]]:
+        """Where the words of a text start and end."""
+        pattern = _UNBROKEN if self.config.type == "whitespace" else _WORD
+        chunks = _UNBROKEN.finditer(text)
+        return [word.span() for chunk in chunks for word in pattern.finditer(text, *chunk.span())]
+
     def join(self, tokens: Sequence[str]) -> str:
         """Tokens as readable text."""
         if self.config.type == "character":
             return "".join(tokens)
+        if self.definition is not None and self._pieces.decoder is not None:
+            return self._pieces.decoder.decode(list(tokens)).strip()
         text = " ".join(tokens)
         return _NEEDLESS_SPACE.sub("", text) if self.config.type == "word" else text
+
+    @property
+    def pieces(self) -> list[str]:
+        """All that a `bpe` tokenizer can give, whether or not training meets it."""
+        return sorted(self._pieces.get_vocab()) if self.config.type == "bpe" else []
 
     def _split(self, chunks: list[str]) -> list[list[str]]:
         if self.config.lowercase:
@@ -105,13 +129,13 @@ class Tokenizer:
                 return [[chunk] if chunk else [] for chunk in chunks]
             case "character":
                 return [_CHARACTER.findall(chunk) for chunk in chunks]
-            case "pretrained":
+            case "bpe" | "pretrained":
                 # The space tells a byte-level tokenizer that a word starts here.
                 words = [f" {chunk}" if chunk else "" for chunk in chunks]
-                return [e.tokens for e in self._pretrained.encode_batch(words, add_special_tokens=False)]
+                return [e.tokens for e in self._pieces.encode_batch(words, add_special_tokens=False)]
 
     @cached_property
-    def _pretrained(self) -> "tokenizers.Tokenizer":
+    def _pieces(self) -> "tokenizers.Tokenizer":
         import tokenizers
 
         tokenizer = tokenizers.Tokenizer.from_str(self.definition)
@@ -119,3 +143,21 @@ class Tokenizer:
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[CLS]" typed in a text is ordinary text
         return tokenizer
+
+
+def learn_bpe(config: TokenizerConfig, text: pa.ChunkedArray) -> Tokenizer:
+    """Byte-level pieces, so that no text holds an unknown one."""
+    from tokenizers import Tokenizer as Pieces
+    from tokenizers import decoders, models, pre_tokenizers, trainers
+
+    plain = Tokenizer(TokenizerConfig(type="whitespace", lowercase=config.lowercase))
+    pieces = Pieces(models.BPE())
+    pieces.pre_tokenizer, pieces.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=config.max_size or 4000,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    lines = (" ".join(plain.split(line)) for chunk in text.chunks for line in chunk.to_pylist())
+    pieces.train_from_iterator(lines, trainer)
+    return Tokenizer(config, pieces.to_str())

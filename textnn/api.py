@@ -1,0 +1,47 @@
+"""The Python API."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from textnn import progress
+from textnn.config.loading import parse_overrides
+from textnn.inference.classifier import Classifier
+from textnn.inference.language_model import LanguageModel
+from textnn.runs.folder import choose_mode, default_path
+from textnn.runs.format import load_run
+from textnn.workflows import train as training
+from textnn.workflows.request import Request, Task
+
+
+def train(
+    source: object,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    overrides: Mapping[str, Any] | Sequence[str] = (),
+    task: Task | None = None,
+    pretrained: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> Classifier | LanguageModel:
+    """Train a model as `textnn train` does, save it in `out`, and return it.
+
+    `source` is a config (a YAML file or a dictionary) or data: whatever the command reads, or a list of
+    texts, of (text, label) pairs or of dictionaries, a DataFrame or a `Dataset`.
+    `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings.
+    """
+    mode = choose_mode(resume, overwrite)
+    with progress.quiet(quiet):
+        changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
+        request = Request.of(source, changes, task, pretrained)
+        result = training.train(request, Path(out or default_path(request.name, mode)), mode)
+        progress.note(f"Saved in {result.path}")
+    return Classifier(result.run) if result.run.heads else LanguageModel(result.run)
+
+
+def load(path: str | os.PathLike[str], device: str = "auto") -> Classifier | LanguageModel:
+    """The model in a run folder. `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
+    run = load_run(Path(path), device)
+    return Classifier(run) if run.heads else LanguageModel(run)

@@ -1,0 +1,50 @@
+"""`textnn eval`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from textnn.cli.options import Json, RunPath
+from textnn.cli.output import emit, emit_json
+from textnn.cli.results import in_full
+
+
+def evaluate(
+    path: RunPath,
+    arguments: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[DATA] [KEY=VALUE]...",
+            help="The rows to score, by default the run's test or validation rows; and data keys, to read them.",
+        ),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Measure a trained model on labelled rows, or on text.
+
+    \b
+      textnn eval runs/reviews
+      textnn eval runs/reviews march.csv data.label=stars
+    """
+    from textnn import progress
+    from textnn.config.loading import is_override, parse_reading_overrides
+    from textnn.runs.folder import RunFolder
+
+    rest = list(arguments or [])
+    data = rest.pop(0) if rest and not is_override(rest[0]) else None
+    overrides, device = parse_reading_overrides(rest)
+    RunFolder(path).require_finished()
+
+    from textnn.inference import evaluation, inputs
+    from textnn.runs.format import load_run
+    from textnn.workflows.evaluate import rows_to_score
+
+    run = load_run(path, device)
+    name, rows = rows_to_score(run, data, overrides)
+    progress.note(f"Scoring {name}")
+    inputs.warn_if_trained_on(run, rows)
+    figures = evaluation.evaluate(run, rows).figures
+    if json:
+        emit_json(figures)
+    else:
+        emit(in_full(figures))

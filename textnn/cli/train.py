@@ -1,0 +1,94 @@
+"""`textnn train` and `textnn init`."""
+
+import signal
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from textnn.cli.options import Json, Out, Overrides
+from textnn.cli.output import emit, emit_json
+from textnn.cli.results import headline
+from textnn.errors import Interrupted
+
+
+def train(
+    source: Annotated[
+        str,
+        Argument(
+            metavar="CONFIG.yaml|DATA",
+            help="A config; or data for a recipe: a file, folder, glob, hf:NAME, demo:docstrings or demo:pydoc.",
+        ),
+    ],
+    overrides: Overrides = None,
+    out: Out = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the run's checkpoint, if it has one.")
+    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    task: Annotated[
+        Literal["classify", "lm"] | None,
+        Option(help="What to make of DATA. By default, labels mean a classifier."),
+    ] = None,
+    pretrained: Annotated[
+        str | None, Option(metavar="SOURCE", help="Word vectors for the recipe: hf:NAME, a folder or a file.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Train a classifier or a language model.
+
+    \b
+      textnn train reviews.csv
+      textnn train cnn.yaml data.train=reviews.csv train.epochs=3 --out runs/cnn
+    """
+    from textnn import progress
+    from textnn.config.loading import parse_overrides
+    from textnn.runs.folder import RunFolder, choose_mode, default_path
+    from textnn.workflows.request import Request
+
+    mode = choose_mode(resume, overwrite)
+    request = Request.of(source, parse_overrides(overrides or []), task, pretrained)
+    out = out or default_path(request.name, mode)
+    RunFolder(out).check_free(mode)
+
+    from textnn.workflows import train as training  # after the checks, since torch takes seconds to import
+
+    try:
+        result = training.train(request, out, mode)
+    except Interrupted as stop:
+        progress.note(f"{stop} It is saved: to go on, repeat the command with --resume --out {out}")
+        raise Exit(130 if stop.signal_number == signal.SIGINT else 1) from None
+    parts = result.run.parts
+    best_epoch, parameters = parts[0].best_epoch, sum(part.parameters for part in parts)
+    if json:
+        facts = {"run": str(out), "best_epoch": best_epoch, "parameters": parameters, "steps": result.steps}
+        emit_json(
+            {**facts, "ranks": 1, "seconds": result.seconds, "valid": result.valid, "test": result.test}
+        )
+        return
+    kept = f", the weights of epoch {best_epoch}" if best_epoch and len(parts) == 1 else ""
+    emit(f"Saved in {progress.printable(str(out))}: {parameters:,} parameters{kept}, {result.seconds:.1f} s")
+    validation = "Validation, before the refit" if result.run.config.train.refit else "Validation"
+    for name, figures in ((validation, result.valid), ("Test", result.test)):
+        if figures:
+            emit(f"{name}: {headline(figures)}")
+    if result.samples:
+        emit("\n  ".join(["Samples:", *map(progress.printable, result.samples)]))
+
+
+def init(
+    model: Annotated[
+        str,
+        Option(
+            metavar="TYPE",
+            help="linear, dan, cnn, rnn, attention, naive_bayes; ngram_lm, rnn_lm, class_lm, kneser_ney.",
+        ),
+    ] = "dan",
+) -> None:
+    """Print a commented config to start from.
+
+    \b
+      textnn init --model cnn > cnn.yaml
+    """
+    from textnn.config.starters import commented_config
+
+    emit(commented_config(model).rstrip())

@@ -1,0 +1,83 @@
+"""A sound first config for each type of model, and the commented YAML that `textnn init` makes of it."""
+
+from typing import Any
+
+from textnn.config.checking import check
+from textnn.config.schema import Config
+from textnn.config.section import Section
+from textnn.config.yaml_text import dump_yaml, parse_yaml
+from textnn.errors import TextnnError
+
+_CLASSIFIER = "epochs: 10, batch_size: 32, schedule: {type: linear}, label_smoothing: 0.1"
+_LANGUAGE = "epochs: 6, batch_size: 512, schedule: {type: linear, warmup_steps: 50}, softmax: sampled"
+_NETWORK = "embedding: {dim: 128, init: normal, scale: 0.05}, tied: true, unigram_bias: true"
+_STARTERS = {
+    "linear": f"""
+        model: {{features: [{{type: word_ngrams, sizes: [1, 2], weighting: tfidf}}], words: false}}
+        train: {{{_CLASSIFIER}, optimizer: {{type: adagrad, lr: 0.5}}}}""",
+    "dan": f"""
+        model: {{pooling: [mean, max], dropout: 0.3, word_dropout: 0.2}}
+        train: {{{_CLASSIFIER}, optimizer: {{type: adam, lr: 3e-3}}}}""",
+    "cnn": f"""
+        model: {{widths: [1, 2, 3], dropout: 0.5, word_dropout: 0.1}}
+        train: {{{_CLASSIFIER}, optimizer: {{type: adam, lr: 3e-3}}}}""",
+    "rnn": f"""
+        model: {{state: 64, bidirectional: true, pooling: max, dropout: 0.5, word_dropout: 0.1}}
+        train: {{{_CLASSIFIER}, optimizer: {{type: adam, lr: 5e-3}}, clip_norm: 5}}""",
+    "attention": f"""
+        model: {{queries: 4, hidden: [128], dropout: 0.3, word_dropout: 0.2}}
+        train: {{{_CLASSIFIER}, optimizer: {{type: adam, lr: 3e-3}}}}""",
+    "naive_bayes": """
+        model: {features: [{type: word_ngrams, sizes: [1, 2], weighting: tfidf}], alpha: 0.03}""",
+    "ngram_lm": f"""
+        tokenizer: {{min_count: 2}}
+        model: {{{_NETWORK}, dropout: 0.2}}
+        train: {{{_LANGUAGE}, optimizer: {{type: adamw, lr: 5e-3, weight_decay: 0.1}}}}""",
+    "rnn_lm": f"""
+        tokenizer: {{min_count: 2}}
+        model: {{{_NETWORK}, dropout: 0.2, across_lines: true}}
+        train: {{{_LANGUAGE}, optimizer: {{type: adamw, lr: 8e-3, weight_decay: 0.1}}, clip_norm: 1}}""",
+    "class_lm": "{tokenizer: {min_count: 2}, model: {}}",
+    "kneser_ney": "model: {}",
+}
+_UNPRINTED = ("mix", "sweep")
+
+
+def starter(kind: object) -> dict[str, Any]:
+    if not isinstance(kind, str) or kind not in _STARTERS:
+        raise TextnnError(f"there is no model type {kind!r}. Choose one of {', '.join(_STARTERS)}.")
+    settings = parse_yaml(_STARTERS[kind], kind)
+    settings["model"]["type"] = kind
+    return settings
+
+
+def commented_config(kind: str) -> str:
+    """The starter, with every other key that its model can use commented out at its default."""
+    settings = starter(kind)
+    settings["data"] = {
+        "train": "demo:pydoc" if check(Config, settings, kind).is_language else "demo:docstrings"
+    }
+    config = check(Config, settings, kind)
+    heading = [
+        f"# {type(config.model).__doc__}",
+        "# Train it with: textnn train THIS_FILE data.train=YOUR_DATA",
+    ]
+    return "\n".join(heading + _lines(config, "", config.unused_keys())) + "\n"
+
+
+def _lines(section: Section, prefix: str, unused: set[str]) -> list[str]:
+    lines, indent = [], "  " * prefix.count(".")
+    fields = type(section).model_fields
+    for key in sorted(fields, key=lambda key: key != "type"):
+        if prefix + key in (*unused, *_UNPRINTED):
+            continue
+        value, given = getattr(section, key), key in section.model_fields_set
+        mark = "" if given else "# "
+        if isinstance(value, Section):
+            if inner := _lines(value, f"{prefix}{key}.", unused):
+                lines += [*([] if prefix else [""]), f"{indent}{mark}{key}:", *inner]
+            continue
+        shown = section.model_dump(mode="json", include={key}, exclude_unset=given)[key]
+        line = f"{indent}{mark}{key}: {dump_yaml(shown, inline=True)}"
+        lines.append(f"{line:<32}  # {fields[key].description}" if fields[key].description else line)
+    return lines

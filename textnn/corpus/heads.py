@@ -1,0 +1,79 @@
+"""A classifier's heads: one for each label column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from textnn.errors import TextnnError
+from textnn.text.ragged import Array, Ragged
+from textnn.text.tokenizer import Tokens
+
+_ROWS_TO_KNOW_AN_ID = 50
+
+
+@dataclass(frozen=True)
+class Head:
+    name: str
+    labels: Sequence[str]
+    multi_label: bool = False
+    temperature: float = 1.0
+    """Divides the logits."""
+    thresholds: Sequence[float] | None = None
+    """For a multi-label head, the probability from which each label is given. By default 0.5."""
+
+    def encode(self, column: Tokens) -> Tokens:
+        """The column over this head's labels, which any that it doesn't know follow."""
+        return Tokens.join([Tokens(list(self.labels), Ragged.of([])), column])
+
+    def calibrated_as(self, other: "Head") -> "Head":
+        """With the temperature and thresholds of a head whose labels are the first of these."""
+        added = [0.5] * (len(self.labels) - len(other.labels))
+        return replace(
+            self, temperature=other.temperature, thresholds=other.thresholds and [*other.thresholds, *added]
+        )
+
+    def probabilities(self, logits: Array) -> Array:
+        return np.exp(self.log_probabilities(logits))
+
+    def log_probabilities(self, logits: Array) -> Array:
+        scores = logits.astype(np.float64) / self.temperature
+        if self.multi_label:
+            return -np.logaddexp(0, -scores)
+        scores -= scores.max(axis=1, keepdims=True)
+        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+
+    def chosen(self, probabilities: Array) -> Array:
+        """Which labels a multi-label head gives each row."""
+        return probabilities >= np.asarray(self.thresholds or 0.5)
+
+
+def check_labels(name: str, column: Tokens, max_labels: int) -> None:
+    """Refuse a column that no classifier could learn."""
+    distinct, rows = len(column.lexicon), int((column.texts.lengths > 0).sum())
+    if distinct < 2:
+        found = f"only one label, {column.lexicon[0]!r:.60}" if distinct else "no labels"
+        raise TextnnError(f"the column {name!r} has {found}. A classifier needs two: check data.label.")
+    if rows >= _ROWS_TO_KNOW_AN_ID and distinct > 0.9 * len(column.texts.ids):
+        raise TextnnError(
+            f"the column {name!r} has {distinct:,} distinct values in {rows:,} rows, so it looks like an id. "
+            "Name the label column with data.label."
+        )
+    if distinct > max_labels:
+        raise TextnnError(
+            f"the column {name!r} has {distinct:,} labels, over the limit of {max_labels:,}. "
+            "Check data.label, or raise data.max_labels."
+        )
+
+
+def by_head(logits: Array, heads: Sequence[Head]) -> list[Array]:
+    """A model gives the logits of all heads side by side."""
+    return np.split(logits, np.cumsum([len(head.labels) for head in heads[:-1]], dtype=int), axis=1)
+
+
+def across_heads(targets: Sequence[Tokens], heads: Sequence[Head]) -> Ragged:
+    """Each row's labels in all heads, numbered as the logits are."""
+    firsts = np.cumsum([0, *(len(head.labels) for head in heads[:-1])])
+    ids = np.concatenate([column.texts.ids + first for column, first in zip(targets, firsts, strict=True)])
+    order = np.argsort(np.concatenate([column.texts.owners for column in targets]), kind="stable")
+    return Ragged(ids[order].astype(np.int32), np.sum([column.texts.offsets for column in targets], axis=0))

@@ -1,0 +1,1 @@
+"""Trained models at work: predicting, explaining, scoring, sampling and evaluating."""

@@ -1,0 +1,89 @@
+"""What a run learns from its validation rows after training: temperatures, thresholds and mixture weights."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from textnn import progress
+from textnn.corpus.examples import Examples
+from textnn.corpus.heads import Head, by_head
+from textnn.inference.logits import logit_blocks
+from textnn.models.language import Predictor
+from textnn.runs.run import Run
+from textnn.tasks.language import as_corpus
+from textnn.tasks.scores import tally
+from textnn.text.ragged import Array
+from textnn.text.tokenizer import Tokens
+
+ENOUGH_ROWS = 100
+_ENOUGH_POSITIVES = 10
+_MOST_LOGITS = 5_000_000
+_THRESHOLDS = np.linspace(0.02, 0.9, 45)
+
+
+def calibrated(run: Run, valid: Examples) -> Run:
+    return _with_fitted_heads(run, valid) if run.heads else _with_fitted_weights(run, valid)
+
+
+def _with_fitted_heads(run: Run, valid: Examples) -> Run:
+    stride = -(-len(valid) * sum(len(head.labels) for head in run.heads) // _MOST_LOGITS)
+    valid = valid.where(np.arange(len(valid)) % stride == 0)
+    logits = np.concatenate(list(logit_blocks(run, valid.tokenize(run.tokenizers))))
+    heads = []
+    for head, column, scores in zip(run.heads, valid.labels(), by_head(logits, run.heads), strict=True):
+        targets = head.encode(column)
+        if len(targets.texts.ids):
+            if run.config.predict.calibrate:
+                head = replace(head, temperature=_temperature(head, scores, targets))
+            if run.config.predict.tune_thresholds and head.multi_label:
+                head = replace(head, thresholds=_thresholds(head, scores, targets))
+        heads.append(head)
+    return replace(run, heads=heads)
+
+
+def _temperature(head: Head, logits: Array, targets: Tokens) -> float:
+    """The one with the least cross-entropy (Guo et al. 2017)."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(log_temperature: float) -> float:
+        return tally([logits], [targets], [replace(head, temperature=np.exp(log_temperature))])[0].metrics()[
+            "loss"
+        ]
+
+    rows, bounds = int((targets.texts.lengths > 0).sum()), (0.1, 50.0)
+    if rows < ENOUGH_ROWS:
+        bounds = (0.8, 4.0)  # a few rows that are all right would otherwise make the model certain
+        progress.warn(
+            f"only {progress.counted(rows, 'validation row')} for {head.name!r}, so its probabilities are "
+            f"roughly calibrated, with a temperature kept from {bounds[0]:g} to {bounds[1]:g}"
+        )
+    return float(np.exp(minimize_scalar(loss, bounds=np.log(bounds), options={"xatol": 0.01}).x))
+
+
+def _thresholds(head: Head, logits: Array, targets: Tokens) -> list[float]:
+    """Each label's threshold of best F1. A label with few rows takes the one that is best for all."""
+    labelled = targets.texts.lengths > 0
+    truth = targets.texts.matrix(len(targets.lexicon))[:, : len(head.labels)].toarray()[labelled] > 0
+    probabilities, positives = head.probabilities(logits[labelled]), truth.sum(axis=0)
+    f1 = np.array([
+        2 * (given & truth).sum(axis=0) / (given.sum(axis=0) + positives).clip(min=1)
+        for given in (probabilities >= threshold for threshold in _THRESHOLDS)
+    ])  # fmt: skip
+    best = np.where(positives >= _ENOUGH_POSITIVES, f1.argmax(axis=0), f1.sum(axis=1).argmax())
+    return _THRESHOLDS[best].round(2).tolist()
+
+
+def _with_fitted_weights(run: Run, valid: Examples) -> Run:
+    """Expectation-maximisation of the weights of mixed language models."""
+    if not run.config.mix or run.config.mix[0].weight is not None:
+        return run
+    featurizer = run.parts[0].featurizer
+    corpus = as_corpus(featurizer(valid.tokenize([featurizer.tokenizer])).words)
+    log_probs = np.array([cast(Predictor, part.model).log_probs(corpus) for part in run.parts])
+    probabilities, weights = np.exp(log_probs - log_probs.max(axis=0)), np.ones(len(run.parts))
+    for _ in range(100):
+        weights = (weights * (probabilities / (weights @ probabilities)).mean(axis=1)).clip(min=1e-6)
+    weights /= weights.sum()
+    progress.note(f"Mixture weights: {progress.listing(f'{weight:.3f}' for weight in weights)}")
+    return replace(run, parts=[replace(p, weight=float(w)) for p, w in zip(run.parts, weights, strict=True)])

@@ -1,0 +1,1 @@
+"""The models, composed of one embedding table, one feed-forward block and one output layer."""

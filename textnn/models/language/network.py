@@ -1,0 +1,105 @@
+"""What trained language models share: word vectors in, hidden layers, and a softmax over the vocabulary."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from textnn.config.language_models import NetworkLmConfig
+from textnn.config.layers import EmbeddingConfig
+from textnn.models.feed_forward import FeedForward, initialise, linear
+from textnn.models.language.context import with_line_ends
+from textnn.models.table import Table, Tape, vector_dropout
+from textnn.ops.bags import on
+from textnn.ops.candidates import CandidateSampler
+from textnn.ops.softmax import softmax_loss, target_log_probs
+from textnn.text.ragged import Array, Ragged
+
+_MOST_LOGITS = 2_000_000  # at a time, outside training
+
+
+@dataclass(frozen=True)
+class Query:
+    """A model's plan for some predictions."""
+
+    targets: Array
+    words: Array
+    """The ids whose vectors it needs."""
+    finish: Callable[[Tensor, Array], Tensor]
+    """From those words' distinct rows, and each one's place in them, to the output layer's input."""
+    direct: Ragged | None = None
+    """The rows of `NgramLM.direct` to add to the logits."""
+
+
+class NetworkLM(nn.Module):
+    def __init__(self, config: NetworkLmConfig, vocabulary: int, encoded: int) -> None:
+        super().__init__()
+        self.words = Table(vocabulary, config.embedding)
+        self.embedding, self.tied = config.embedding, config.tied
+        self.hidden = FeedForward(encoded, config)
+        dim, width = config.embedding.dim, self.hidden.width
+        self.project = linear(width, dim, config) if config.tied and width != dim else nn.Identity()
+        if not config.tied:
+            self.output = Table(vocabulary, EmbeddingConfig(dim=width, scale=0))
+            initialise(self.output.weight, config.init, width, vocabulary)
+        self.bias = nn.Parameter(torch.zeros(vocabulary), requires_grad=config.bias)
+
+    def examples(self, corpus: Ragged) -> int:
+        """How many training examples the corpus, which is one row, is cut into."""
+        raise NotImplementedError
+
+    def training_query(self, corpus: Ragged, examples: Array) -> Query:
+        raise NotImplementedError
+
+    def queries(self, texts: Ragged, places: Array, most: int) -> Iterator[Query]:
+        """Plans that predict the ids at these places, in order, and at most so many each."""
+        raise NotImplementedError
+
+    @property
+    def output_table(self) -> Table:
+        return self.words if self.tied else self.output
+
+    def loss(self, query: Query, tape: Tape, sampler: CandidateSampler | None) -> Tensor:
+        if query.direct is not None:
+            return F.cross_entropy(self.logits(query, tape), on(self.bias, query.targets))
+        if sampler is None:
+            hidden = self._finish(query, *self.words.gather(query.words, tape))
+            return softmax_loss(
+                hidden, self.output_table.weight, self.bias, on(hidden, query.targets), tape.bfloat16
+            )
+        chosen = sampler(query.targets)
+        if self.tied:  # one table, so one gather
+            rows, places = self.words.gather(np.concatenate([query.words, chosen.ids]), tape)
+            weight = rows.index_select(0, on(rows, places[len(query.words) :]))
+        else:
+            rows, places = self.words.gather(query.words, tape)
+            weight, _ = self.output.gather(chosen.ids, tape)
+        bias = self.bias.index_select(0, on(rows, chosen.ids)) + on(rows, chosen.correction)
+        hidden = self._finish(query, rows, places[: len(query.words)])
+        return softmax_loss(hidden, weight, bias, on(rows, chosen.targets))
+
+    def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
+        hidden = self._finish(query, *self.words.gather(query.words, tape))
+        return F.linear(hidden, self.output_table.weight, self.bias)
+
+    @torch.no_grad()
+    def log_probs(self, texts: Ragged) -> Array:
+        queries = self.queries(texts, np.arange(len(texts.ids)), self._most_rows)
+        found = [target_log_probs(self.logits(q), on(self.bias, q.targets)).cpu().numpy() for q in queries]
+        return np.concatenate(found, dtype=np.float64)
+
+    @torch.no_grad()
+    def next_log_probs(self, prefixes: Ragged) -> Array:
+        texts = with_line_ends(prefixes)  # any id will do as the one to predict
+        queries = self.queries(texts, texts.offsets[1:] - 1, self._most_rows)
+        return torch.cat([self.logits(query).log_softmax(1) for query in queries]).cpu().double().numpy()
+
+    @property
+    def _most_rows(self) -> int:
+        return min(4096, max(32, _MOST_LOGITS // len(self.bias)))
+
+    def _finish(self, query: Query, rows: Tensor, places: Array) -> Tensor:
+        return query.finish(*vector_dropout(rows, places, self.embedding, self.training))

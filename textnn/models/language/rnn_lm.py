@@ -1,0 +1,79 @@
+from collections.abc import Iterator
+
+import numpy as np
+from torch import Tensor
+
+from textnn.config.language_models import RnnLmConfig
+from textnn.models.language.context import by_line, previous
+from textnn.models.language.network import NetworkLM, Query
+from textnn.ops.bags import on
+from textnn.ops.dropout import dropout
+from textnn.ops.recurrence import CELLS, recur
+from textnn.text.ragged import Array, Ragged, offsets_of, spans
+from textnn.text.vocabulary import LINE_END
+
+_PIECE = 8192  # tokens of a long row that are read at a time
+
+
+class RnnLM(NetworkLM):
+    """h[t] = cell(x[t - 1], h[t - 1]), and y = b + U h[t].
+
+    Training reads shuffled runs of whole lines, each from a state of zeros, so no state passes between steps.
+    """
+
+    def __init__(self, config: RnnLmConfig, vocabulary: int) -> None:
+        super().__init__(config, vocabulary, config.state)
+        self.config = config
+        between = config.dropout if config.layers > 1 else 0.0
+        self.cell = CELLS[config.cell](
+            config.embedding.dim, config.state, config.layers, batch_first=True, dropout=between
+        )
+
+    def examples(self, corpus: Ragged) -> int:
+        return -(-len(corpus.ids) // self.config.span)
+
+    def training_query(self, corpus: Ragged, examples: Array) -> Query:
+        starts, stops = self._boundaries(corpus, examples), self._boundaries(corpus, examples + 1)
+        runs = Ragged(corpus.ids[spans(starts, stops - starts)], offsets_of(stops - starts))
+        runs = runs if self.config.across_lines else by_line(runs)
+
+        def finish(rows: Tensor, index: Array) -> Tensor:
+            return self.project(self.hidden(self._states(rows, Ragged(index, runs.offsets))))
+
+        return Query(runs.ids, previous(runs), finish)
+
+    def queries(self, texts: Ragged, places: Array, most: int) -> Iterator[Query]:
+        for start, states in self._pieces(texts if self.config.across_lines else by_line(texts)):
+            wanted = places[slice(*np.searchsorted(places, [start, start + len(states)]))]
+            for first in range(0, len(wanted), most):
+                some = wanted[first : first + most]
+                yield _ready(texts.ids[some], self.project(self.hidden(states[on(states, some - start)])))
+
+    def _states(self, rows: Tensor, texts: Ragged) -> Tensor:
+        x = dropout(rows.index_select(0, on(rows, texts.ids)), self.config.dropout, self.training)
+        return recur(self.cell, x, Ragged(np.arange(len(x)), texts.offsets))
+
+    def _pieces(self, texts: Ragged) -> Iterator[tuple[int, Tensor]]:
+        """The state at every place, a piece at a time, with the piece's first place."""
+        table = self.words.weight
+        for rows in texts.blocks(_PIECE):
+            block, start = texts.take(rows), int(texts.offsets[rows.start])
+            inputs, state = previous(block), None
+            if len(block) > 1:
+                yield start, self._states(table, Ragged(inputs, block.offsets))
+                continue
+            for first in range(0, len(inputs), _PIECE):
+                states, state = self.cell(table[on(table, inputs[first : first + _PIECE])][None], state)
+                yield start + first, states[0]
+
+    def _boundaries(self, corpus: Ragged, examples: Array) -> Array:
+        """Every `span` tokens, moved back to the start of the line if that is less than a span away."""
+        span, size = self.config.span, len(corpus.ids)
+        marks = np.minimum(examples * span, size)
+        before = marks[:, None] - np.arange(1, span + 1)
+        ends = (corpus.ids.take(before, mode="clip") == LINE_END) & (before >= 0)
+        return marks - ends.argmax(axis=1)
+
+
+def _ready(targets: Array, hidden: Tensor) -> Query:
+    return Query(targets, np.zeros(0, np.int64), lambda rows, index: hidden)

@@ -1,0 +1,43 @@
+import numpy as np
+import torch
+from torch import Tensor
+
+from textnn.config.classifiers import NaiveBayesConfig
+from textnn.models.counted import CountedModel
+from textnn.text.featurizer import Featurizer, Fields
+from textnn.text.ragged import Ragged
+
+
+class NaiveBayes(CountedModel):
+    """log P(c) + Σ x[f] log((N[f, c] + α) / (N[c] + αF)), where N sums the weights x of training texts.
+
+    The logarithm is split into log(1 + N[f, c] / α), which is as sparse as N, and a term for each label.
+    """
+
+    def __init__(self, config: NaiveBayesConfig, features: Featurizer, outputs: int) -> None:
+        super().__init__()
+        self.alpha, self.outputs = config.alpha, outputs
+        self.sizes = [len(bag.index) for bag in features.bags]
+
+    def count(self, texts: Fields, labels: Ragged) -> None:
+        by_label = labels.matrix(self.outputs).T.tocsr()
+        totals = np.zeros(self.outputs)
+        for place, (bag, size) in enumerate(zip(texts.bags, self.sizes, strict=True)):
+            counts = (by_label @ bag.matrix(size)).T.tocsr()  # (features, labels)
+            totals += counts.sum(axis=0)
+            self.arrays[f"{place}.labels"] = counts.indices.astype(np.int32)
+            self.arrays[f"{place}.offsets"] = counts.indptr.astype(np.int32)
+            self.arrays[f"{place}.gains"] = np.log1p(counts.data / self.alpha).astype(np.float32)
+        rows = by_label.sum(axis=1).clip(min=0.5)
+        self.arrays["prior"] = np.log(rows / rows.sum()).astype(np.float32)
+        unseen = self.alpha / (totals + self.alpha * max(1, sum(self.sizes)))
+        self.arrays["unseen"] = np.log(unseen).astype(np.float32)
+
+    def forward(self, batch: Fields) -> Tensor:
+        logits = np.tile(self.arrays["prior"].astype(np.float64), (len(batch), 1))
+        for place, (bag, size) in enumerate(zip(batch.bags, self.sizes, strict=True)):
+            assert bag.weights is not None
+            gains = Ragged(*(self.arrays[f"{place}.{name}"] for name in ("labels", "offsets", "gains")))
+            logits += (bag.matrix(size) @ gains.matrix(self.outputs)).toarray()
+            logits += np.outer(bag.sums(bag.weights), self.arrays["unseen"])
+        return torch.from_numpy(logits.astype(np.float32))

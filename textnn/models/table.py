@@ -1,0 +1,66 @@
+"""An embedding table whose gradient covers only the rows that a batch reads."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from textnn.config.layers import EmbeddingConfig
+from textnn.ops.bags import bag_sum, distinct, on
+from textnn.ops.dropout import dropout
+from textnn.text.ragged import Array, Ragged
+
+
+@dataclass
+class Tape:
+    """One training step's record of the rows it read. No module stores it, so threads can share a model."""
+
+    sparse: frozenset["Table"] = frozenset()
+    """The tables that are updated row by row."""
+    bfloat16: bool = False
+    """Whether large matrix products may use bfloat16."""
+    leaves: dict["Table", tuple[Tensor, Tensor]] = field(default_factory=dict)
+    """For each of those that was read: the ids, and the small leaf that holds their rows and gradient."""
+
+
+class Table(nn.Module):
+    def __init__(self, rows: int, config: EmbeddingConfig) -> None:
+        super().__init__()
+        weight = torch.zeros(rows, config.dim)
+        if config.scale and not weight.is_meta:
+            if config.init == "normal":
+                weight.normal_(0, config.scale)
+            else:
+                weight.uniform_(-config.scale, config.scale)
+        self.weight = nn.Parameter(weight, requires_grad=not config.freeze)
+
+    def gather(self, ids: Array, tape: Tape | None) -> tuple[Tensor, Array]:
+        """The distinct rows among the ids, and each id's place in them. A step calls this once."""
+        used, places = distinct(ids)
+        index = on(self.weight, used)
+        if tape is None or self not in tape.sparse:
+            return self.weight.index_select(0, index), places
+        rows = self.weight.detach().index_select(0, index).requires_grad_()
+        tape.leaves[self] = index, rows
+        return rows, places
+
+    def sums(self, bags: Ragged, tape: Tape | None) -> Tensor:
+        """The weighted sum of each bag's rows."""
+        if tape is None:
+            return bag_sum(self.weight, bags)
+        rows, places = self.gather(bags.ids, tape)
+        return bag_sum(rows, Ragged(places, bags.offsets, bags.weights))
+
+
+def vector_dropout(
+    rows: Tensor, places: Array, config: EmbeddingConfig, training: bool
+) -> tuple[Tensor, Array]:
+    """Dropout on gathered rows. Drawing it per token gives every token a row of its own."""
+    if training and config.dropout and config.dropout_per == "token":
+        rows, places = rows.index_select(0, on(rows, places)), torch.arange(len(places)).numpy()
+    return dropout(rows, config.dropout, training), places
+
+
+def tables_of(model: nn.Module) -> dict[str, Table]:
+    """A model's tables, by the names of their weights."""
+    return {f"{name}.weight": module for name, module in model.named_modules() if isinstance(module, Table)}

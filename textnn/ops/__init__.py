@@ -1,0 +1,1 @@
+"""The fast paths, each beside the plain twin that it must equal."""

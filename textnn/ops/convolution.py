@@ -1,0 +1,113 @@
+"""A convolution as a table look-up, and a backward pass that visits only the winners of max pooling.
+
+The weight is (slots, filters, dim): a filter of width w takes w consecutive slots, one for each offset.
+Convolutions are wide: a text of n words has n + w - 1 windows, and an empty text has at least one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from textnn.ops.bags import bag_sum, gather_sum, on, plain_pool, scatter_sum
+from textnn.ops.products import project
+from textnn.text.ragged import Array, Ragged, offsets_of, spans
+
+
+@dataclass(frozen=True)
+class Windows:
+    """All the windows of a batch, by width, then by text, then from left to right."""
+
+    widths: Sequence[int]
+    words: Array
+    """The texts end to end, with the padding row between them."""
+    starts: Array
+    """Where each window starts in `words`."""
+    groups: Ragged
+    """The windows of each width and text."""
+    cells: Ragged
+    """What each window adds up: for each of its words, the row `word * slots + slot` of the projection."""
+
+    @staticmethod
+    def over(texts: Ragged, widths: Sequence[int], padding: int) -> "Windows":
+        gap, slots = max(widths), sum(widths)
+        firsts = texts.offsets[:-1] + gap * np.arange(1, len(texts) + 1)
+        words = np.full(len(texts.ids) + gap * (len(texts) + 1), padding)
+        words[spans(firsts, texts.lengths)] = texts.ids
+        counts = [np.maximum(texts.lengths + width - 1, 1) for width in widths]
+        starts = [spans(firsts - width + 1, count) for width, count in zip(widths, counts, strict=True)]
+        cells, slot, bases = [], 0, words * slots
+        for width, start in zip(widths, starts, strict=True):
+            cells.append(np.stack([bases[start + k] + (slot + k) for k in range(width)], axis=1).ravel())
+            slot += width
+        sizes = np.repeat(widths, [len(start) for start in starts])
+        groups = Ragged(np.arange(len(sizes)), offsets_of(np.concatenate(counts)))
+        return Windows(
+            widths, words, np.concatenate(starts), groups, Ragged(np.concatenate(cells), offsets_of(sizes))
+        )
+
+
+def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
+    """(windows, filters). Each distinct word meets each slot once; `rows` ends with the padding row."""
+    projected = project(rows, weight.flatten(0, 1), bfloat16)  # (words, slots * filters)
+    return bag_sum(projected.view(-1, weight.shape[1]), windows.cells)
+
+
+class _MaxOverTime(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool) -> Tensor:
+        values = window_values(rows, weight, windows, bfloat16)
+        ids, offsets = on(rows, windows.groups.ids), on(rows, windows.groups.offsets[:-1])
+        best, _, _, winners = torch.embedding_bag(values, ids, offsets, mode=2)  # the first wins a tie
+        ctx.save_for_backward(rows, weight, winners)
+        ctx.windows = windows
+        return best
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight, winners = ctx.saved_tensors
+        windows: Windows = ctx.windows
+        slots, filters, _ = weight.shape
+        width_of = on(rows, np.repeat(np.arange(len(windows.widths)), windows.widths))  # (slots,)
+        offset_of = on(rows, np.concatenate([np.arange(width) for width in windows.widths]))
+
+        def by_slot(values: Tensor) -> Tensor:  # (widths * texts, filters) to (slots, filters, texts)
+            return values.view(len(windows.widths), -1, filters).mT.contiguous().index_select(0, width_of)
+
+        places = by_slot(on(rows, windows.starts).take(winners)) + offset_of[:, None, None]
+        words, shares = on(rows, windows.words).take(places).flatten(), by_slot(grad.contiguous()).flatten()
+        texts = places.shape[2]
+        offsets = torch.arange(0, len(words) + 1, texts, device=rows.device)
+        grad_weight = gather_sum(rows.detach(), words, offsets, shares).view_as(weight)
+        grad_rows = None
+        if ctx.needs_input_grad[0]:
+            sources = on(rows, np.repeat(np.arange(slots * filters), texts))
+            grad_rows = scatter_sum(weight.detach().flatten(0, 1), sources, words, shares, len(rows))
+        return grad_rows, grad_weight, None, None
+
+
+def max_over_time(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
+    """(widths * texts, filters): each filter's greatest value in each text."""
+    return _MaxOverTime.apply(rows, weight, windows, bfloat16)
+
+
+def plain_convolution(
+    vectors: Tensor,
+    mask: Tensor,
+    weights: Sequence[Tensor],
+    biases: Tensor,
+    activation: Callable[[Tensor], Tensor],
+    pooling: Sequence[str],
+) -> Tensor:
+    """The twin of both paths, on padded vectors: (texts, poolings * widths * filters)."""
+    maps = []
+    for weight, bias in zip(weights, biases, strict=True):
+        width = len(weight)
+        values = F.conv1d(vectors.mT, weight.permute(1, 2, 0), bias, padding=width - 1).mT
+        counts = (mask.sum(1, keepdim=True) + width - 1).clamp(min=1)
+        maps.append((activation(values), torch.arange(values.shape[1], device=mask.device) < counts))
+    return torch.cat([plain_pool(values, real, how) for how in pooling for values, real in maps], dim=1)

@@ -1,0 +1,110 @@
+"""The default classifier: small models trained apart, whose logits are added. docs/recipes.md gives the rules."""
+
+from typing import Any
+
+from textnn.recipes import Recipe
+from textnn.recipes.summary import Summary
+
+Settings = dict[str, Any]
+
+SMALL_WORDS = 400_000
+"""Up to here there is time for everything, twice: once to validate, and once on all rows."""
+MEDIUM_WORDS = 1_500_000
+LONG_TEXT_WORDS = 100
+TABLE_NUMBERS = 12_000_000
+"""What the bags' tables may hold together, which bounds the model's size."""
+
+
+def classifier_recipe(data: Summary, pretrained: str | None, has_tokenizer: bool) -> Recipe:
+    small, medium = data.words <= SMALL_WORDS, data.words <= MEDIUM_WORDS
+    width = 16 if data.labels <= 6 else 32 if data.labels <= 30 else 64
+    features = _features(data, width, characters=medium)
+    bag = _bag(data, features, width)
+    parts = {"a bag of n-grams": (1.0, bag)}
+    if pretrained is not None:
+        parts["a CNN on the pretrained table"] = (2.5, _table_cnn(data, pretrained, has_tokenizer))
+    elif medium and data.words_per_row <= LONG_TEXT_WORDS:
+        parts["a small CNN"] = (0.7, _small_cnn(data))
+    if not data.multi_label and data.rows * data.words_per_row * min(data.labels, 100) < 3e8:
+        parts["naive Bayes"] = (0.2, {"model": {"type": "naive_bayes", "alpha": 0.03, "features": features}})
+
+    held_out = min(
+        0.1, (2000 if medium else 1000 if data.labels <= 10 else max(2000, 2 * data.labels)) / data.rows
+    )
+    settings = {
+        "data": {"split": {"valid": round(max(held_out, 1e-6), 6)}},
+        "model": bag["model"],
+        "train": {**bag["train"], "refit": small, "table_storage": "float16"},
+        "mix": [{"weight": weight, **part} for weight, part in list(parts.values())[1:]],
+        "predict": {"tune_thresholds": data.multi_label},
+    }
+    shape = f"{data.rows:,} rows of about {data.words_per_row:.0f} words, {data.labels:,} labels"
+    fitting = "validated, then refitted on all rows" if small else "fitted once"
+    return Recipe(f"{shape}: {' + '.join(parts)}, {fitting}", settings)
+
+
+def _features(data: Summary, width: int, characters: bool) -> list[Settings]:
+    rows = TABLE_NUMBERS // width
+    words: Settings = {"type": "word_ngrams", "weighting": "tfidf", "sizes": [1, 2, 3]}
+    if not characters:
+        return [words | {"min_count": 3, "max_size": min(rows, 600_000)}]
+    letters = {"type": "char_ngrams", "weighting": "tfidf", "sizes": [2, 3, 4, 5], "scale": 0.7}
+    return [words | {"skips": [2, 3], "max_size": rows * 3 // 4}, letters | {"max_size": rows // 4}]
+
+
+def _bag(data: Summary, features: list[Settings], width: int) -> Settings:
+    weighting = {"idf_power": 0.5, "label_ratio": not data.multi_label, "dropout": 0.5}
+    model = {
+        "type": "dan",
+        "words": False,
+        "features": [bag | weighting for bag in features],
+        "embedding": {"dim": width, "scale": 0},
+        "hidden": [256],
+        "shortcut": True,
+        "dropout": 0.3,
+    }
+    epochs = 6 if data.words <= MEDIUM_WORDS else 3
+    return {"model": model, "train": _training(data, epochs, 2e-3, 1.0, 0.3)}
+
+
+def _small_cnn(data: Summary) -> Settings:
+    embedding = {"dim": 64, "init": "normal", "dropout": 0.3, "subwords": [3, 4, 5], "max_subwords": 60_000}
+    return {
+        "model": _cnn(embedding, word_dropout=0.2),
+        "tokenizer": {"max_size": 50_000},
+        "train": _training(data, 4, 4e-3, 0.01, 0.1),
+    }
+
+
+def _table_cnn(data: Summary, source: str, has_tokenizer: bool) -> Settings:
+    embedding = {"pretrained": source, "freeze": True, "rescale": True, "scale": 0.2, "extra_words": 40_000}
+    return {
+        "model": _cnn(embedding | {"dropout": 0.3}, word_dropout=0.1),
+        "tokenizer": {"max_size": 40_000}
+        | ({"type": "pretrained", "lowercase": False} if has_tokenizer else {}),
+        "train": _training(data, 8 if data.words <= MEDIUM_WORDS else 3, 3e-3, 0.1, 0.1),
+    }
+
+
+def _cnn(embedding: Settings, word_dropout: float) -> Settings:
+    return {
+        "type": "cnn",
+        "embedding": embedding,
+        "widths": [1, 2, 3],
+        "word_dropout": word_dropout,
+        "dropout": 0.5,
+    }
+
+
+def _training(data: Summary, epochs: int, lr: float, weight_decay: float, table_lr: float) -> Settings:
+    """Small data gets small batches and more epochs, so that there are always some hundreds of steps."""
+    batch_size = 16 if data.rows < 1000 else 64 if data.rows < 200_000 else 512
+    return {
+        "epochs": max(epochs, min(30, 250 * batch_size // data.rows)),
+        "batch_size": batch_size,
+        "optimizer": {"type": "adamw", "lr": lr, "weight_decay": weight_decay},
+        "table_optimizer": {"type": "adagrad", "lr": table_lr, "rowwise": True},
+        "schedule": {"type": "linear"},
+        "label_smoothing": 0.0 if data.multi_label else 0.1,
+        "metric": "last",
+    }

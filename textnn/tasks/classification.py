@@ -1,0 +1,73 @@
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from textnn.config.training import TrainConfig
+from textnn.corpus.heads import Head
+from textnn.models.table import Table, Tape
+from textnn.tasks.losses import multi_label_loss, single_label_loss
+from textnn.tasks.scores import mean_metrics, tally
+from textnn.text.featurizer import Fields
+from textnn.text.ragged import Array
+from textnn.text.tokenizer import Tokens
+
+MOST_TOKENS, MOST_ROWS = 16_384, 512
+"""The size of a batch outside training."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    fields: Fields
+    targets: Sequence[Tokens]
+    """For each head, the rows' label ids."""
+
+
+class Classification:
+    def __init__(
+        self,
+        model: nn.Module,
+        config: TrainConfig,
+        heads: Sequence[Head],
+        train: Labelled,
+        valid: Labelled | None,
+    ) -> None:
+        self.model, self.config, self.heads, self.train, self.valid = model, config, heads, train, valid
+        self.examples, self.batch_size = len(train.fields), config.batch_size
+        self.metric = "macro_f1" if any(head.multi_label for head in heads) else "accuracy"
+        self.whole_tables: list[Table] = []
+        self.weights = [_class_weights(config, column) for column in train.targets]
+
+    def loss(self, examples: Array, tape: Tape) -> Tensor:
+        logits = self.model(self.train.fields.take(examples), tape)
+        by_head = logits.split([len(head.labels) for head in self.heads], dim=1)
+        losses = []
+        for head, scores, column, weights in zip(
+            self.heads, by_head, self.train.targets, self.weights, strict=True
+        ):
+            head_loss = multi_label_loss if head.multi_label else single_label_loss
+            losses.append(head_loss(scores, column.texts.take(examples), self.config, weights))
+        return sum(losses[1:], losses[0]) / len(examples)
+
+    def validate(self) -> dict[str, float] | None:
+        if self.valid is None:
+            return None
+        return mean_metrics(tally(self._logits(self.valid.fields), self.valid.targets, self.heads))
+
+    def _logits(self, fields: Fields) -> Iterator[Array]:
+        for rows in fields.words.blocks(MOST_TOKENS, MOST_ROWS):
+            yield logits_of(self.model, fields.take(rows))
+
+
+@torch.no_grad()
+def logits_of(model: nn.Module, batch: Fields) -> Array:
+    return model(batch).cpu().numpy()
+
+
+def _class_weights(config: TrainConfig, column: Tokens) -> Array:
+    if config.class_weights == "balanced":
+        counts = column.counts()
+        return counts.sum() / ((counts > 0).sum() * counts.clip(min=1))
+    return np.array([(config.class_weights or {}).get(label, 1.0) for label in column.lexicon])

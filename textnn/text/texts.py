@@ -1,0 +1,71 @@
+"""Tokenised texts, shared by the parts of a run so that nothing is tokenised or counted twice."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from textnn.config.tokenizer import TokenizerConfig
+from textnn.errors import TextnnError
+from textnn.text.ngrams import NgramIndex, NgramKind
+from textnn.text.ragged import Array, Ragged
+from textnn.text.tokenizer import Tokenizer, Tokens
+
+_TAGS = Tokenizer(TokenizerConfig(type="whitespace", lowercase=False))
+
+
+@dataclass(frozen=True)
+class Texts:
+    tokens: dict[Tokenizer, Tokens]
+    tags: Tokens | None = None
+    truncated: int = 0
+    """How many texts passed `tokenizer.max_tokens`."""
+    _indexes: dict[object, NgramIndex] = field(default_factory=dict)
+    _counts: dict[object, Ragged] = field(default_factory=dict)
+
+    @staticmethod
+    def tokenize(tokenizers: Iterable[Tokenizer], text: pa.Array, tags: pa.Array | None = None) -> "Texts":
+        whole = {tokenizer: _in_chunks(tokenizer, text) for tokenizer in dict.fromkeys(tokenizers)}
+        tokens = {tokenizer: found.head(tokenizer.config.max_tokens) for tokenizer, found in whole.items()}
+        cut = np.any([tokens[key].texts.lengths < whole[key].texts.lengths for key in whole], axis=0)
+        tagged = None if tags is None else _in_chunks(_TAGS, tags)
+        if tagged is not None:
+            for found in whole.values():
+                _check_alignment(found, tagged)
+        return Texts(tokens, tagged, int(cut.sum()))
+
+    def __len__(self) -> int:
+        return len(next(iter(self.tokens.values())))
+
+    def ngram_index(self, by: Tokenizer, kind: NgramKind, min_count: int, max_size: int | None) -> NgramIndex:
+        key = (by, kind, min_count, max_size)
+        if key not in self._indexes:
+            self._indexes[key] = NgramIndex.fit(kind, self.tokens[by], min_count, max_size)
+        return self._indexes[key]
+
+    def ngram_counts(self, by: Tokenizer, index: NgramIndex) -> Ragged:
+        if (by, index) not in self._counts:
+            self._counts[by, index] = index.counts(self.tokens[by])
+        return self._counts[by, index]
+
+
+class MisalignedTags(TextnnError):
+    def __init__(self, row: int, words: int, tags: int) -> None:
+        self.row = row
+        self.problem = (
+            f"{tags} tags for {words} words. Give each word one tag; "
+            "tokenizer.type=whitespace keeps words as they are spaced."
+        )
+        super().__init__(f"text {row + 1}: {self.problem}")
+
+
+def _in_chunks(tokenizer: Tokenizer, strings: pa.Array | pa.ChunkedArray) -> Tokens:
+    chunks = strings.chunks if isinstance(strings, pa.ChunkedArray) else [strings]
+    return Tokens.join([tokenizer(chunk) for chunk in chunks] or [tokenizer([])])
+
+
+def _check_alignment(words: Tokens, tags: Tokens) -> None:
+    wrong: Array = np.flatnonzero(words.texts.lengths != tags.texts.lengths)
+    if len(wrong):
+        raise MisalignedTags(int(wrong[0]), words.texts.lengths[wrong[0]], tags.texts.lengths[wrong[0]])

@@ -1,0 +1,38 @@
+"""Which tokens a model knows, and their ids."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from textnn.text.ragged import Array, Ragged
+from textnn.text.tokenizer import UNKNOWN_TOKEN, Tokens
+
+UNKNOWN, LINE_END = 0, 1
+RESERVED = 2
+
+
+class Vocabulary:
+    """The reserved ids have no spelling, so no text can pose as a line end. Only `<unk>` is the unknown word."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self.words = [word for word in dict.fromkeys(words) if word != UNKNOWN_TOKEN]
+        self._ids = {word: number for number, word in enumerate(self.words, RESERVED)}
+
+    def __len__(self) -> int:
+        return RESERVED + len(self.words)
+
+    def ids(self, words: Sequence[str]) -> Array:
+        return np.array([self._ids.get(word, UNKNOWN) for word in words], np.int32)
+
+    def encode(self, tokens: Tokens) -> Ragged:
+        return tokens.texts.renumber(self.ids(tokens.lexicon))
+
+    def spell(self, number: int) -> str:
+        return self.words[number - RESERVED] if number >= RESERVED else (UNKNOWN_TOKEN, "\n")[number]
+
+
+def frequent_words(tokens: Tokens, min_count: int = 1, max_size: int | None = None) -> list[str]:
+    """The most frequent first, and ties by spelling, so that the order of the rows doesn't matter."""
+    counts = zip(tokens.lexicon, tokens.counts().tolist(), strict=True)
+    ranked = sorted((-count, word) for word, count in counts if count >= min_count and word != UNKNOWN_TOKEN)
+    return [word for _, word in ranked[:max_size]]

@@ -1,0 +1,91 @@
+"""One step of a model's weights: the penalty, clipping, the update and the norm constraint."""
+
+import torch
+from torch import Tensor, nn
+
+from textnn.config.training import TrainConfig
+from textnn.models.table import Table, Tape, tables_of
+from textnn.training import rules
+from textnn.training.rules import Update
+
+
+class Optimizer:
+    """A sparse table's rows move, and their state and decay advance, only in the steps that read them."""
+
+    def __init__(self, model: nn.Module, config: TrainConfig, whole_tables: list[Table]) -> None:
+        self.config, self.tables = config, tables_of(model)
+        self.parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
+        table_rule = config.table_optimizer or config.optimizer
+        self.rules = {
+            name: table_rule if name in self.tables else config.optimizer for name in self.parameters
+        }
+        self.state = {
+            name: rules.new_state(self.rules[name], p.detach()) for name, p in self.parameters.items()
+        }
+        lazy = config.sparse_updates and rules.can_be_lazy(table_rule)
+        trained = (table for name, table in self.tables.items() if name in self.parameters)
+        self.sparse = frozenset(table for table in trained if lazy and table not in whole_tables)
+        self._latest: dict[str, Update] = {}
+
+    @torch.no_grad()
+    def step(self, tape: Tape, rate: float, steps_done: int) -> None:
+        """Update from the gradients of a backward pass. `rate` multiplies the learning rates."""
+        rows = {name: tape.leaves[table] for name, table in self.tables.items() if table in tape.leaves}
+        updates = self._latest = self._collect(rows)
+        if self.config.l2:
+            for update in updates.values():
+                if update.weight.dim() > 1:
+                    update.grad.add_(update.weight, alpha=2 * self.config.l2)
+        self._clip([update.grad for update in updates.values()])
+        self._apply(updates, rate, steps_done)
+        for name, (index, _) in rows.items():
+            wholes, parts = (
+                [self.parameters[name], *self.state[name]],
+                [updates[name].weight, *updates[name].state],
+            )
+            for whole, part in zip(wholes, parts, strict=True):
+                whole.index_copy_(0, index, part)
+        if self.config.max_norm:
+            for name, update in updates.items():
+                if update.weight.dim() == 2 and name not in self.tables:
+                    update.weight.renorm_(2, 0, self.config.max_norm)
+
+    def gradient_norms(self) -> dict[str, float]:
+        """Of the latest step, after clipping."""
+        return {name: float(update.grad.norm()) for name, update in self._latest.items()}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {f"{name}.{i}": tensor for name, state in self.state.items() for i, tensor in enumerate(state)}
+
+    def _collect(self, rows: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Update]:
+        updates = {}
+        for name, parameter in self.parameters.items():
+            weight, state = parameter.detach(), self.state[name]
+            grad, parameter.grad = parameter.grad, None
+            if name in rows:
+                index, leaf = rows[name]
+                weight, grad, state = leaf.detach(), leaf.grad, [s.index_select(0, index) for s in state]
+            if grad is not None:
+                updates[name] = Update(weight, grad.contiguous(), state)  # fused Adam misreads other layouts
+        return updates
+
+    def _apply(self, updates: dict[str, Update], rate: float, steps_done: int) -> None:
+        groups: dict[tuple[int, bool], list[str]] = {}
+        for name, update in updates.items():
+            exempt = bool(self.rules[name].weight_decay) and update.weight.dim() == 1  # biases and gains
+            groups.setdefault((id(self.rules[name]), exempt), []).append(name)
+        for (_, exempt), names in groups.items():
+            rule = self.rules[names[0]]
+            rule = rule.model_copy(update={"weight_decay": 0.0}) if exempt else rule
+            rules.apply(rule, [updates[name] for name in names], rule.lr * rate, steps_done)
+
+    def _clip(self, grads: list[Tensor]) -> None:
+        if limit := self.config.clip_value:
+            for grad in grads:
+                grad.clamp_(-limit, limit)
+        if limit := self.config.clip_norm:
+            length = torch.stack([grad.view(-1) @ grad.view(-1) for grad in grads]).sum().sqrt()
+            if not length.is_cpu or length > limit:  # asking a GPU would make the host wait for it
+                scale = (limit / length).clamp(max=1)
+                for grad in grads:
+                    grad.mul_(scale)

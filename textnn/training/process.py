@@ -1,0 +1,55 @@
+"""The process-wide state that training borrows, and gives back."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+import torch
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the random numbers and flush denormals, on which dense Adam crawls over rarely used rows."""
+    was_flushing = not torch.tensor(1e-39).mul(1.0).item()
+    states = random_states(device)
+    torch.set_flush_denormal(True)
+    set_random_states({k: torch.Generator(k).manual_seed(seed).get_state() for k in states}, device)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+        set_random_states(states, device)
+
+
+def random_states(device: torch.device) -> dict[str, torch.Tensor]:
+    states = {"cpu": torch.get_rng_state()}
+    if device.type != "cpu":
+        states[device.type] = torch.get_device_module(device).get_rng_state(device)
+    return states
+
+
+def set_random_states(states: dict[str, torch.Tensor], device: torch.device) -> None:
+    torch.set_rng_state(states["cpu"])
+    if device.type != "cpu" and device.type in states:
+        torch.get_device_module(device).set_rng_state(states[device.type], device)
+
+
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM, to be obeyed between two steps. A second one is obeyed at once."""
+    received: list[int] = []
+
+    def collect(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        if len(received) > 1:
+            raise KeyboardInterrupt
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, collect) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

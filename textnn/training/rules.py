@@ -1,0 +1,72 @@
+"""The update rules, as functions of weights, gradients and state, so that they serve a table's rows too."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.optim.adadelta import adadelta
+from torch.optim.adagrad import adagrad
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+from torch.optim.sgd import sgd
+
+from textnn.config.training import Adadelta, Adagrad, Adam, OptimizerConfig, Rmsprop, Sgd
+
+
+@dataclass
+class Update:
+    """A parameter, or some rows of one. A rule changes the weight and the state in place."""
+
+    weight: Tensor
+    grad: Tensor
+    state: list[Tensor]
+
+
+def can_be_lazy(rule: OptimizerConfig) -> bool:
+    return not isinstance(rule, Rmsprop) and not (isinstance(rule, Sgd) and rule.momentum)
+
+
+def new_state(rule: OptimizerConfig, weight: Tensor) -> list[Tensor]:
+    match rule:
+        case Sgd(momentum=0):
+            return []
+        case Adagrad(rowwise=True) if weight.dim() > 1:
+            return [weight.new_zeros(*weight.shape[:-1], 1)]
+    return [torch.zeros_like(weight) for _ in range(2 if isinstance(rule, Adam | Adadelta) else 1)]
+
+
+def apply(rule: OptimizerConfig, updates: list[Update], lr: float, steps_done: int) -> None:
+    weights, grads = [u.weight for u in updates], [u.grad for u in updates]
+    first, second = ([u.state[i] for u in updates if len(u.state) > i] for i in (0, 1))
+    device = weights[0].device if isinstance(rule, Adam) else "cpu"
+    steps = list(torch.full((len(updates),), float(steps_done), device=device))
+    decay = rule.weight_decay
+    # fmt: off
+    match rule:
+        case Sgd():
+            sgd(weights, grads, [*first] or [None] * len(weights), lr=lr, weight_decay=decay,
+                momentum=rule.momentum, nesterov=rule.nesterov, dampening=0, maximize=False)
+        case Adagrad(rowwise=True):
+            for update in updates:
+                _rowwise_adagrad(update, rule, lr)
+        case Adagrad():
+            adagrad(weights, grads, first, steps, lr=lr, weight_decay=decay, eps=rule.eps, lr_decay=0,
+                    fused=weights[0].is_cpu, maximize=False)
+        case Rmsprop():
+            rmsprop(weights, grads, first, [], [], steps, lr=lr, weight_decay=decay, alpha=rule.rho,
+                    eps=rule.eps, momentum=0, centered=False)
+        case Adadelta():
+            adadelta(weights, grads, first, second, steps, lr=lr, weight_decay=decay, rho=rule.rho,
+                     eps=rule.eps, maximize=False)
+        case Adam():
+            adam(weights, grads, first, second, [], steps, lr=lr, weight_decay=decay, beta1=rule.betas[0],
+                 beta2=rule.betas[1], eps=rule.eps, decoupled_weight_decay=rule.type == "adamw", fused=True,
+                 amsgrad=False, maximize=False)
+    # fmt: on
+
+
+def _rowwise_adagrad(update: Update, rule: Adagrad, lr: float) -> None:
+    grad = update.grad.add(update.weight, alpha=rule.weight_decay) if rule.weight_decay else update.grad
+    squares = grad.square()
+    total = update.state[0].add_(squares.mean(-1, keepdim=True) if grad.dim() > 1 else squares)
+    update.weight.addcmul_(grad, total.sqrt().add_(rule.eps).reciprocal_(), value=-lr)

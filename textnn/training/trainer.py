@@ -1,0 +1,197 @@
+"""The training loop."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from textnn.config.training import TrainConfig
+from textnn.corpus.order import batches
+from textnn.errors import Interrupted, TextnnError
+from textnn.models.table import Tape
+from textnn.tasks import Task
+from textnn.text.ragged import Array
+from textnn.training.checkpoint import Checkpoint
+from textnn.training.optimizer import Optimizer
+from textnn.training.process import deferred_signals, random_states, set_random_states
+from textnn.training.schedule import rate_at
+from textnn.training.state import State
+
+_DIVERGED = 1e9  # no loss or weight of a working model comes near it
+_REPORT_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Stepped:
+    step: int
+    epoch: int
+    loss: float
+    """The mean over this epoch so far."""
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    record: dict[str, Any]
+    """A line of metrics.jsonl."""
+
+
+class Trainer:
+    """Trains a task's model, from its checkpoint if there is one, and leaves it with its best weights."""
+
+    def __init__(
+        self,
+        task: Task,
+        config: TrainConfig,
+        seed: int,
+        checkpoint: Checkpoint | None,
+        last_epoch: int | None = None,
+    ) -> None:
+        self.task, self.model, self.config, self.seed, self.checkpoint = (
+            task,
+            task.model,
+            config,
+            seed,
+            checkpoint,
+        )
+        self.device = next(self.model.parameters()).device
+        self.optimizer = Optimizer(self.model, config, task.whole_tables)
+        self.steps_per_epoch = -(-task.examples // task.batch_size)
+        planned = (last_epoch or config.epochs) * self.steps_per_epoch
+        self.last_step = min(planned, config.max_steps or planned)
+        self.state, self._best_weights = State(), dict[str, Tensor]()
+        self._losses: list[Tensor] = []  # not yet read, since reading one makes the host wait for a GPU
+        self._restore()
+
+    def run(self) -> Iterator[Stepped | Evaluated]:
+        state, first_step = self.state, self.state.step
+        started = time.monotonic() - state.seconds
+        saved_at = reported_at = state.seconds
+        self.model.train()
+        with deferred_signals() as signals:
+            for examples in self._batches():
+                self._step(examples)
+                state.seconds = time.monotonic() - started
+                if state.seconds - reported_at > _REPORT_SECONDS:
+                    reported_at = state.seconds
+                    yield Stepped(state.step, self._epoch, self._mean_loss())
+                if state.step % self.steps_per_epoch == 0:
+                    yield self._evaluate()
+                if signals:
+                    break
+                if state.seconds - saved_at >= self.config.checkpoint_seconds:
+                    self._save()
+                    saved_at = time.monotonic() - started
+            if state.step > first_step:
+                self._save()
+        if signals:
+            raise Interrupted(f"Stopped after step {state.step:,}.", signals[0])
+        if state.loss_steps:  # judged after the save, so that a resumed run goes on as an unbroken one would
+            yield self._evaluate()
+        self.model.eval().load_state_dict(self._best_weights, strict=False)
+
+    @property
+    def _epoch(self) -> int:
+        return -(-self.state.step // self.steps_per_epoch)
+
+    @property
+    def _finished(self) -> bool:
+        state, config = self.state, self.config
+        out_of_time = config.max_minutes is not None and state.seconds >= 60 * config.max_minutes
+        out_of_patience = config.patience is not None and state.stale >= config.patience
+        return state.step >= self.last_step or out_of_time or out_of_patience
+
+    def _batches(self) -> Iterator[Array]:
+        while not self._finished:
+            epoch, done = divmod(self.state.step, self.steps_per_epoch)
+            for examples in batches(self.task.examples, self.task.batch_size, self.seed, epoch, skip=done):
+                yield examples
+                if self._finished:
+                    return
+
+    def _rate(self, step: int) -> float:
+        return rate_at(
+            self.config.schedule, step, self.steps_per_epoch, self.config.epochs, self.state.plateaus
+        )
+
+    def _step(self, examples: Array) -> None:
+        tape = Tape(self.optimizer.sparse, self.config.precision == "bfloat16")
+        with torch.enable_grad():
+            loss = self.task.loss(examples, tape)
+            loss.backward()
+        self.optimizer.step(tape, self._rate(self.state.step), self.state.step)
+        self._losses.append(loss.detach())
+        self.state.step += 1
+
+    def _mean_loss(self) -> float:
+        state, losses = self.state, torch.stack(self._losses).tolist() if self._losses else []
+        for step, loss in enumerate(losses, state.step - len(losses) + 1):
+            if not loss < _DIVERGED:
+                raise self._divergence(f"the loss is {loss:.3g}", step)
+            state.loss_sum += loss
+            state.loss_steps += 1
+        self._losses.clear()
+        return state.loss_sum / max(1, state.loss_steps)
+
+    def _take_stock(self) -> float:
+        """The mean loss, once it is sure that the weights are worth judging or saving."""
+        loss = self._mean_loss()
+        for weight in self.optimizer.parameters.values():
+            if weight.numel() and not all(abs(float(end)) < _DIVERGED for end in weight.detach().aminmax()):
+                raise self._divergence("the weights have blown up", self.state.step)
+        self.state.gradient_norms = self.optimizer.gradient_norms() or self.state.gradient_norms
+        return loss
+
+    def _divergence(self, finding: str, step: int) -> TextnnError:
+        return TextnnError(
+            f"training diverged: {finding} at step {step:,}, with a learning rate of "
+            f"{self.config.optimizer.lr * self._rate(step - 1):g}. Lower train.optimizer.lr, or set train.clip_norm."
+        )
+
+    def _evaluate(self) -> Evaluated:
+        state, config, train_loss = self.state, self.config, self._take_stock()
+        self.model.eval()
+        valid = self.task.validate()
+        self.model.train()
+        record = {
+            "epoch": self._epoch,
+            "step": state.step,
+            "seconds": round(state.seconds, 3),
+            "lr": config.optimizer.lr * self._rate(state.step - 1),
+            "train_loss": train_loss,
+            "valid": valid,
+            "gradient_norms": state.gradient_norms,
+        }
+        if state.judge(
+            self._epoch, valid, self.task.metric if config.metric == "auto" else config.metric, config
+        ):
+            self._best_weights = {name: p.detach().clone() for name, p in self.optimizer.parameters.items()}
+        state.history.append(record)
+        state.loss_sum, state.loss_steps = 0.0, 0
+        return Evaluated(record)
+
+    def _live_tensors(self) -> dict[str, Tensor]:
+        weights = {f"model.{name}": p.detach() for name, p in self.optimizer.parameters.items()}
+        return weights | {f"optimizer.{name}": tensor for name, tensor in self.optimizer.state_dict().items()}
+
+    def _save(self) -> None:
+        self._take_stock()
+        if self.checkpoint is not None:
+            best = {f"best.{name}": tensor for name, tensor in self._best_weights.items()}
+            random = {f"random.{name}": tensor for name, tensor in random_states(self.device).items()}
+            self.checkpoint.save(self._live_tensors() | best | random, asdict(self.state))
+
+    def _restore(self) -> None:
+        if self.checkpoint is None or (saved := self.checkpoint.load()) is None:
+            return
+        tensors, facts = saved
+
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+
+        for name, tensor in self._live_tensors().items():
+            tensor.copy_(tensors[name])
+        self.state, self._best_weights = State(**facts), under("best.")
+        set_random_states(under("random."), self.device)

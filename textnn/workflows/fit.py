@@ -1,0 +1,140 @@
+"""Fitting a run's parts, one after another."""
+
+import json
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from textnn import progress
+from textnn.config.schema import Part
+from textnn.models.build import build
+from textnn.models.counted import CountedModel
+from textnn.models.language.class_lm import ClassLM
+from textnn.models.language.kneser_ney import KneserNey
+from textnn.models.language.network import NetworkLM
+from textnn.models.naive_bayes import NaiveBayes
+from textnn.models.table import Table, tables_of
+from textnn.ops.devices import choose_device
+from textnn.runs.files import write_text
+from textnn.runs.folder import METRICS, RunFolder
+from textnn.runs.run import FittedPart, Run
+from textnn.tasks import Task
+from textnn.tasks.classification import Classification, Labelled
+from textnn.tasks.language import LanguageModelling, as_corpus
+from textnn.text.featurizer import Fields
+from textnn.training.checkpoint import Checkpoint
+from textnn.training.process import seeded
+from textnn.training.trainer import Stepped, Trainer
+from textnn.workflows import pretrained, start
+from textnn.workflows.setup import Setup, targets_of
+
+
+class Fitter:
+    """Each part of each phase has its own checkpoint, so on resuming a finished one is only read back."""
+
+    def __init__(self, folder: RunFolder | None, data_digest: str) -> None:
+        self.folder, self.data_digest = folder, data_digest
+        self.steps = 0
+        """Taken by this process."""
+        self._records: list[dict[str, Any]] = []
+
+    def fit(self, setup: Setup, first: Run | None = None) -> Run:
+        """With `first`, the run that was validated, this is the refit, which keeps its epochs and calibration."""
+        job, config = setup.job, setup.job.config
+        valid = job.splits.valid if first is None else None
+        valid_texts = valid.tokenize([f.tokenizer for f in setup.featurizers]) if valid else None
+        device, parts = choose_device(config.train.device), []
+        for number, (part, featurizer) in enumerate(zip(config.parts, setup.featurizers, strict=True)):
+            with seeded(config.seed + 1_000_003 * number, device):
+                fields = featurizer(setup.texts)
+                model, best_epoch = _new_model(setup, number, fields).to(device), None
+                if not isinstance(model, CountedModel):
+                    held_out = (
+                        Labelled(featurizer(valid_texts), targets_of(job, valid))
+                        if valid and valid_texts
+                        else None
+                    )
+                    task = _task(setup, part, model, fields, held_out)
+                    best_epoch = self._train(task, setup, number, first)
+            if config.train.table_storage == "float16":  # so that what is scored is what is saved
+                for table in tables_of(model).values():
+                    table.weight.data = table.weight.data.half().float()
+            weight = first.parts[number].weight if first else config.weights[number]
+            parts.append(FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch))
+        self._write_metrics()
+        heads = (
+            [new.calibrated_as(old) for new, old in zip(job.heads, first.heads, strict=True)]
+            if first
+            else job.heads
+        )
+        return Run(config, parts, heads, job.columns, np.unique(setup.rows.keys), self.data_digest)
+
+    def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
+        config, phase = setup.job.config, "refit" if first else "fit"
+        part = config.parts[number]
+        checkpoint = (
+            Checkpoint(self.folder.checkpoint(phase, number), self.data_digest) if self.folder else None
+        )
+        trainer = Trainer(
+            task, part.train, config.seed, checkpoint, first.parts[number].best_epoch if first else None
+        )
+        state, name = trainer.state, part.model.type + (" refit" if first else "")
+        self._records += [{"part": number, "phase": phase, **record} for record in state.history]
+        resumed_at, size = state.step, sum(p.numel() for p in task.model.parameters())
+        progress.note(
+            f"{name}: {size:,} parameters, {trainer.steps_per_epoch:,} steps an epoch, {trainer.device}, "
+            f"{part.train.precision}"
+            + (f", from the checkpoint at step {resumed_at:,}" if resumed_at else "")
+        )
+        with progress.bar(name, "steps", trainer.last_step, resumed_at) as bar:
+            for event in trainer.run():
+                if isinstance(event, Stepped):
+                    bar.set_postfix_str(f"epoch {event.epoch}, loss {event.loss:.4f}", refresh=False)
+                    bar.update(event.step - bar.n)
+                else:
+                    self._records.append({"part": number, "phase": phase, **event.record})
+                    self._write_metrics()
+                    if first is None:
+                        progress.note(_describe(event.record))
+        self.steps += state.step - resumed_at
+        return state.best_epoch
+
+    def _write_metrics(self) -> None:
+        if self.folder is not None:
+            write_text(self.folder / METRICS, "".join(json.dumps(record) + "\n" for record in self._records))
+
+
+def _new_model(setup: Setup, number: int, fields: Fields) -> nn.Module:
+    """A counted model comes back finished, and any other ready for its first step."""
+    job, featurizer, vectors = setup.job, setup.featurizers[number], setup.vectors[number]
+    config = job.config.parts[number].model
+    model = build(config, featurizer, sum(len(head.labels) for head in job.heads))
+    if isinstance(model, NaiveBayes):
+        model.count(fields, setup.labels)
+    elif isinstance(model, KneserNey | ClassLM):
+        model.count(as_corpus(fields.words))
+    else:
+        if isinstance(model, NetworkLM) and getattr(config, "unigram_bias", False):
+            start.start_at_unigrams(model.bias, as_corpus(fields.words).ids)
+        if vectors is not None:
+            assert isinstance(model.words, Table)
+            pretrained.fill(model.words, featurizer, vectors)
+        if job.earlier is not None:
+            labels = start.label_places(list(job.heads), list(job.earlier.heads))
+            start.inherit(model, featurizer, job.earlier.parts[number], labels)
+    return model
+
+
+def _task(setup: Setup, part: Part, model: nn.Module, fields: Fields, valid: Labelled | None) -> Task:
+    if isinstance(model, NetworkLM):
+        held_out = as_corpus(valid.fields.words) if valid else None
+        return LanguageModelling(model, part.train, as_corpus(fields.words), held_out)
+    return Classification(model, part.train, setup.job.heads, Labelled(fields, setup.targets), valid)
+
+
+def _describe(record: dict[str, Any]) -> str:
+    valid = "".join(f"  valid {name} {value:.4f}" for name, value in (record["valid"] or {}).items())
+    return (
+        f"  epoch {record['epoch']}  {record['seconds']:.1f} s  train loss {record['train_loss']:.4f}{valid}"
+    )

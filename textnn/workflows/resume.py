@@ -1,0 +1,34 @@
+"""Whether a run may go on under the config it is given now."""
+
+import re
+from typing import Any
+
+from textnn.config.schema import Config
+from textnn.config.yaml_text import dump_yaml
+from textnn.errors import TextnnError
+from textnn.runs.folder import RunFolder
+from textnn.workflows.request import differences
+
+_LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience)")
+# Data may move, since its contents are checked, and none of the others shapes the weights.
+_FREE = re.compile(
+    r"data\.(train|valid|test|max_\w+)|train\.(device|checkpoint_seconds|max_memory_gb)|sweep\..*"
+)
+
+
+def raises_limits(config: Config, folder: RunFolder) -> bool:
+    """Whether the config asks for more training than the run's own did. Any other change is an error."""
+    changes = differences(config.model_dump(mode="json"), folder.read_config().model_dump(mode="json"))
+    for key, (new, old) in changes.items():
+        if not _FREE.fullmatch(key) and not (_LIMIT.fullmatch(key) and _is_higher(new, old, key)):
+            raise TextnnError(
+                f"{folder.path} was started with {key}={dump_yaml(old, inline=True):.80}, and can't resume with "
+                f"{dump_yaml(new, inline=True):.80}. Restore it, or start again with --overwrite or another --out."
+            )
+    return any(_LIMIT.fullmatch(key) for key in changes)
+
+
+def _is_higher(new: Any, old: Any, key: str) -> bool:
+    if new is None or old is None:  # no limit; or, in a part of a mix, the run's own
+        return new is None or key.startswith("mix.")
+    return bool(new > old)

@@ -1,0 +1,111 @@
+"""Everything that is settled, and can go wrong, before the first step: tokenizers, vocabularies and sizes."""
+
+from dataclasses import dataclass, replace
+
+from textnn import progress
+from textnn.config.checking import check
+from textnn.config.loading import overridden
+from textnn.config.models import embedding_of
+from textnn.config.schema import Config, Part
+from textnn.corpus.examples import Examples
+from textnn.corpus.heads import across_heads
+from textnn.errors import TextnnError
+from textnn.inference.inputs import warn_if_truncated
+from textnn.ops.devices import choose_device, has_fast_bfloat16
+from textnn.text.featurizer import Featurizer
+from textnn.text.ragged import Ragged
+from textnn.text.texts import Texts
+from textnn.text.tokenizer import Tokenizer, Tokens, learn_bpe
+from textnn.text.vectors import Vectors
+from textnn.workflows import pretrained
+from textnn.workflows.prepare import Job
+from textnn.workflows.start import check_memory
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A job's parts, made ready for one set of training rows."""
+
+    job: Job
+    rows: Examples
+    texts: Texts
+    targets: list[Tokens]
+    labels: Ragged
+    """The targets of all heads, numbered as the logits are."""
+    featurizers: list[Featurizer]
+    vectors: list[Vectors | None]
+
+
+def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
+    """`before` is the setup of the first fit, when this is for the refit."""
+    parts = job.config.parts
+    if before is None:
+        tokenizers = [_tokenizer(job, number, rows) for number in range(len(parts))]
+    else:
+        tokenizers = [featurizer.tokenizer for featurizer in before.featurizers]
+    texts = rows.tokenize(tokenizers)
+    warn_if_truncated(texts.truncated)
+    if not any(len(tokens.texts.ids) for tokens in texts.tokens.values()):
+        raise TextnnError("every training text is empty. Check data.text.")
+    if job.columns.tags and job.splits.test:
+        job.splits.test.tokenize(tokenizers)  # misaligned tags should not wait for the end of training
+    targets = targets_of(job, rows)
+    labels = across_heads(targets, job.heads) if targets else Ragged.of([])
+    vectors = [_vectors(job, part, by, texts, rows) for part, by in zip(parts, tokenizers, strict=True)]
+    job = replace(job, config=_resolved(job.config, vectors))
+    featurizers: list[Featurizer] = []
+    for number, (part, tokenizer) in enumerate(zip(job.config.parts, tokenizers, strict=True)):
+        if job.config.is_language and featurizers:  # mixed language models share a vocabulary
+            featurizers.append(featurizers[0])
+        else:
+            earlier = job.earlier.parts[number].featurizer if job.earlier else None
+            extra = _extra_words(part, vectors[number])
+            featurizers.append(Featurizer.fit(part, tokenizer, texts, labels, extra, earlier))
+        check_memory(part, featurizers[-1], sum(len(head.labels) for head in job.heads))
+    return Setup(job, rows, texts, targets, labels, featurizers, vectors)
+
+
+def targets_of(job: Job, rows: Examples) -> list[Tokens]:
+    return [head.encode(column) for head, column in zip(job.heads, rows.labels(), strict=True)]
+
+
+def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
+    part = job.config.parts[number]
+    if job.earlier is not None:
+        return Tokenizer(part.tokenizer, job.earlier.tokenizers[number].definition)
+    if part.tokenizer.type == "bpe":
+        return learn_bpe(part.tokenizer, rows.text)
+    if part.tokenizer.type == "pretrained":
+        return pretrained.pretrained_tokenizer(part.tokenizer, job.config.tokenizer_source(part) or "")
+    return Tokenizer(part.tokenizer)
+
+
+def _vectors(job: Job, part: Part, tokenizer: Tokenizer, texts: Texts, rows: Examples) -> Vectors | None:
+    embedding, tokens = embedding_of(part.model), texts.tokens[tokenizer]
+    if embedding is None or embedding.pretrained is None or job.earlier is not None:
+        return None
+    vectors = pretrained.find_vectors(part, embedding, tokens)
+    if rows is job.splits.train:
+        pretrained.report_coverage(embedding.pretrained, vectors, tokenizer, tokens, rows)
+    return vectors
+
+
+def _extra_words(part: Part, vectors: Vectors | None) -> list[str]:
+    embedding = embedding_of(part.model)
+    words = vectors.words[: embedding.extra_words] if vectors and embedding else []
+    return [word.lower() for word in words] if part.tokenizer.lowercase else words
+
+
+def _resolved(config: Config, vectors: list[Vectors | None]) -> Config:
+    """With what only the machine and the pretrained vectors could settle."""
+    fast = has_fast_bfloat16(choose_device(config.train.device))
+    if config.train.precision == "bfloat16" and not fast:
+        progress.warn("this hardware has no fast bfloat16, so train.precision=float32 would be much faster")
+    facts: dict[str, object] = {
+        f"{part.prefix}model.embedding.dim": found.table.shape[1]
+        for part, found in zip(config.parts, vectors, strict=True)
+        if found is not None
+    }
+    if config.train.precision == "auto":
+        facts["train.precision"] = "bfloat16" if fast else "float32"
+    return check(Config, overridden(config.model_dump(mode="json"), facts), "the config")

@@ -1,0 +1,120 @@
+"""Training a run, from a request to a finished folder."""
+
+import json
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from textnn import progress
+from textnn.corpus.examples import Examples
+from textnn.errors import TextnnError
+from textnn.inference.calibration import calibrated
+from textnn.inference.evaluation import Evaluation, evaluate
+from textnn.inference.language_model import LanguageModel
+from textnn.runs.files import write_text
+from textnn.runs.folder import EVALUATION, Mode, RunFolder
+from textnn.runs.format import load_run, save_run
+from textnn.runs.run import Run
+from textnn.training.checkpoint import data_changed
+from textnn.workflows.fit import Fitter
+from textnn.workflows.prepare import Job, prepare
+from textnn.workflows.request import Request
+from textnn.workflows.resume import raises_limits
+from textnn.workflows.setup import Setup, set_up
+
+
+@dataclass(frozen=True)
+class Result:
+    run: Run
+    path: Path
+    steps: int
+    """Taken by this call."""
+    seconds: float
+    valid: dict[str, Any] | None
+    test: dict[str, Any] | None
+    samples: list[str]
+
+
+def train(request: Request, out: Path, mode: Mode) -> Result:
+    started, folder = time.monotonic(), RunFolder(out)
+    with folder.claimed(mode):
+        resuming = mode == "resume" and folder.is_started and (folder.has_checkpoint or folder.is_finished)
+        job = _as_recorded(prepare(request), folder) if resuming else prepare(request)
+        setup, digest = set_up(job, job.splits.train), job.splits.digest()
+        if not resuming:
+            folder.clear()
+            folder.write_config(setup.job.config)
+        elif (finished := _left_alone(setup, folder, digest)) is not None:
+            return _result(finished, folder, 0, started)
+        fitter = Fitter(folder, digest)
+        run, valid = fit_and_validate(setup, fitter)
+        if job.config.train.refit and job.splits.valid:
+            rows = Examples.join([job.splits.train, job.splits.valid])
+            with progress.quiet():
+                setup = set_up(_with_all_labels(setup.job, rows), rows, setup)
+            run = fitter.fit(setup, first=run)
+        _record_evaluation(run, valid, job, folder)
+        save_run(run, folder)
+        folder.write_config(run.config)  # last, so that raised limits count as met only once they are
+        return _result(run, folder, fitter.steps, started)
+
+
+def fit_and_validate(setup: Setup, fitter: Fitter) -> tuple[Run, Evaluation | None]:
+    job, run = setup.job, fitter.fit(setup)
+    rows = f"{len(job.splits.train):,} training rows"
+    if job.splits.valid is None:
+        progress.note(f"Fitted on {rows}")
+        return run, None
+    progress.note(f"Fitted on {rows}, with {len(job.splits.valid):,} for validation")
+    run = calibrated(run, job.splits.valid)
+    return run, evaluate(run, job.splits.valid)
+
+
+def _with_all_labels(job: Job, rows: Examples) -> Job:
+    """A refit also learns the labels that only validation rows have."""
+    heads = [
+        replace(head, labels=[*head.labels, *sorted(set(column.lexicon) - set(head.labels))])
+        for head, column in zip(job.heads, rows.labels(), strict=True)
+    ]
+    return replace(job, heads=heads)
+
+
+def _as_recorded(job: Job, folder: RunFolder) -> Job:
+    """A resumed run keeps the precision that `auto` chose for it."""
+    if job.config.train.precision != "auto":
+        return job
+    recorded = job.config.train.model_copy(update={"precision": folder.read_config().train.precision})
+    return replace(job, config=job.config.model_copy(update={"train": recorded}))
+
+
+def _left_alone(setup: Setup, folder: RunFolder, digest: str) -> Run | None:
+    """The finished run, unless there is more to do."""
+    run = load_run(folder.path, setup.job.config.train.device) if folder.is_finished else None
+    if run is not None and run.data_digest != digest:
+        raise data_changed(folder.path)
+    more = raises_limits(setup.job.config, folder)
+    if run is not None and more and not folder.has_checkpoint:
+        raise TextnnError(
+            f"{folder.path} has no checkpoint to go on from. Start from it with train.init_from."
+        )
+    if run is None or more:
+        return None
+    progress.note(f"{folder.path} has finished. Raise train.epochs to train it further.")
+    return run
+
+
+def _record_evaluation(run: Run, valid: Evaluation | None, job: Job, folder: RunFolder) -> None:
+    test = evaluate(run, job.splits.test) if job.splits.test else None
+    record = {
+        "valid": valid and asdict(valid),
+        "test": test and asdict(test),
+        "samples": [] if run.heads else LanguageModel(run).sample(n=5, max_tokens=60, seed=0),
+    }
+    write_text(folder / EVALUATION, json.dumps(record, ensure_ascii=False))
+
+
+def _result(run: Run, folder: RunFolder, steps: int, started: float) -> Result:
+    record = json.loads((folder / EVALUATION).read_bytes()) if (folder / EVALUATION).exists() else {}
+    valid, test = ((record.get(name) or {}).get("figures") for name in ("valid", "test"))
+    return Result(run, folder.path, steps, time.monotonic() - started, valid, test, record.get("samples", []))
