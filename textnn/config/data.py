@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from textnn.config.section import Count, Many, Section, Seed, Share
 
@@ -65,3 +65,19 @@ class DataConfig(Section):
     """The most distinct labels in one column."""
     split: SplitConfig = SplitConfig()
     """How rows are held out of `data.train`."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode("utf-8" if name is None else name)
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
+        return name
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, character: str | None) -> str | None:
+        if character in ('"', "\r", "\n"):
+            raise ValueError(f"{character!r} can't separate cells. Use a comma, a tab or the like.")
+        return character

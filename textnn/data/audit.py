@@ -1,5 +1,6 @@
 """What is in the data, and what is wrong with it. It keeps a few numbers for each row, and no text."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -109,10 +110,12 @@ class Audit:
         where = f" in {self._columns[column]}" if len(self._columns) > 1 else ""
         spellings = defaultdict(list)
         for name in sorted(counts):
-            spellings[name.casefold()].append(name)
+            spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(name)
         found = []
         if variants := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
-            found.append(f"labels{where} that differ only in case are kept apart: {listing(variants)}")
+            found.append(
+                f"labels{where} that differ only in case or form are kept apart: {listing(variants)}"
+            )
         if single := sorted(name for name, count in counts.items() if count == 1):
             labels = counted(len(single), "label")
             found.append(f"{labels}{where} with only one example, which stays in training: {listing(single)}")

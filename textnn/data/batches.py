@@ -2,104 +2,93 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from textnn.data.formats.delimited import separator_name
 from textnn.data.labels import label_names
 from textnn.data.layout import Layout
+from textnn.data.omissions import Omissions
 from textnn.data.rows import Request, Rows
-from textnn.data.table import Cells, Malformed, as_text, is_empty, too_long
+from textnn.data.table import Cells, Malformed, Record, as_text, is_empty, too_long
 from textnn.errors import TextnnError
 from textnn.progress import counted
 
-MOST_CHARACTERS, MOST_ROWS = 4 << 20, 1 << 16
+_MOST_CHARACTERS, _MOST_ROWS = 4 << 20, 1 << 16
 _LINE_BREAK = re.compile(r"[\r\n]+")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
-
-@dataclass
-class LeftOut:
-    """The records of one kind that gave no row: how many, and where the first are."""
-
-    count: int = 0
-    places: list[str] = field(default_factory=list)
-
-    def add(self, place: str) -> None:
-        self.count += 1
-        if len(self.places) < 8:
-            self.places.append(place)
-
-    def __str__(self) -> str:
-        more = self.count - len(self.places)
-        return "; ".join(self.places) + (f" and {more:,} more" if more else "")
+_Row = tuple[int, str | None, list[Any]]
+"""A line, its text (None if the row is malformed) and the other cells that are read."""
 
 
 class Batcher:
     """One pass over one table."""
 
-    def __init__(
-        self, layout: Layout, request: Request, separator: str | None, malformed: LeftOut, headers: LeftOut
-    ) -> None:
+    def __init__(self, layout: Layout, request: Request, separator: str | None, omissions: Omissions) -> None:
         self._table, self._header, self._choice = layout.table, layout.header, layout.choice
         self._purpose, self._config, self._separator = request.purpose, request.config, separator
-        self._malformed, self._headers = malformed, headers
+        self._omissions = omissions
         choice = layout.choice
         others = [i for i in (choice.tags, choice.group, choice.split) if i is not None]
         self._kept = [*choice.label, *others]
         self._least = max([self._header.fields.start, *(i + 1 for i in (*choice.text, *self._kept))])
 
     def __iter__(self) -> Iterator[Rows]:
-        rows: list[tuple[int, str | None, list[Any]]] = []
+        rows: list[_Row] = []
         size = 0
         for row in self._rows():
             if row is not None:
                 rows.append(row)
                 size += len(row[1] or "")
-            if rows and (row is None or size >= MOST_CHARACTERS or len(rows) >= MOST_ROWS):
+            if rows and (row is None or size >= _MOST_CHARACTERS or len(rows) >= _MOST_ROWS):
                 yield self._batch(rows)
                 rows, size = [], 0
         if rows:
             yield self._batch(rows)
 
-    def _rows(self) -> Iterator[tuple[int, str | None, list[Any]] | None]:
-        """Each row's line, its text (None if it is malformed) and its other cells. None asks for a batch."""
-        header, kept, texts = self._header, self._kept, self._choice.text
-        predicting, limit = self._purpose == "predict", self._config.max_text_chars
-        # To `predict`, an empty row counts unless it is a gap in a grid of several columns.
-        keep_empty = predicting and (self._table.names is not None or header.width == 1)
-        first_name = header.names[-1] if header.names and header.line and header.width > 1 else None
-        for line, cells in self._table.records():
+    def _rows(self) -> Iterator[_Row | None]:
+        """None asks for a batch of the rows so far."""
+        kept, texts, limit = self._kept, self._choice.text, self._config.max_text_chars
+        for line, cells in self._checked_records():
             if cells is None:
                 yield None
-                continue
-            if line <= header.line:
-                continue
-            if not isinstance(cells, Malformed):
-                if not keep_empty and is_empty(cells):
-                    continue
-                if not self._least <= len(cells) < header.fields.stop:
-                    cells = self._refit(cells)
-            if isinstance(cells, Malformed):
+            elif isinstance(cells, Malformed):
                 self._skip(line, cells)
-                if predicting:
+                if self._purpose == "predict":
                     yield line, None, [None] * len(kept)
+            else:
+                text = as_text(cells[texts[0]]) if len(texts) == 1 else _joined([cells[i] for i in texts])
+                if len(text) > limit:
+                    raise too_long(self._place(line), limit)
+                others = [cells[i] for i in kept]
+                if self._purpose == "language":
+                    yield from ((line, part, others) for part in _lines(text) if part.strip())
+                else:
+                    yield line, text, others
+
+    def _checked_records(self) -> Iterator[Record]:
+        """The records below the header, without empty rows. One that lacks the table's shape is malformed."""
+        header, predicting = self._header, self._purpose == "predict"
+        # To `predict`, an empty row counts unless it is a gap in a grid of several columns.
+        keep_empty = predicting and (self._table.names is not None or header.width == 1)
+        last_name = header.names[-1] if header.names and header.line and not predicting else None
+        for line, cells in self._table.records():
+            if cells is None or isinstance(cells, Malformed):
+                if cells is None or line > header.line:
+                    yield line, cells
+            elif line <= header.line or (not keep_empty and is_empty(cells)):
                 continue
-            if first_name and not predicting and first_name in cells and self._repeats_header(cells):
-                self._headers.add(self._place(line))
-                continue
-            text = as_text(cells[texts[0]]) if len(texts) == 1 else _joined([cells[i] for i in texts])
-            if len(text) > limit:
-                raise too_long(self._place(line), limit)
-            others = [cells[i] for i in kept]
-            if self._purpose != "language":
-                yield line, text, others
-            elif "\n" in text or "\r" in text:
-                yield from ((line, part, others) for part in _LINE_BREAK.split(text) if part.strip())
-            elif text.strip():
-                yield line, text, others
+            elif not self._least <= len(cells) < header.fields.stop:
+                yield line, self._refit(cells)
+            elif last_name and last_name in cells and self._repeats_header(cells):
+                self._omissions.headers.add(self._place(line))
+            else:
+                if len(cells) > header.width and not is_empty(cells[header.width :]):
+                    self._omissions.stray_cells.add(self._place(line))
+                yield line, cells
 
     def _refit(self, cells: Cells) -> Cells | Malformed:
         """A row with too few or too many cells, where it can mean only one thing."""
@@ -111,27 +100,29 @@ class Batcher:
         if is_empty(cells[header.width :]) and not last.startswith(" "):
             return cells
         found = f"{counted(len(cells), 'field')} where {'the header has' if header.names else 'rows have'}"
+        if not separator:
+            return Malformed(f"{found} {header.width}. Give every row the same cells.")
         if len(cells) < self._least:
             return Malformed(
                 f"{found} {header.width}. Fill in the row, or quote texts that hold line breaks."
             )
-        return Malformed(f"{found} {header.width}. Quote texts that contain {separator or ','!r}.")
+        return Malformed(f"{found} {header.width}. Quote texts that contain {separator_name(separator)}.")
 
     def _repeats_header(self, cells: Cells) -> bool:
         names = self._header.names or ()
-        return tuple(as_text(cell).strip("\ufeff ") for cell in cells[: len(names)]) == names
+        return len(names) > 1 and names == tuple(as_text(c).strip("\ufeff ") for c in cells[: len(names)])
 
     def _skip(self, line: int, fault: Malformed) -> None:
         if self._config.on_error == "stop":
             raise TextnnError(
                 f"{self._place(line)}: {fault.reason} To leave such rows out, set data.on_error=skip."
             )
-        self._malformed.add(self._place(line))
+        self._omissions.malformed.add(self._place(line))
 
     def _place(self, line: int) -> str:
         return f"{self._table.name}, {self._table.unit} {line}"
 
-    def _batch(self, rows: list[tuple[int, str | None, list[Any]]]) -> Rows:
+    def _batch(self, rows: list[_Row]) -> Rows:
         lines, texts, others = zip(*rows, strict=True)
         cells = dict(zip(self._kept, zip(*others, strict=True), strict=True))
         choice = self._choice
@@ -150,6 +141,10 @@ class Batcher:
             split,
             np.array([text is None for text in texts]) if skipping else None,
         )
+
+
+def _lines(text: str) -> list[str]:
+    return _LINE_BREAK.split(text) if "\n" in text or "\r" in text else [text]
 
 
 def _joined(cells: Cells) -> str:

@@ -37,14 +37,11 @@ def choose_columns(table: Table, header: Header, request: Request) -> Choice:
         raise TextnnError(
             f"{table.name}: no column looks like a label. Set data.label to one of: {finder.every_column}."
         )
-    expected = len(request.config.label or (request.inherited.label if request.inherited else ()))
-    if request.inherited and request.inherited.label:
-        expected = len(request.inherited.label)
-    if request.wants_labels and expected and len(choice.label) != expected:
-        names = request.inherited.label if request.inherited else request.config.label
+    needed = (request.inherited and request.inherited.label) or request.config.label
+    if request.wants_labels and needed and len(choice.label) != len(needed):
         raise TextnnError(
-            f"{table.name} has {counted(len(choice.label), 'label column')}, where {expected} "
-            f"{'is' if expected == 1 else 'are'} needed ({listing(names)}). Name them with data.label."
+            f"{table.name} has {counted(len(choice.label), 'label column')}, and needs {len(needed)} "
+            f"({listing(needed)}). Add the missing ones, or name them with data.label."
         )
     return choice
 
@@ -70,7 +67,7 @@ class _Finder:
     def fixed(self) -> Choice:
         config = self._request.config
         asked = {"data.tags": config.tags if self._request.purpose != "language" else None}
-        if self._request.split == "train" and self._request.purpose != "predict":
+        if self._request.wants_splits:
             asked |= {"data.split.group": config.split.group, "data.split.column": config.split.column}
         for key, column in asked.items():
             if column is not None:
@@ -82,18 +79,14 @@ class _Finder:
 
     def choose(self) -> Choice:
         request, config, inherited = self._request, self._request.config, self._request.inherited
-        splitting = request.split == "train" and request.purpose != "predict"
         text = self._given("data.text", config.text)
         label = self._given("data.label", config.label) if request.wants_labels else ()
         tags = self._given("data.tags", [config.tags]) if request.purpose != "language" else ()
         if overlap := set(text) & set(label):
             name = column_name(self._header, overlap.pop())
             raise TextnnError(f"{self._table.name}: data.text and data.label both name {name}. Change one.")
-        split = self._given("data.split.column", [config.split.column]) if splitting else ()
-        reserved = set(self._taken)
-        group = self._given("data.split.group", [config.split.group]) if splitting else ()
-        if self._header.width <= len(reserved) + 1 or self._is_named(group):
-            self._taken = reserved  # the text or the label may be the group too
+        split = self._given("data.split.column", [config.split.column]) if request.wants_splits else ()
+        group = self._given("data.split.group", [config.split.group]) if request.wants_splits else ()
         if inherited:
             text = text or self._inherited(inherited.text)
             label = label or self._inherited(inherited.label)
@@ -108,9 +101,6 @@ class _Finder:
         return Choice(
             text, label if request.wants_labels else (), *(next(iter(c), None) for c in (tags, group, split))
         )
-
-    def _is_named(self, columns: tuple[int, ...]) -> bool:
-        return any(plain(self._names[i]) in ("text", "label") for i in columns)
 
     def _take(self, positions: Sequence[int]) -> tuple[int, ...]:
         self._taken.update(positions)
@@ -172,7 +162,8 @@ class _Finder:
             return self._take(free)
         columns = self._free()
         columns = [column for column in columns if not column.nearly_empty] or columns
-        columns = [column for column in columns if column not in self._usual(columns, LABEL)] or columns
+        named_as_labels = {column.position for column in self._usual(columns, LABEL)}
+        columns = [column for column in columns if column.position not in named_as_labels] or columns
         columns = [column for column in columns if not column.numeric] or columns
         longest = max(column.length for column in columns)
         usual = [c for c in self._usual(columns, TEXT) if not c.like_labels or c.length == longest]

@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ from typing import IO
 from textnn.config.data import DataConfig
 from textnn.data.table import too_long
 from textnn.errors import TextnnError
+
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError  # fsspec's first choice: `zstandard` misses that a file is cut short
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
 _ENCODING_SAMPLE = 32 << 20
@@ -30,6 +36,8 @@ class File:
     config: DataConfig
     owner: object = None
     """What keeps a temporary file in existence."""
+    slack: int = 1 << 20
+    """How many characters a row may have beside its text."""
 
     @property
     def suffix(self) -> str:
@@ -41,8 +49,12 @@ class File:
 
     @property
     def longest_row(self) -> int:
-        """Room for the longest text, written in JSON's escapes, and for the cells beside it."""
-        return 6 * self.config.max_text_chars + (1 << 20)
+        return self.config.max_text_chars + self.slack
+
+    def check_length(self, row: str, line: int) -> None:
+        """JSON spends six characters on an escaped one."""
+        if len(row) - 5 * row.count("\\u") >= self.longest_row:
+            raise too_long(f"{self.name}, line {line}", self.config.max_text_chars)
 
     @cached_property
     def encoding(self) -> str:
@@ -59,12 +71,11 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         import fsspec
-        import zstandard
 
         try:
             with fsspec.filesystem("file").open(self.path.absolute(), compression=self.compression) as stream:
                 yield stream
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, ZstdError) as error:
             cause = getattr(error, "strerror", None) or error
             raise TextnnError(
                 f"{self.name} can't be read: {cause}. Check that it is whole, and is what its name says."
@@ -73,34 +84,33 @@ class File:
     @contextmanager
     def open_text(self) -> Iterator[IO[str]]:
         """Only CR and LF end a line, and they are left as they are."""
-        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         with self.open() as stream:
             try:
-                yield io.TextIOWrapper(stream, encoding, newline="")
+                yield io.TextIOWrapper(stream, self.encoding, newline="")
             except UnicodeError as error:
                 raise TextnnError(
-                    f"{self.name}, line {self._undecodable_line(encoding):,}: this is not {self.encoding} "
+                    f"{self.name}, line {self._undecodable_line()}: this is not {self.encoding} "
                     "text. Set data.encoding (cp1252, for example), or data.format if it is not a text file."
                 ) from error
 
     def head(self, size: int = 20_000) -> str:
         with self.open_text() as stream:
-            return stream.read(size)
+            return stream.read(size).removeprefix("\ufeff")
 
     def lines(self) -> Iterator[str]:
         """The lines, each with its line end."""
         number, longest = 0, self.longest_row
         with self.open_text() as stream:
-            while line := stream.readline(longest):
+            while line := stream.readline(6 * longest):
                 number += 1
-                if len(line) == longest:
-                    raise too_long(f"{self.name}, line {number:,}", self.config.max_text_chars)
-                yield line
+                if len(line) >= longest:
+                    self.check_length(line, number)
+                yield line if number > 1 else line.removeprefix("\ufeff")
 
-    def _undecodable_line(self, encoding: str) -> int:
+    def _undecodable_line(self) -> int:
         number = 1
         with self.open() as stream:
-            text = io.TextIOWrapper(stream, encoding)
+            text = io.TextIOWrapper(stream, self.encoding)
             try:
                 while piece := text.readline(1 << 20):
                     number += piece.endswith("\n")

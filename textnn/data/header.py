@@ -13,7 +13,7 @@ from textnn.errors import TextnnError
 
 _HEAD_ROWS = 200
 _MOST_TITLES = 30
-_MOST_COLUMNS = 20_000
+MOST_COLUMNS = 20_000
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class _Head:
     def stands_apart(self, index: int) -> bool:
         """Whether a blank line follows the row, in a file that has few."""
         gaps = [below.line > row.line + 1 for row, below in zip(self.rows, self.rows[1:], strict=False)]
-        return index < len(gaps) and gaps[index] and not all(gaps[index : index + 3])
+        return 0 <= index < len(gaps) and gaps[index] and not all(gaps[index : index + 3])
 
     def is_title(self, index: int) -> bool:
         row = self.rows[index]
@@ -103,8 +103,8 @@ def find_header(table: Table, request: Request) -> Header:
     if stated or (stated is None and _differs(table, head, first)):
         return _header_at(head, first, sure=False)
     # With no header below it, a row that lacks a cell is data, unless a blank line sets it apart.
-    if stated is False or not head.stands_apart(first - 1):
-        first = 0
+    if not head.stands_apart(first - 1):
+        first = int(head.rows[0].cells[0].startswith("sep="))  # Excel's note of the separator
     body = head.rows[first:]
     width = max((row.width for row in body if len(row.cells) == head.fields), default=1)
     titles = tuple(row.line for row in head.rows[:first])
@@ -114,28 +114,30 @@ def find_header(table: Table, request: Request) -> Header:
 def _read_head(table: Table) -> _Head:
     rows: list[_Row] = []
     for line, cells in islice(table.rows(), _HEAD_ROWS):
-        if len(cells) > _MOST_COLUMNS:
-            if len(cells) > 50 * _MOST_COLUMNS or not rows:
-                raise TextnnError(
-                    f"{table.name}, {table.unit} {line:,}: {len(cells):,} cells, where a table may have "
-                    f"{_MOST_COLUMNS:,}. If the file is plain text, set data.format=text."
-                )
-        else:
-            rows.append(_Row(line, clipped(cells)))
+        if len(cells) > MOST_COLUMNS:
+            raise TextnnError(
+                f"{table.name}, {table.unit} {line}: {len(cells):,} cells, where a table may have "
+                f"{MOST_COLUMNS:,}. If the file is plain text, set data.format=text."
+            )
+        rows.append(_Row(line, clipped(cells)))
     return _Head(rows)
 
 
 def _named_row(head: _Head, request: Request) -> int | None:
     """The row with the most known names. One name is enough only where nothing but titles is above it."""
     expected = set(map(plain, request.expected_names))
-    known, lone = USUAL | expected, TEXT | expected
+    known, sure = USUAL | expected, {"text", "label"} | expected
     best, most, at_top = None, 0, True
     for index, row in enumerate(head.rows[:_MOST_TITLES]):
         names = sum(plain(cell) in known and not head.recurs(row, i) for i, cell in enumerate(row.cells))
-        if row.filled == 1 and len(row.cells) == 1 and head.regular:
-            names = 0  # a title such as "Reviews"
-        elif row.filled == 1 and (head.filled > 2 or plain(row.cells[row.width - 1]) not in lone):
-            names = 0
+        if row.filled == 1:
+            # "Reviews" above several columns is a title, but "text" heads texts that have commas in them.
+            titled = head.filled > 2 or (len(row.cells) == 1 and head.regular)
+            names *= plain(row.cells[row.width - 1]) in expected | ({"text"} if titled else TEXT)
+        elif names == 1 and sure.isdisjoint(map(plain, row.cells)):
+            names *= all(
+                len(cell.split()) <= 3 for cell in row.cells
+            )  # "review" beside a sentence is a label
         if names > most and (names > 1 or at_top):
             best, most = index, names
         at_top = at_top and (head.is_title(index) or head.stands_apart(index))
@@ -145,6 +147,8 @@ def _named_row(head: _Head, request: Request) -> int | None:
 def _differs(table: Table, head: _Head, index: int) -> bool:
     """Whether a row has a word above numbers, or a label that never recurs while the others do."""
     row, below = head.rows[index], head.rows[index + 1 :]
+    if sum(other.cells == row.cells for other in below) > len(below) / 10:
+        return False  # more copies than joining files with their headers would leave
     columns = list(zip(row.cells, profile_columns((r.cells for r in below), len(row.cells)), strict=False))
     if len(below) > 1 and any(cell and column.numeric and not is_number(cell) for cell, column in columns):
         return True

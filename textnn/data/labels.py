@@ -1,5 +1,6 @@
 """Label cells as lists of names."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,12 +11,12 @@ _MOST_DISTINCT = 100_000
 
 
 def label_names(cell: Any, separator: str | None) -> list[str]:
-    """Trimmed, and without repeats. A cell that is already a list is not split further."""
+    """Trimmed, with accents composed, and without repeats. A list is not split further."""
     if is_list(cell):
         parts = sorted(map(as_text, cell)) if isinstance(cell, set | frozenset) else list(map(as_text, cell))
     else:
         parts = as_text(cell).split(separator) if separator else [as_text(cell)]
-    return list(dict.fromkeys(name for part in parts if (name := part.strip())))
+    return list(dict.fromkeys(unicodedata.normalize("NFC", name) for part in parts if (name := part.strip())))
 
 
 def find_label_separator(cells: Iterable[Any]) -> str | None:
@@ -23,13 +24,14 @@ def find_label_separator(cells: Iterable[Any]) -> str | None:
     distinct: set[str] = set()
     for cell in cells:
         if isinstance(cell, str):
-            distinct.add(cell.strip()[:1000])
+            distinct.add(cell[:200])
         elif is_list(cell) or isinstance(cell, int):
             break
         if len(distinct) > _MOST_DISTINCT:
             break
+    alone = {name for cell in distinct for name in label_names(cell, None)}
     for separator in _SEPARATORS:
         parts = {part for cell in distinct if separator in cell for part in label_names(cell, separator)}
-        if 2 * len(parts & distinct) > len(parts):
+        if 2 * len(parts & alone) > len(parts):
             return separator
     return None

@@ -7,7 +7,7 @@ from typing import Any
 from textnn.data.columns import Choice, choose_columns, column_name
 from textnn.data.header import Header, find_header
 from textnn.data.rows import Columns, Request
-from textnn.data.table import Table
+from textnn.data.table import Malformed, Table, is_empty
 from textnn.progress import listing
 
 
@@ -21,13 +21,8 @@ class Layout:
     def find(table: Table, request: Request) -> "Layout":
         header = find_header(table, request)
         if not table.fixed and next(table.rows(after=header.line), None) is None:
-            return Layout._of_nothing(table, header)
+            return Layout(table, header, Choice((), ()))  # there may still be malformed rows to report
         return Layout(table, header, choose_columns(table, header, request))
-
-    @staticmethod
-    def _of_nothing(table: Table, header: Header) -> "Layout":
-        """There are no columns to choose, but there may be blank or malformed rows to report."""
-        return Layout(table, header, Choice((), ()))
 
     @property
     def has_rows(self) -> bool:
@@ -38,10 +33,19 @@ class Layout:
         tags = None if self.choice.tags is None else self._names("tags", (self.choice.tags,))[0]
         return Columns(self._names("text", self.choice.text), self._names("label", self.choice.label), tags)
 
-    def label_cells(self) -> Iterator[Any]:
-        if self.choice.label and not self.table.fixed:
-            for _, cells in self.table.rows(after=self.header.line):
-                yield from (cells[i] for i in self.choice.label if i < len(cells))
+    def label_cells(self, past_faults: bool) -> Iterator[Any]:
+        """Every label cell, or those above the first row that will stop the job."""
+        if self.table.fixed or not self.choice.label:
+            return
+        positions, last = self.choice.label, max(self.choice.label)
+        for line, cells in self.table.records():
+            if line <= self.header.line or not cells:
+                continue
+            if not isinstance(cells, Malformed) and last < len(cells):
+                for position in positions:
+                    yield cells[position]
+            elif not past_faults and (isinstance(cells, Malformed) or not is_empty(cells)):
+                return
 
     def describe(self) -> str:
         table, header = self.table, self.header

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from textnn.config.data import DataConfig
-from textnn.data.batches import Batcher, LeftOut
+from textnn.data.batches import Batcher
 from textnn.data.labels import find_label_separator
 from textnn.data.layout import Layout
+from textnn.data.omissions import Omissions
 from textnn.data.rows import Columns, Purpose, Request, Rows, Source, SplitName
 from textnn.data.sources import source_tables
 from textnn.data.table import Table
@@ -55,17 +55,14 @@ class Reader:
         """What was read and what was chosen, in lines for the user."""
 
     def __iter__(self) -> Iterator[Rows]:
-        malformed, headers, count = LeftOut(), LeftOut(), 0
+        omissions, count = Omissions(), 0
         for layout in self._layouts:
-            for rows in Batcher(layout, self._request, self.columns.label_separator, malformed, headers):
-                self.skipped = malformed.count
+            for rows in Batcher(layout, self._request, self.columns.label_separator, omissions):
                 count += len(rows)
                 yield rows
-        self.skipped = malformed.count
-        if malformed.count:
-            warn(f"skipped {counted(malformed.count, 'malformed row')}: {malformed}")
-        if headers.count:
-            warn(f"skipped {counted(headers.count, 'repeat')} of the header: {headers}")
+        self.skipped = omissions.malformed.count
+        for warning in omissions.warnings():
+            warn(warning)
         if not count and self._request.purpose != "predict":
             raise TextnnError(f"{self._name} has no rows. Give data with at least one row below any header.")
 
@@ -91,7 +88,8 @@ class Reader:
             return self._request.config.label_separator or None
         if inherited:
             return inherited.label_separator
-        return find_label_separator(chain.from_iterable(layout.label_cells() for layout in self._layouts))
+        skipping = self._request.config.on_error == "skip"
+        return find_label_separator(cell for each in self._layouts for cell in each.label_cells(skipping))
 
     def _describe(self, layouts: list[Layout], inherited: Columns | None) -> list[str]:
         notes = [layout.describe() for layout in layouts[:_MOST_NOTES]]

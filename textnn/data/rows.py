@@ -75,11 +75,16 @@ class Request:
         return self.purpose in ("classify", "detect")
 
     @property
+    def wants_splits(self) -> bool:
+        """Whether the columns of `data.split` are read."""
+        return self.split == "train" and self.purpose != "predict"
+
+    @property
     def given_names(self) -> list[str]:
         """The columns that the config asks for by name."""
         config = self.config
         given = [*config.text, config.tags, *(config.label if self.wants_labels else ())]
-        if self.split == "train":
+        if self.wants_splits:
             given += [config.split.group, config.split.column]
         return [column for column in given if isinstance(column, str)]
 

@@ -29,7 +29,7 @@ def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:
 def _is_file(source: str) -> bool:
     try:
         return Path(source).expanduser().is_file()
-    except (OSError, RuntimeError):
+    except (OSError, RuntimeError, ValueError):
         return False
 
 
@@ -50,9 +50,11 @@ def _tables(source: Source, request: Request) -> list[Table]:
         raise TextnnError(f"{source} is a URL, and only local files are read. Download it first.")
     try:
         return _path_tables(source, request)
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise TextnnError(f"{source} can't be read: {cause}. Check the path and its permissions.") from error
+        raise TextnnError(
+            f"{source} can't be read: {str(cause).rstrip('.')}. Check the path and its permissions."
+        ) from error
 
 
 def _path_tables(source: str, request: Request) -> list[Table]:

@@ -82,7 +82,7 @@ def split_named(rows: Rows) -> Array:
 
 
 def _held_out(size: int, share: float, most: int) -> int:
-    return max(0, min(max(round(size * share), share > 0), most))
+    return max(0, min(max(round(size * share), int(share > 0)), most))
 
 
 def _seeded(keys: Array, seed: int) -> Array:
@@ -142,4 +142,4 @@ def _quantiles(weights: Array, strata: Array, by_stratum: Array) -> Array:
 def _front(weights: Array, target: float) -> int:
     """How many units from the front come nearest to the target: at least one, if any are wanted."""
     nearest = int(np.searchsorted(np.cumsum(weights) - weights / 2, target, side="right"))
-    return min(max(nearest, target > 0), len(weights))
+    return min(max(nearest, int(target > 0)), len(weights))

@@ -8,8 +8,8 @@ from textnn.data.formats.arrow import parquet_table
 from textnn.data.formats.delimited import delimited_table, find_separator
 from textnn.data.formats.json import json_table, looks_like_json
 from textnn.data.formats.lines import fasttext_table, looks_like_fasttext, text_table
-from textnn.data.header import find_header
-from textnn.data.profile import profile_columns
+from textnn.data.header import MOST_COLUMNS, find_header
+from textnn.data.profile import clipped, profile_columns
 from textnn.data.rows import Request
 from textnn.data.table import Table
 from textnn.errors import TextnnError
@@ -62,9 +62,9 @@ def _by_content(file: File, request: Request) -> Table:
 
 def _is_table(table: Table, request: Request) -> bool:
     """Prose has commas too, so a table must be regular, and have a header or something like labels."""
-    rows = [cells for _, cells in islice(table.rows(), 200)]
+    rows = [clipped(cells[: MOST_COLUMNS + 1]) for _, cells in islice(table.rows(), 200)]
     width, regular = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    if width < 2 or regular < 0.6 * len(rows):
+    if width < 2 or regular < 0.6 * len(rows) or max(map(len, rows)) > MOST_COLUMNS:
         return False
     config = request.config
     if config.header is not None or config.text or config.label or find_header(table, request).sure:

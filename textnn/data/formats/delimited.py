@@ -1,6 +1,7 @@
 """CSV, TSV and their relatives."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -12,14 +13,20 @@ _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _BAD_QUOTE = Malformed(
     'a quote opens a cell and does not close it. End the cell with ", and write "" for a quote inside it.'
 )
+_ENDLESS_QUOTE = Malformed(
+    'a quote opens a cell that runs past data.max_text_chars. End the cell with ", or raise that limit.'
+)
 
 
 def delimited_table(file: File, separator: str) -> Table:
     quoted = separator not in "\t|" or _is_quoted(file, separator)
-    between = _SEPARATORS.get(separator, repr(separator))
-    form = f"{file.encoding}, separated by {between}{'' if quoted else ', unquoted'}"
+    form = f"{file.encoding}, separated by {separator_name(separator)}{'' if quoted else ', unquoted'}"
     records = partial(_quoted_records if quoted else _unquoted_records, file, separator)
     return Table(file.name, form, records, separator=separator)
+
+
+def separator_name(separator: str) -> str:
+    return _SEPARATORS.get(separator, repr(separator))
 
 
 def find_separator(file: File) -> str:
@@ -37,7 +44,7 @@ def find_separator(file: File) -> str:
 def _is_quoted(file: File, separator: str) -> bool:
     """Whether all of the file parses strictly, with no quote that joins otherwise complete rows."""
     for lines, cells in _parse(file, separator):
-        if cells is None:
+        if isinstance(cells, Malformed):
             return False
         if len(lines) > 1 and all(line.count(separator) >= len(cells) - 1 for line in lines if line.strip()):
             return False
@@ -52,38 +59,47 @@ def _unquoted_records(file: File, separator: str) -> Iterator[Record]:
 def _quoted_records(file: File, separator: str) -> Iterator[Record]:
     number = 1
     for lines, cells in _parse(file, separator):
-        yield number, _BAD_QUOTE if cells is None else cells
+        yield number, cells
         number += len(lines)
 
 
-def _parse(file: File, separator: str) -> Iterator[tuple[list[str], list[str] | None]]:
-    """Each row's lines and cells. A row that fails has no cells, and the next starts on the line after it."""
-    source = file.lines()
+def _parse(file: File, separator: str) -> Iterator[tuple[list[str], list[str] | Malformed]]:
+    """Each row's lines and cells. After a malformed row, reading goes on from its second line."""
+    source, padded = file.lines(), _is_padded(file.head(), separator)
     again: deque[str] = deque()
 
     def rest_of_row(lines: list[str]) -> Iterator[str]:
         yield lines[0]
         room = file.longest_row
         while room > 0 and (line := again.popleft() if again else next(source, "")):
-            room -= len(line) + 50  # a short line takes more memory than its characters
+            room -= len(line) + 4  # a short line takes more memory than its characters
             lines.append(line)
             yield line
 
     while line := again.popleft() if again else next(source, ""):
         lines = [line]
-        if '"' not in line:
+        if '"' not in line and not padded:
             yield lines, line.rstrip("\r\n").split(separator)
-        elif (cells := _strict_row(rest_of_row(lines), separator)) is not None:
+        elif (cells := _strict_row(rest_of_row(lines), separator, padded)) is not None:
             yield lines, cells
         else:
             again.extendleft(reversed(lines[1:]))
-            yield [line], None
+            overlong = sum(map(len, lines)) + 4 * len(lines) >= file.longest_row
+            yield [line], _ENDLESS_QUOTE if overlong else _BAD_QUOTE
 
 
-def _strict_row(lines: Iterator[str], separator: str) -> list[str] | None:
+def _is_padded(head: str, separator: str) -> bool:
+    """Whether the file was typed with a space after every separator."""
+    lines = re.sub(r'"[^"]*("|$)', "_", head).splitlines()
+    tight = re.compile(rf"{re.escape(separator)}[^ ]")
+    whole = [line for line in lines[:-1] or lines if line.strip()]
+    return separator in ",;" and all(f"{separator} " in line and not tight.search(line) for line in whole)
+
+
+def _strict_row(lines: Iterator[str], separator: str, padded: bool) -> list[str] | None:
     callers_limit = csv.field_size_limit(2**31 - 1)
     try:
-        return next(csv.reader(lines, delimiter=separator, strict=True))
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True))
     except csv.Error:
         return None
     finally:

@@ -10,12 +10,13 @@ from typing import IO, Any
 
 from textnn.data.files import File
 from textnn.data.formats.objects import objects_table, rows_within
-from textnn.data.table import Malformed, Table, too_long
+from textnn.data.table import Malformed, Table
 from textnn.errors import TextnnError
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 _SPACE = re.compile(r"[\s\ufeff]*")
 _PIECE = 1 << 20
+_LARGEST_OBJECT = 100_000_000
 
 
 def json_table(file: File) -> Table:
@@ -30,7 +31,8 @@ def json_table(file: File) -> Table:
         return objects_table(file.name, "JSON Lines", partial(_line_values, file), "line")
     if head.startswith("["):
         return objects_table(file.name, "a JSON array", partial(_values, file, in_array=True), "line")
-    values = [value for _, value in islice(_values(file, in_array=False), 2)]
+    roomy = replace(file, slack=_LARGEST_OBJECT)  # one object may hold every row
+    values = [value for _, value in islice(_values(roomy, in_array=False), 2)]
     rows = rows_within(values[0]) if len(values) == 1 and isinstance(values[0], dict) else None
     if rows is None:
         return objects_table(file.name, "JSON", partial(_values, file, in_array=False), "line")
@@ -71,7 +73,7 @@ def _values(file: File, in_array: bool) -> Iterator[tuple[int, Any]]:
             cursor.take(",")
         if cursor.take("]") != in_array or cursor.peek():
             raise TextnnError(
-                f"{file.name}, line {cursor.line:,}: the JSON is cut short, or goes on past its end. "
+                f"{file.name}, line {cursor.line}: the JSON is cut short, or goes on past its end. "
                 "Save the file again."
             )
 
@@ -102,14 +104,14 @@ class _Cursor:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except RecursionError:
-                where = f"{self._file.name}, line {self.line:,}"
+                where = f"{self._file.name}, line {self.line}"
                 raise TextnnError(f"{where}: the JSON is nested too deeply. Write flat objects.") from None
             except json.JSONDecodeError as error:
                 cut_short = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
                 if cut_short and self._read_more():
                     continue
                 self._move(error.pos)
-                where = f"{self._file.name}, line {self.line:,}"
+                where = f"{self._file.name}, line {self.line}"
                 raise TextnnError(f"{where}: {_complaint(error)}. Mend it there.") from None
             if end < len(self._text) or not self._read_more():
                 self._move(end)
@@ -120,9 +122,8 @@ class _Cursor:
         self._at = to
 
     def _read_more(self) -> bool:
-        held = len(self._text) - self._at
-        if held > self._file.longest_row:
-            raise too_long(f"{self._file.name}, line {self.line:,}", self._file.config.max_text_chars)
-        if piece := self._stream.read(max(_PIECE, held)):
-            self._text, self._at = self._text[self._at :] + piece, 0
+        held = self._text[self._at :]
+        self._file.check_length(held, self.line)
+        if piece := self._stream.read(max(_PIECE, len(held))):
+            self._text, self._at = held + piece, 0
         return bool(piece)
