@@ -1,0 +1,43 @@
+from textnn.config.data import DataConfig
+from textnn.data.audit import Audit
+from textnn.data.reader import Reader
+from textnn.data.rows import InMemory
+
+CLEAN = [("one", "a"), ("two", "a"), ("three", "b"), ("four", "b")]
+
+
+def warnings(**splits):
+    audit = Audit()
+    for split, rows in splits.items():
+        for batch in Reader([InMemory(split, rows)], DataConfig(), "detect"):
+            audit.add(batch, split)
+    return audit.warnings()
+
+
+def test_clean_data_and_agreeing_duplicates_get_no_warning():
+    assert warnings(train=[*CLEAN, ("five", ["a", "b"]), ("five", ["b", "a"])], test=[("six", "a")]) == []
+
+
+def test_empty_texts_and_missing_labels_are_counted_and_are_no_conflict():
+    assert warnings(train=[*CLEAN, ("", "a"), (" ", "b"), ("one", None)]) == [
+        "2 rows have an empty text",
+        "1 row has no label, and will be left out",
+    ]
+
+
+def test_conflicting_labels_are_located():
+    assert warnings(train=[*CLEAN, ("two", "b")]) == [
+        "conflicting labels for 1 text, such as at train, lines 2 and 5"
+    ]
+
+
+def test_case_variants_and_single_examples_are_named():
+    variants, single = warnings(train=[*CLEAN, ("five", "A"), ("six", " b ")])
+    assert variants.endswith(": A / a")
+    assert "only one example" in single and single.endswith(": A")
+
+
+def test_overlap_is_counted_for_labelled_rows_only():
+    valid, test = warnings(train=CLEAN, valid=CLEAN[:1], test=[*CLEAN[:2], ("new", "a")])
+    assert "1 of the 1 validation row" in valid and "2 of the 3 test rows" in test
+    assert warnings(train=["Amen.", "Amen."], test=["Amen."]) == []
