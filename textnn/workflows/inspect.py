@@ -134,11 +134,11 @@ def _readers(config: DataConfig) -> dict[SplitName, Reader]:
     train = Reader(config.train, config, "detect")
     purpose: Purpose = "classify" if train.columns.label else "language"
     others: dict[SplitName, tuple[str, ...]] = {"valid": config.valid, "test": config.test}
-    return {"train": train} | {
-        split: Reader(sources, config, purpose, train.columns, split)
-        for split, sources in others.items()
-        if sources
-    }
+    readers: dict[SplitName, Reader] = {"train": train}
+    for split, sources in others.items():
+        if sources:
+            readers[split] = Reader(sources, config, purpose, train.columns, split)
+    return readers
 
 
 def _batches(readers: dict[SplitName, Reader]) -> Iterator[tuple[str, Rows]]:

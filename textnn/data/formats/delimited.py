@@ -89,8 +89,8 @@ def _parse(file: File, separator: str) -> Iterator[tuple[list[str], list[str] | 
 
 
 def _is_padded(head: str, separator: str) -> bool:
-    """Whether the file was typed with a space after every separator."""
-    lines = re.sub(r'"[^"]*("|$)', "_", head).splitlines()
+    """Whether the file was typed with a space after every separator, or at least before unquoted cells."""
+    lines = re.sub(r'"[^"]*("|$)', " _", head).splitlines()
     tight = re.compile(rf"{re.escape(separator)}[^ ]")
     whole = [line for line in lines[:-1] or lines if line.strip()]
     return separator in ",;" and all(f"{separator} " in line and not tight.search(line) for line in whole)
