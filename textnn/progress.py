@@ -1,5 +1,6 @@
 """Bars, notes and warnings on standard error, for the command line and the Python API alike."""
 
+import io
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -39,19 +40,30 @@ def warn(message: str) -> None:
     note(f"warning: {message}")
 
 
+class _Log(io.StringIO):
+    """Turns each drawing of a bar into a line of its own."""
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            print(text.strip(), file=sys.stderr)
+        return len(text)
+
+
 def bar(description: str, unit: str, total: int | None = None, initial: int = 0) -> "tqdm[NoReturn]":
-    """A bar that shows only for slow work. In a log file it is redrawn rarely."""
-    pause = 0.2 if sys.stderr.isatty() else 10.0
+    """A bar in a terminal; anywhere else, a line every ten seconds."""
+    live = sys.stderr.isatty()
     return tqdm(
         desc=description,
         unit=f" {unit}",
         total=total,
         initial=initial,
-        file=sys.stderr,
+        file=sys.stderr if live else _Log(),
         leave=False,
-        dynamic_ncols=True,
-        mininterval=pause,
-        delay=pause,
+        dynamic_ncols=live,
+        bar_format=None if live or total is None else "  {desc}: {percentage:.0f}% {r_bar}",
+        mininterval=0.2 if live else 10,
+        maxinterval=60,
+        delay=0 if live else 10,
         disable=_quiet.get(),
     )
 

@@ -1,6 +1,7 @@
 """The `textnn` command: its subcommands, and how each kind of failure ends."""
 
 import io
+import os
 import sys
 from typing import Annotated, NoReturn
 
@@ -39,6 +40,10 @@ def _root(
 
 
 def main() -> None:
+    # By default an idle OpenMP thread spins for milliseconds, which beside any other busy program
+    # makes small steps tens of times slower.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

@@ -1,6 +1,7 @@
 """Why a classifier chose a label: delete each word, and predict again. One method serves every model."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,7 @@ def explain(run: Run, text: str, tags: str | None) -> list[list[Evidence]]:
     """For each head, the evidence for its likeliest label, the strongest first."""
     words = run.tokenizers[0].word_spans(text)
     edges = np.unique(np.linspace(0, len(words), min(len(words), MOST_SPANS) + 1).round().astype(int))
-    cuts = [(0, 0), *zip(edges[:-1], edges[1:], strict=True)]  # in words; the first deletes nothing
+    cuts = [(0, 0), *pairwise(edges)]  # in words; the first deletes nothing
     spans = [(0, 0), *((words[first][0], words[last - 1][1]) for first, last in cuts[1:])]
     blocks: list[Array] = []
     step = max(1, _MOST_CHARACTERS // max(1, len(text)))

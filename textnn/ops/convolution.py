@@ -80,18 +80,22 @@ class _MaxOverTime(torch.autograd.Function):
 
         places = by_slot(on(rows, windows.starts).take(winners)) + offset_of[:, None, None]
         words, shares = on(rows, windows.words).take(places).flatten(), by_slot(grad.contiguous()).flatten()
-        texts = places.shape[2]
-        offsets = torch.arange(0, len(words) + 1, texts, device=rows.device)
+        owners = on(rows, np.repeat(np.arange(slots * filters), places.shape[2]))  # the filter's slot
+        if (
+            rows.is_cpu
+        ):  # ReLU and dropout leave most shares at zero, and padding has nothing to give or learn
+            live = on(rows, np.flatnonzero((shares.numpy() != 0) & (words.numpy() != len(rows) - 1)))
+            owners, words, shares = (values.index_select(0, live) for values in (owners, words, shares))
+        offsets = torch.searchsorted(owners, torch.arange(slots * filters + 1, device=rows.device))
         grad_weight = gather_sum(rows.detach(), words, offsets, shares).view_as(weight)
         grad_rows = None
         if ctx.needs_input_grad[0]:
-            sources = on(rows, np.repeat(np.arange(slots * filters), texts))
-            grad_rows = scatter_sum(weight.detach().flatten(0, 1), sources, words, shares, len(rows))
+            grad_rows = scatter_sum(weight.detach().flatten(0, 1), owners, words, shares, len(rows))
         return grad_rows, grad_weight, None, None
 
 
 def max_over_time(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
-    """(widths * texts, filters): each filter's greatest value in each text."""
+    """(widths * texts, filters): each filter's greatest value in each text. The padding row must be zeros."""
     return _MaxOverTime.apply(rows, weight, windows, bfloat16)
 
 

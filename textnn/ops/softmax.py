@@ -17,36 +17,37 @@ class _SoftmaxLoss(torch.autograd.Function):
         exact, count = hidden.dtype, len(hidden)
         low = torch.bfloat16 if bfloat16 else exact
         weight, bias, rows = weight.to(low), bias.to(low), max(64, _MOST_LOGITS // len(weight))
-        loss, grad_hidden, sums = hidden.new_zeros(()), [], []
+        loss, grad_hidden, sums = hidden.new_zeros(()), [], list[Tensor]()
         for x, target in zip(hidden.to(low).split(rows), targets[:, None].split(rows), strict=True):
-            p = torch.addmm(
-                bias, x, weight.T
-            )  # (rows, vocabulary): logits, then probabilities, then gradients
-            margin = p.amax(1, keepdim=True).to(exact) - p.gather(1, target).to(exact)
-            torch.softmax(p, 1, out=p)
-            loss += (margin - p.amax(1, keepdim=True).to(exact).log()).sum()  # finite where p[target] is 0
+            p = (x @ weight.T).add_(bias)  # (rows, vocabulary): logits, then probabilities, then gradients
+            right = torch.softmax(p, 1, out=p).gather(1, target)
+            if right.min() > 1e-30:
+                loss -= right.to(exact).log().sum()
+            else:  # a probability has underflowed
+                loss += len(x) * plain_softmax_loss(x, weight, bias, target[:, 0])
             # In bfloat16, p - 1 rounds a confident prediction's gradient away. Minus the rest's sum does not.
-            p.scatter_(1, target, 0).scatter_(1, target, -p.sum(1, keepdim=True))
+            p.scatter_(1, target, -p.scatter_(1, target, 0).sum(1, keepdim=True) if bfloat16 else right - 1)
             grad_hidden.append((p @ weight).to(exact) / count)
-            grads = (p.T @ (x / count)).to(exact), p.sum(0).to(exact) / count
-            sums = (
-                [total.add_(grad) for total, grad in zip(sums, grads, strict=True)] if sums else list(grads)
-            )
+            grads = [(p.T @ (x / count)).to(exact), p.sum(0).to(exact) / count]
+            sums = [total.add_(grad) for total, grad in zip(sums, grads, strict=True)] if sums else grads
         ctx.grads = torch.cat(grad_hidden), *sums
         return loss / count
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         grads = ctx.grads
-        del ctx.grads  # they are scaled in place, so there can be no second backward pass
-        return *(grad.mul_(scale) for grad in grads), None, None
+        del ctx.grads  # with no other owner, autograd takes them over without a copy
+        return *(grads if scale == 1 else [grad * scale for grad in grads]), None, None
 
 
 def softmax_loss(
     hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, bfloat16: bool = False
 ) -> Tensor:
-    """The mean cross-entropy. One buffer of logits is written once, and becomes its own gradient."""
-    return _SoftmaxLoss.apply(hidden, weight, bias, targets, bfloat16)
+    """The mean cross-entropy. On a CPU, one buffer of logits is written once and becomes its own gradient."""
+    if hidden.is_cpu:
+        return _SoftmaxLoss.apply(hidden, weight, bias, targets, bfloat16)
+    with torch.autocast(hidden.device.type, torch.bfloat16, enabled=bfloat16):
+        return plain_softmax_loss(hidden, weight, bias, targets)
 
 
 def plain_softmax_loss(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:

@@ -1,0 +1,86 @@
+"""Epoch speed and quality of textnn beside the same models in plain PyTorch, in one run."""
+
+import tempfile
+import time
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import harness
+from plain_baseline import Baseline
+
+from textnn import progress
+from textnn.inference.evaluation import evaluate
+from textnn.runs.folder import RunFolder
+from textnn.workflows.fit import Fitter
+from textnn.workflows.prepare import prepare
+from textnn.workflows.request import Request
+from textnn.workflows.setup import set_up
+
+MODELS: dict[str, dict[str, Any]] = {
+    "dan": {"model": {"type": "dan", "embedding": {"dim": 300}, "hidden": [300, 300]}},
+    "cnn": {"model": {"type": "cnn", "embedding": {"dim": 300}, "dropout": 0.5}},
+    "ngram_lm": {"model": {"type": "ngram_lm"}, "tokenizer": {"type": "whitespace", "lowercase": False}},
+}
+# The model, the data set, epochs, seeds, and the steps from which the baseline's epoch is estimated.
+CASES = {
+    "dan-mr": ("dan", "mr", 3, 3, None),
+    "dan-imdb": ("dan", "imdb", 3, 1, 60),
+    "cnn-mr": ("cnn", "mr", 3, 3, None),
+    "cnn-imdb": ("cnn", "imdb", 1, 1, 40),
+    "lm-ptb": ("ngram_lm", "ptb", 1, 1, None),
+}
+
+
+def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: bool) -> tuple[float, float]:
+    """Seconds an epoch, with building the model, batching and checkpoints; and the quality on `test`."""
+    fixed = {"data.train": train, "data.split.valid": 0, "train.clip_norm": 5}
+    fixed["train.batch_size"] = 512 if kind == "ngram_lm" else 50
+    with progress.quiet(), tempfile.TemporaryDirectory() as scratch:
+        job = prepare(Request.of(MODELS[kind], fixed | overrides | ({"data.test": test} if judged else {})))
+        setup = set_up(job, job.splits.train)
+        start = time.perf_counter()
+        run = Fitter(RunFolder(Path(scratch)), "").fit(setup)
+        seconds = (time.perf_counter() - start) / job.config.train.epochs
+        figures = evaluate(run, job.splits.test).figures if job.splits.test else {}
+    return seconds, figures.get("accuracy", figures.get("perplexity", 0.0))
+
+
+def compare(name: str, folder: Path) -> None:
+    kind, data, epochs, seeds, sample = CASES[name]
+    language = kind == "ngram_lm"
+    train, test = (
+        folder / data / f
+        for f in (("train.txt.gz", "valid.txt.gz") if language else ("train.tsv.gz", "test.tsv.gz"))
+    )
+    variants = {"": {}} | ({", sampled softmax": {"train.softmax": "sampled"}} if language else {})
+    plain, found = [], {variant: [] for variant in variants}
+    for seed in range(seeds):
+        baseline = Baseline(kind, train, seed)
+        seconds = mean(baseline.epoch(sample) for _ in range(1 if sample else epochs))
+        plain.append((seconds, 0.0 if sample else baseline.quality(test)))
+        for variant, keys in variants.items():
+            found[variant].append(
+                ours(kind, train, test, {"seed": seed, "train.epochs": epochs, **keys}, not sample)
+            )
+    plain_seconds, plain_quality = map(mean, zip(*plain, strict=True))
+    for variant, results in found.items():
+        seconds, quality = map(mean, zip(*results, strict=True))
+        qualities = [
+            "" if sample else f"{q:.1f}" if language else f"{q:.1%}" for q in (plain_quality, quality)
+        ]
+        speeds = f"{plain_seconds:.2f}", f"{seconds:.2f}", f"{plain_seconds / seconds:.1f}x"
+        harness.row(f"{kind} on {data}{variant}", *speeds, *qualities)
+
+
+def main() -> None:
+    parser = harness.parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
+    arguments = parser.parse_args()
+    harness.header("", "plain, s an epoch", "textnn", "speed-up", "plain, quality", "textnn")
+    for name in arguments.only:
+        compare(name, arguments.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""What the measuring scripts share."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=description)
+    default = os.environ.get("TEXTNN_DATA")
+    arguments.add_argument(
+        "--data",
+        type=lambda path: Path(path).absolute(),
+        default=default,
+        required=not default,
+        help="the folder of data sets that docs/benchmarks.md describes (default: $TEXTNN_DATA)",
+    )
+    return arguments
+
+
+@dataclass(frozen=True)
+class Finished:
+    output: str
+    seconds: float
+    peak_mb: float
+
+
+def textnn(*arguments: object, keep_output: bool = True) -> Finished:
+    """Run the command in a process of its own, as a user would."""
+    command = [sys.executable, "-m", "textnn", *map(str, arguments)]
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        child = subprocess.Popen(command, stdout=output if keep_output else subprocess.DEVNULL, stderr=errors)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        errors.seek(0)
+        if child.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
+        return Finished(output.read(), seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+@dataclass(frozen=True)
+class Trained:
+    result: dict[str, Any]
+    """What `train --json` printed."""
+    seconds: float
+    """Of the whole process."""
+    peak_mb: float
+    disk_mb: float
+    """Without the checkpoint."""
+
+
+def train(source: object, *arguments: object, out: Path | None = None) -> Trained:
+    with tempfile.TemporaryDirectory() as scratch:
+        out = out or Path(scratch)
+        done = textnn("train", source, *arguments, "--out", out, "--overwrite", "--json")
+        size = sum(path.stat().st_size for path in out.iterdir() if path.is_file())
+    return Trained(json.loads(done.output), done.seconds, done.peak_mb, size / 1e6)
+
+
+def row(*cells: object) -> None:
+    """A line of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    row("---", *["--:"] * (len(cells) - 1))
