@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import textnn
-from textnn.cli import evaluate, inspect, sample, train
+from textnn.cli import evaluate, export, inspect, predict, report, sample, sweep, train
 from textnn.cli.output import emit
 from textnn.errors import StorageError, TextnnError
 from textnn.progress import printable
@@ -19,9 +19,14 @@ app = typer.Typer(
 
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
+app.command()(predict.predict)
+app.command()(predict.score)
 app.command()(sample.sample)
 app.command()(inspect.inspect)
 app.command()(train.init)
+app.command()(sweep.sweep)
+app.command()(report.report)
+app.command()(export.export)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,6 +1,5 @@
 """`textnn train` and `textnn init`."""
 
-import signal
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
@@ -56,7 +55,7 @@ def train(
         result = training.train(request, out, mode)
     except Interrupted as stop:
         progress.note(f"{stop} It is saved: to go on, repeat the command with --resume --out {out}")
-        raise Exit(130 if stop.signal_number == signal.SIGINT else 1) from None
+        raise Exit(stop.status) from None
     parts = result.run.parts
     best_epoch, parameters = parts[0].best_epoch, sum(part.parameters for part in parts)
     if json:

@@ -174,6 +174,8 @@ class TrainConfig(Section):
     """How embedding tables are saved. float16 halves their size on disk."""
     checkpoint_seconds: NonNegative = 60.0
     """The least time between two checkpoints."""
+    tensorboard: Flag = False
+    """Write live curves to the run's `tensorboard` folder. Needs the extra of that name."""
     max_memory_gb: Positive | None = None
     """Refuse a model that needs more memory to train. By default, what the machine has."""
 
@@ -197,6 +199,7 @@ RUN_WIDE = (
     "precision",
     "table_storage",
     "checkpoint_seconds",
+    "tensorboard",
     "max_memory_gb",
 )
 """The keys that a part of a mix can't set for itself."""

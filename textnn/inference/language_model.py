@@ -18,7 +18,7 @@ from textnn.text.ragged import Ragged
 from textnn.text.vocabulary import LINE_END, UNKNOWN
 
 
-@dataclass(slots=True)
+@dataclass
 class Score:
     log_prob: float
     """The natural logarithm of the text's probability, with the spelling of its unknown words."""

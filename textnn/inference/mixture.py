@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from textnn.models.language import Predictor
-from textnn.models.language.context import with_line_ends
 from textnn.runs.run import Run
+from textnn.text.context import with_line_ends
 from textnn.text.ragged import Array, Ragged
 from textnn.text.spelling import Spelling
 from textnn.text.vocabulary import UNKNOWN

@@ -1,4 +1,4 @@
-"""The default language model: a feed-forward network mixed with Kneser-Ney. docs/recipes.md gives the rules."""
+"""The default language model: a feed-forward network. docs/recipes.md gives the rules."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ from textnn.recipes.summary import Summary
 
 TRAINED_TOKENS = 4_000_000
 """Epochs are chosen so that training reads about this many tokens."""
-MOST_COUNTED_TOKENS = 20_000_000
 
 
 def is_word_list(data: Summary) -> bool:
@@ -50,16 +49,12 @@ def language_recipe(data: Summary, pretrained: str | None) -> Recipe:
         "softmax": "exact" if names else "sampled",
         "sparse_updates": False,
     }
-    counted = tokens <= MOST_COUNTED_TOKENS
-    part: dict[str, Any] = {
-        "model": {"type": "kneser_ney", "order": 6 if names else 5 if tokens < 2e6 else 3}
-    }
     settings = {
         "data": {"split": {"valid": round(max(1e-6, min(0.1, 50_000 / tokens)), 6)}},
         "tokenizer": tokenizer,
         "model": model,
         "train": train,
-        "mix": [part] if counted else [],
     }
-    kinds = "a feed-forward network" + (" + Kneser-Ney" if counted else "")
-    return Recipe(f"{data.rows:,} lines, about {tokens:,.0f} tokens; {reason}: {kinds}", settings)
+    return Recipe(
+        f"{data.rows:,} lines, about {tokens:,.0f} tokens; {reason}: a feed-forward network", settings
+    )

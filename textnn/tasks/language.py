@@ -2,10 +2,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
-from textnn.models.language.context import with_line_ends
 from textnn.models.language.network import NetworkLM
 from textnn.models.table import Tape
 from textnn.ops.candidates import CandidateSampler
+from textnn.text.context import with_line_ends
 from textnn.text.ragged import Array, Ragged
 
 

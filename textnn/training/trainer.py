@@ -1,7 +1,7 @@
 """The training loop."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -65,7 +65,7 @@ class Trainer:
         self._losses: list[Tensor] = []  # not yet read, since reading one makes the host wait for a GPU
         self._restore()
 
-    def run(self) -> Iterator[Stepped | Evaluated]:
+    def run(self) -> Generator[Stepped | Evaluated, None, None]:
         state, first_step = self.state, self.state.step
         started = time.monotonic() - state.seconds
         saved_at = reported_at = state.seconds

@@ -1,12 +1,8 @@
 """Fitting a run's parts, one after another."""
 
-import json
-from typing import Any
-
 import numpy as np
 from torch import nn
 
-from textnn import progress
 from textnn.config.schema import Part
 from textnn.models.build import build
 from textnn.models.counted import CountedModel
@@ -16,8 +12,7 @@ from textnn.models.language.network import NetworkLM
 from textnn.models.naive_bayes import NaiveBayes
 from textnn.models.table import Table, tables_of
 from textnn.ops.devices import choose_device
-from textnn.runs.files import write_text
-from textnn.runs.folder import METRICS, RunFolder
+from textnn.runs.folder import RunFolder
 from textnn.runs.run import FittedPart, Run
 from textnn.tasks import Task
 from textnn.tasks.classification import Classification, Labelled
@@ -25,8 +20,9 @@ from textnn.tasks.language import LanguageModelling, as_corpus
 from textnn.text.featurizer import Fields
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.process import seeded
-from textnn.training.trainer import Stepped, Trainer
+from textnn.training.trainer import Trainer
 from textnn.workflows import pretrained, start
+from textnn.workflows.log import TrainingLog
 from textnn.workflows.setup import Setup, targets_of
 
 
@@ -37,7 +33,7 @@ class Fitter:
         self.folder, self.data_digest = folder, data_digest
         self.steps = 0
         """Taken by this process."""
-        self._records: list[dict[str, Any]] = []
+        self._log = TrainingLog(folder)
 
     def fit(self, setup: Setup, first: Run | None = None) -> Run:
         """With `first`, the run that was validated, this is the refit, which keeps its epochs and calibration."""
@@ -62,7 +58,7 @@ class Fitter:
                     table.weight.data = table.weight.data.half().float()
             weight = first.parts[number].weight if first else config.weights[number]
             parts.append(FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch))
-        self._write_metrics()
+        self._log.write()
         heads = (
             [new.calibrated_as(old) for new, old in zip(job.heads, first.heads, strict=True)]
             if first
@@ -79,30 +75,10 @@ class Fitter:
         trainer = Trainer(
             task, part.train, config.seed, checkpoint, first.parts[number].best_epoch if first else None
         )
-        state, name = trainer.state, part.model.type + (" refit" if first else "")
-        self._records += [{"part": number, "phase": phase, **record} for record in state.history]
-        resumed_at, size = state.step, sum(p.numel() for p in task.model.parameters())
-        progress.note(
-            f"{name}: {size:,} parameters, {trainer.steps_per_epoch:,} steps an epoch, {trainer.device}, "
-            f"{part.train.precision}"
-            + (f", from the checkpoint at step {resumed_at:,}" if resumed_at else "")
-        )
-        with progress.bar(name, "steps", trainer.last_step, resumed_at) as bar:
-            for event in trainer.run():
-                if isinstance(event, Stepped):
-                    bar.set_postfix_str(f"epoch {event.epoch}, loss {event.loss:.4f}", refresh=False)
-                    bar.update(event.step - bar.n)
-                else:
-                    self._records.append({"part": number, "phase": phase, **event.record})
-                    self._write_metrics()
-                    if first is None:
-                        progress.note(_describe(event.record))
-        self.steps += state.step - resumed_at
-        return state.best_epoch
-
-    def _write_metrics(self) -> None:
-        if self.folder is not None:
-            write_text(self.folder / METRICS, "".join(json.dumps(record) + "\n" for record in self._records))
+        before = trainer.state.step
+        self._log.follow(trainer, part, number, phase)
+        self.steps += trainer.state.step - before
+        return trainer.state.best_epoch
 
 
 def _new_model(setup: Setup, number: int, fields: Fields) -> nn.Module:
@@ -131,10 +107,3 @@ def _task(setup: Setup, part: Part, model: nn.Module, fields: Fields, valid: Lab
         held_out = as_corpus(valid.fields.words) if valid else None
         return LanguageModelling(model, part.train, as_corpus(fields.words), held_out)
     return Classification(model, part.train, setup.job.heads, Labelled(fields, setup.targets), valid)
-
-
-def _describe(record: dict[str, Any]) -> str:
-    valid = "".join(f"  valid {name} {value:.4f}" for name, value in (record["valid"] or {}).items())
-    return (
-        f"  epoch {record['epoch']}  {record['seconds']:.1f} s  train loss {record['train_loss']:.4f}{valid}"
-    )

@@ -3,16 +3,16 @@
 import re
 from typing import Any
 
+from textnn.config.differences import differences
 from textnn.config.schema import Config
 from textnn.config.yaml_text import dump_yaml
 from textnn.errors import TextnnError
 from textnn.runs.folder import RunFolder
-from textnn.workflows.request import differences
 
 _LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience)")
 # Data may move, since its contents are checked, and none of the others shapes the weights.
 _FREE = re.compile(
-    r"data\.(train|valid|test|max_\w+)|train\.(device|checkpoint_seconds|max_memory_gb)|sweep\..*"
+    r"data\.(train|valid|test|max_\w+)|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb)|sweep\..*"
 )
 
 

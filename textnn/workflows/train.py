@@ -115,6 +115,6 @@ def _record_evaluation(run: Run, valid: Evaluation | None, job: Job, folder: Run
 
 
 def _result(run: Run, folder: RunFolder, steps: int, started: float) -> Result:
-    record = json.loads((folder / EVALUATION).read_bytes()) if (folder / EVALUATION).exists() else {}
+    record = folder.read_evaluation()
     valid, test = ((record.get(name) or {}).get("figures") for name in ("valid", "test"))
     return Result(run, folder.path, steps, time.monotonic() - started, valid, test, record.get("samples", []))

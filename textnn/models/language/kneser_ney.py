@@ -11,7 +11,7 @@ import numpy as np
 from textnn import progress
 from textnn.config.language_models import KneserNeyConfig
 from textnn.models.counted import CountedModel
-from textnn.models.language.context import by_line, with_line_ends
+from textnn.text.context import by_line, with_line_ends
 from textnn.text.ragged import Array, Ragged, spans
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)

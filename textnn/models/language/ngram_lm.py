@@ -6,11 +6,11 @@ from torch import Tensor, nn
 
 from textnn.config.language_models import NgramLmConfig
 from textnn.config.layers import EmbeddingConfig
-from textnn.models.language.context import contexts
 from textnn.models.language.network import NetworkLM, Query
 from textnn.models.table import Table, Tape
 from textnn.ops.bags import bag_sum, on
 from textnn.ops.dropout import survivors
+from textnn.text.context import contexts
 from textnn.text.ngrams import MULTIPLIER
 from textnn.text.ragged import Array, Ragged, offsets_of
 

@@ -4,11 +4,11 @@ import numpy as np
 from torch import Tensor
 
 from textnn.config.language_models import RnnLmConfig
-from textnn.models.language.context import by_line, previous
 from textnn.models.language.network import NetworkLM, Query
 from textnn.ops.bags import on
 from textnn.ops.dropout import dropout
 from textnn.ops.recurrence import CELLS, recur
+from textnn.text.context import by_line, previous
 from textnn.text.ragged import Array, Ragged, offsets_of, spans
 from textnn.text.vocabulary import LINE_END
 

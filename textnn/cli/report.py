@@ -1,0 +1,40 @@
+"""`textnn report`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from textnn.cli.output import emit, emit_json
+
+
+def report(
+    paths: Annotated[list[Path], Argument(metavar="RUN...", help="One run; several to compare; or a sweep.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="By default report.html, in the run if there is only one.")
+    ] = None,
+    json: Annotated[
+        bool, Option("--json", help="Print the report's contents. A page is written only with --out.")
+    ] = False,
+) -> None:
+    """Write one self-contained HTML page about runs.
+
+    \b
+      textnn report runs/reviews
+      textnn report runs/dan runs/cnn --out comparison.html
+    """
+    from textnn import progress
+    from textnn.report.contents import gather
+    from textnn.report.page import write_page
+
+    contents = gather(paths)
+    for warning in contents.warnings:
+        progress.warn(warning)
+    if out or not json:
+        out = out or (paths[0] if len(paths) == 1 else Path()) / "report.html"
+        write_page(contents, out)
+    if json:
+        emit_json(asdict(contents))
+    else:
+        emit(progress.printable(f"Wrote {out}"))

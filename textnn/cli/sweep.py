@@ -1,0 +1,67 @@
+"""`textnn sweep`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from textnn.cli.options import Json, Out, Overrides
+from textnn.cli.output import emit, emit_json, table
+from textnn.cli.results import headline
+from textnn.errors import Interrupted, TextnnError
+
+
+def sweep(
+    path: Annotated[Path, Argument(metavar="CONFIG.yaml", help="A config with a sweep section.")],
+    overrides: Overrides = None,
+    out: Out = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the trials that have finished.")] = False,
+    json: Json = False,
+) -> None:
+    """Search over config keys, choosing on validation rows, and train the best config.
+
+    \b
+      textnn sweep cnn.yaml 'sweep.space.model.dropout=[0.2, 0.5]' sweep.seeds=3
+    """
+    from textnn import progress
+    from textnn.config.loading import overridden, parse_overrides, read_settings
+    from textnn.config.yaml_text import dump_yaml
+    from textnn.runs.folder import BEST_CONFIG, SWEEP, default_path
+    from textnn.workflows import search
+
+    settings = overridden(read_settings(path), parse_overrides(overrides or []))
+    search.check_space(search.config_at(settings, {}, str(path)), settings, str(path))
+    out = out or default_path(f"{path.stem}-sweep", "resume" if resume else "new")
+    taken = out.is_file() or any(entry.name != ".lock" for entry in out.glob("*"))
+    if taken and not (resume and (out / SWEEP).exists()):
+        raise TextnnError(
+            f"{out} exists and is not empty. Pass --resume if it holds this sweep, or another --out."
+        )
+
+    from textnn.workflows.sweep import Sweep
+
+    try:
+        outcome = Sweep(settings, str(path), out).run()
+    except KeyboardInterrupt as stop:
+        progress.note(
+            f"The finished trials are saved: to go on, repeat the command with --resume --out {out}"
+        )
+        raise Exit(stop.status if isinstance(stop, Interrupted) else 130) from None
+    ranked, best = outcome.ranked, outcome.best
+    if json:
+        trials = [{**asdict(trial), "mean": trial.mean, "spread": trial.spread} for trial in ranked]
+        places = {"config": str(out / BEST_CONFIG), "run": str(best.path)}
+        emit_json(
+            {"metric": outcome.metric, "trials": trials, **places, "valid": best.valid, "test": best.test}
+        )
+        return
+    rows = [
+        [t.number, "failed" if t.error else t.mean, "" if t.spread is None else t.spread, round(t.seconds)]
+        + [f"{v:.3g}" if isinstance(v, float) else dump_yaml(v, inline=True) for v in t.values.values()]
+        for t in ranked
+    ]
+    emit(table(["trial", f"valid {outcome.metric}", "spread", "seconds", *ranked[0].values], rows))
+    emit(progress.printable(f"The best config is {out / BEST_CONFIG}, and its run {best.path}"))
+    if best.test:
+        emit(f"Test: {headline(best.test)}")

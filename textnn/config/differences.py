@@ -1,0 +1,13 @@
+from typing import Any
+
+
+def differences(new: Any, old: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
+    """The dotted keys at which two dumped configs differ, with both values."""
+    alike = isinstance(new, list | tuple) and isinstance(old, list | tuple) and len(new) == len(old)
+    if alike and any(isinstance(item, dict) for item in new):
+        new, old = dict(enumerate(new)), dict(enumerate(old))
+    if not (isinstance(new, dict) and isinstance(old, dict)):
+        return {} if new == old else {key: (new, old)}
+    names = ["type"] if new.get("type") != old.get("type") else list(new | old)
+    found = [differences(new.get(name), old.get(name), f"{key}.{name}".lstrip(".")) for name in names]
+    return {path: values for some in found for path, values in some.items()}

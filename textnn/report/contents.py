@@ -1,0 +1,95 @@
+"""What a report says, gathered from the folders of runs and sweeps."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from textnn.config.differences import differences
+from textnn.errors import TextnnError
+from textnn.runs.files import inside
+from textnn.runs.folder import BEST_RUN, METRICS, SWEEP, RunFolder
+
+
+@dataclass(frozen=True)
+class RunContents:
+    name: str
+    models: list[str]
+    config: dict[str, Any]
+    history: list[dict[str, Any]]
+    valid: dict[str, Any] | None
+    test: dict[str, Any] | None
+    samples: list[str]
+
+
+@dataclass(frozen=True)
+class Contents:
+    runs: list[RunContents] = field(default_factory=list)
+    sweeps: list[dict[str, Any]] = field(default_factory=list)
+    differing: dict[str, list[Any]] = field(default_factory=dict)
+    """The config keys in which the runs differ, with each run's value."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def gather(paths: Sequence[Path]) -> Contents:
+    contents = Contents()
+    for path in paths:
+        try:
+            if inside(path, SWEEP).is_file():
+                contents.sweeps.append(_sweep(path))
+                if RunFolder(inside(path, BEST_RUN)).is_finished:
+                    contents.runs.append(_run(path / BEST_RUN))
+            else:
+                contents.runs.append(_run(path))
+        except (ValueError, LookupError, TypeError) as error:
+            raise TextnnError(f"{path} is damaged ({error}). Copy it again, or train it again.") from None
+    runs = contents.runs
+    for key in dict.fromkeys(key for run in runs[1:] for key in differences(run.config, runs[0].config)):
+        contents.differing[key] = [_value_at(run.config, key) for run in runs]
+    for side, word in (("valid", "validation"), ("test", "test")):
+        scored = [found for run in runs if (found := getattr(run, side))]
+        if len({found["details"]["rows_digest"] for found in scored}) > 1:
+            contents.warnings.append(
+                f"these runs were scored on different {word} rows, so their figures don't compare"
+            )
+        elif len({found["figures"].get("vocabulary") for found in scored}) > 1:
+            contents.warnings.append(
+                f"these runs have different vocabularies, so their {word} perplexities don't compare"
+            )
+    contents.warnings.extend(
+        f"{run.name} has no saved evaluation, so only its curves and config are shown"
+        for run in runs
+        if not (run.valid or run.test)
+    )
+    return contents
+
+
+def _run(path: Path) -> RunContents:
+    folder = RunFolder(path)
+    if not folder.is_started:
+        folder.require_finished()
+    config, evaluation = folder.read_config(), folder.read_evaluation()
+    lines = (folder / METRICS).read_bytes().splitlines() if (folder / METRICS).exists() else []
+    return RunContents(
+        str(path),
+        [part.model.type for part in config.parts],
+        config.model_dump(mode="json", exclude={"sweep"}),
+        [json.loads(line) for line in lines],
+        evaluation.get("valid"),
+        evaluation.get("test"),
+        evaluation.get("samples", []),
+    )
+
+
+def _sweep(path: Path) -> dict[str, Any]:
+    record = json.loads((path / SWEEP).read_bytes())
+    return {"name": str(path), "metric": record["metric"], "trials": record["trials"]}
+
+
+def _value_at(config: Any, key: str) -> Any:
+    for step in key.split("."):
+        if isinstance(config, list):
+            config = dict(zip(map(str, range(len(config))), config, strict=True))
+        config = config.get(step) if isinstance(config, dict) else None
+    return config

@@ -1,0 +1,32 @@
+from functools import partial
+from pathlib import Path
+
+import jinja2
+
+from textnn.config.yaml_text import dump_yaml
+from textnn.errors import TextnnError
+from textnn.report import charts
+from textnn.report.contents import Contents
+from textnn.runs.files import write_text
+
+_MARK = b'<meta name="generator" content="textnn">'
+
+
+def write_page(contents: Contents, path: Path) -> None:
+    if path.exists() and (path.is_dir() or _MARK not in path.read_bytes()[:1000]):
+        raise TextnnError(f"{path} exists, and is not a report of textnn's. Choose another --out.")
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("textnn.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {
+        "yaml": dump_yaml,
+        "inline": partial(dump_yaml, inline=True),
+        "percent": "{:.1%}".format,
+        "count": "{:,}".format,
+        "fixed": lambda value, digits=3: "" if value is None else f"{value:,.{digits}f}",
+    }
+    pages.globals["charts"] = charts
+    write_text(path, pages.get_template("page.html").render(vars(contents)))
