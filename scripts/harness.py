@@ -1,6 +1,7 @@
 """What the measuring scripts share."""
 
 import argparse
+import gzip
 import json
 import os
 import subprocess
@@ -77,3 +78,13 @@ def header(*cells: str) -> None:
     print()
     row(*cells)
     row("---", *["--:"] * (len(cells) - 1))
+
+
+def lines(path: Path) -> list[str]:
+    with gzip.open(path, "rt", encoding="utf-8", newline="\n") as file:
+        return [line.removesuffix("\n") for line in file]
+
+
+def labelled_rows(path: Path) -> list[tuple[str, str]]:
+    """The label and the text of each row."""
+    return [(label, text) for label, _, text in (line.partition("\t") for line in lines(path)[1:])]

@@ -1,6 +1,5 @@
 """The benchmark's three models in plain PyTorch: float32, padded batches of like length, and fused Adam."""
 
-import gzip
 import random
 import re
 import time
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import harness
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -92,8 +92,7 @@ class Baseline:
         return nn.Sequential(table, *rest)
 
     def _read(self, path: Path) -> Batches:
-        with gzip.open(path, "rt", encoding="utf-8", newline="\n") as file:
-            lines = [line.removesuffix("\n") for line in file]
+        lines = harness.lines(path)
         return self._windows(lines) if self.kind == "ngram_lm" else self._texts(lines[1:])
 
     def _windows(self, lines: list[str]) -> Batches:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from textnn.config.layers import EmbeddingConfig
 from textnn.ops.bags import bag_sum, distinct, on
 from textnn.ops.dropout import dropout
+from textnn.ops.products import Workspace
 from textnn.text.ragged import Array, Ragged
 
 
@@ -17,8 +18,7 @@ class Tape:
 
     sparse: frozenset["Table"] = frozenset()
     """The tables that are updated row by row."""
-    bfloat16: bool = False
-    """Whether large matrix products may use bfloat16."""
+    workspace: Workspace = field(default_factory=Workspace)
     leaves: dict["Table", tuple[Tensor, Tensor]] = field(default_factory=dict)
     """For each of those that was read: the ids, and the small leaf that holds their rows and gradient."""
 

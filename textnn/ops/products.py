@@ -1,7 +1,23 @@
-"""The precision of large matrix products."""
+"""The precision and the memory of large matrix products."""
+
+from dataclasses import dataclass, field
 
 from torch import Tensor
 from torch.nn import functional as F
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What a trainer keeps from step to step for its large products."""
+
+    bfloat16: bool = False
+    _buffers: dict[str, Tensor] = field(default_factory=dict)
+
+    def buffer(self, name: str, rows: int, columns: int, like: Tensor) -> Tensor:
+        """Memory that is good until the next step. Fresh memory of this size costs a page fault every 4 kB."""
+        if name not in self._buffers or len(self._buffers[name]) < rows * columns:
+            self._buffers[name] = like.new_empty(rows * columns)
+        return self._buffers[name][: rows * columns].view(rows, columns)
 
 
 def rounded_up(count: int) -> int:

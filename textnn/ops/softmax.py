@@ -6,20 +6,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from textnn.ops.products import Workspace
+
 _MOST_LOGITS = 6_000_000  # in one chunk
 
 
 class _SoftmaxLoss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, bfloat16: bool
+        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, workspace: Workspace
     ) -> Tensor:
         exact, count = hidden.dtype, len(hidden)
+        bfloat16 = workspace.bfloat16
         low = torch.bfloat16 if bfloat16 else exact
         weight, bias, rows = weight.to(low), bias.to(low), max(64, _MOST_LOGITS // len(weight))
         loss, grad_hidden, sums = hidden.new_zeros(()), [], list[Tensor]()
         for x, target in zip(hidden.to(low).split(rows), targets[:, None].split(rows), strict=True):
-            p = (x @ weight.T).add_(bias)  # (rows, vocabulary): logits, then probabilities, then gradients
+            p = workspace.buffer("logits", len(x), len(weight), x)  # then probabilities, then gradients
+            torch.mm(x, weight.T, out=p).add_(bias)
             right = torch.softmax(p, 1, out=p).gather(1, target)
             if right.min() > 1e-30:
                 loss -= right.to(exact).log().sum()
@@ -28,7 +32,8 @@ class _SoftmaxLoss(torch.autograd.Function):
             # In bfloat16, p - 1 rounds a confident prediction's gradient away. Minus the rest's sum does not.
             p.scatter_(1, target, -p.scatter_(1, target, 0).sum(1, keepdim=True) if bfloat16 else right - 1)
             grad_hidden.append((p @ weight).to(exact) / count)
-            grads = [(p.T @ (x / count)).to(exact), p.sum(0).to(exact) / count]
+            room = None if sums else workspace.buffer("gradient", *weight.shape, x)
+            grads = [torch.mm(p.T, x / count, out=room).to(exact), p.sum(0).to(exact) / count]
             sums = [total.add_(grad) for total, grad in zip(sums, grads, strict=True)] if sums else grads
         ctx.grads = torch.cat(grad_hidden), *sums
         return loss / count
@@ -41,12 +46,12 @@ class _SoftmaxLoss(torch.autograd.Function):
 
 
 def softmax_loss(
-    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, bfloat16: bool = False
+    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, workspace: Workspace
 ) -> Tensor:
     """The mean cross-entropy. On a CPU, one buffer of logits is written once and becomes its own gradient."""
     if hidden.is_cpu:
-        return _SoftmaxLoss.apply(hidden, weight, bias, targets, bfloat16)
-    with torch.autocast(hidden.device.type, torch.bfloat16, enabled=bfloat16):
+        return _SoftmaxLoss.apply(hidden, weight, bias, targets, workspace)
+    with torch.autocast(hidden.device.type, torch.bfloat16, enabled=workspace.bfloat16):
         return plain_softmax_loss(hidden, weight, bias, targets)
 
 

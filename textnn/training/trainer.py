@@ -12,6 +12,7 @@ from textnn.config.training import TrainConfig
 from textnn.corpus.order import batches
 from textnn.errors import Interrupted, TextnnError
 from textnn.models.table import Tape
+from textnn.ops.products import Workspace
 from textnn.tasks import Task
 from textnn.text.ragged import Array
 from textnn.training.checkpoint import Checkpoint
@@ -63,6 +64,7 @@ class Trainer:
         self.last_step = min(planned, config.max_steps or planned)
         self.state, self._best_weights = State(), dict[str, Tensor]()
         self._losses: list[Tensor] = []  # not yet read, since reading one makes the host wait for a GPU
+        self._workspace = Workspace(bfloat16=config.precision == "bfloat16")
         self._restore()
 
     def run(self) -> Generator[Stepped | Evaluated, None, None]:
@@ -117,7 +119,7 @@ class Trainer:
         )
 
     def _step(self, examples: Array) -> None:
-        tape = Tape(self.optimizer.sparse, self.config.precision == "bfloat16")
+        tape = Tape(self.optimizer.sparse, self._workspace)
         with torch.enable_grad():
             loss = self.task.loss(examples, tape)
             loss.backward()

@@ -26,7 +26,7 @@ class CnnEncoder(nn.Module):
             initialise(weight, config.init, len(weight) * dim, len(weight) * config.filters)
 
     def forward(self, rows: Tensor, texts: Ragged, tape: Tape | None) -> Tensor:
-        config, bfloat16 = self.config, tape is not None and tape.bfloat16
+        config, bfloat16 = self.config, tape is not None and tape.workspace.bfloat16
         windows = Windows.over(texts, config.widths, padding=len(rows))
         rows = F.pad(rows, (0, 0, 0, 1))
         if config.pooling == ("max",) and config.activation in _MONOTONIC:

@@ -14,6 +14,7 @@ from textnn.models.feed_forward import FeedForward, initialise, linear
 from textnn.models.table import Table, Tape, vector_dropout
 from textnn.ops.bags import on
 from textnn.ops.candidates import CandidateSampler
+from textnn.ops.products import Workspace
 from textnn.ops.softmax import softmax_loss, target_log_probs
 from textnn.text.context import with_line_ends
 from textnn.text.ragged import Array, Ragged
@@ -68,7 +69,7 @@ class NetworkLM(nn.Module):
         if sampler is None:
             hidden = self._finish(query, *self.words.gather(query.words, tape))
             return softmax_loss(
-                hidden, self.output_table.weight, self.bias, on(hidden, query.targets), tape.bfloat16
+                hidden, self.output_table.weight, self.bias, on(hidden, query.targets), tape.workspace
             )
         chosen = sampler(query.targets)
         if self.tied:  # one table, so one gather
@@ -79,7 +80,9 @@ class NetworkLM(nn.Module):
             weight, _ = self.output.gather(chosen.ids, tape)
         bias = self.bias.index_select(0, on(rows, chosen.ids)) + on(rows, chosen.correction)
         hidden = self._finish(query, rows, places[: len(query.words)])
-        return softmax_loss(hidden, weight, bias, on(rows, chosen.targets))
+        return softmax_loss(
+            hidden, weight, bias, on(rows, chosen.targets), Workspace()
+        )  # too small for bfloat16
 
     def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
         hidden = self._finish(query, *self.words.gather(query.words, tape))
