@@ -8,8 +8,9 @@ import torch
 from textnn.config.data import DataConfig
 from textnn.corpus.heads import Head, by_head
 from textnn.errors import TextnnError
-from textnn.inference import explanation, inputs
+from textnn.inference import inputs
 from textnn.inference.evaluation import evaluate
+from textnn.inference.explanation import Evidence, evidence_for
 from textnn.inference.logits import batches, logit_blocks, tokenize
 from textnn.models.classifiers import Network
 from textnn.runs.run import Run
@@ -25,7 +26,7 @@ class Prediction:
     """With `top_k`: the likeliest labels, best first."""
     labels: list[str] | None = None
     """From a multi-label head: all the labels that reach their thresholds, best first."""
-    explanation: list[explanation.Evidence] | None = None
+    explanation: list[Evidence] | None = None
     """With `explain`: the words for and against the likeliest label, the strongest for it first."""
     heads: dict[str, "Prediction"] | None = None
     """With several heads: a prediction for each. The other fields are then the first head's."""
@@ -72,9 +73,7 @@ class Classifier:
             for own, head, logits in zip(found, run.heads, by_head(block, run.heads), strict=True):
                 own += _predictions(head, logits, len(head.labels) if top_k == "all" else top_k, threshold)
         for row in range(len(strings)) if explain else ():
-            reasons = explanation.explain(
-                run, strings[row].as_py(), None if tagged is None else tagged[row].as_py()
-            )
+            reasons = evidence_for(run, strings[row].as_py(), None if tagged is None else tagged[row].as_py())
             for own, evidence in zip(found, reasons, strict=True):
                 own[row] = replace(own[row], explanation=evidence)
         if len(run.heads) == 1:

@@ -26,7 +26,7 @@ class Evidence:
     """How far the label's log-odds fall without it. It speaks against the label when this is negative."""
 
 
-def explain(run: Run, text: str, tags: str | None) -> list[list[Evidence]]:
+def evidence_for(run: Run, text: str, tags: str | None) -> list[list[Evidence]]:
     """For each head, the evidence for its likeliest label, the strongest first."""
     words = run.tokenizers[0].word_spans(text)
     edges = np.unique(np.linspace(0, len(words), min(len(words), MOST_SPANS) + 1).round().astype(int))

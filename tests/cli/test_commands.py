@@ -1,0 +1,153 @@
+import json
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import textnn
+from textnn.config.keys import sections_in, type_names
+from textnn.config.models import ModelConfig
+
+ROOT = Path(__file__).parents[2]
+TYPES = [name for config in sections_in(ModelConfig) for name in type_names(config)]
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["init"], ["train", str(ROOT / "configs/dan.yaml"), "train.epoch=1"]]
+)
+def test_help_and_config_errors_import_nothing_heavy(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "textnn", *arguments], capture_output=True, text=True
+    )
+    assert "typer" in done.stderr
+    assert not re.search(r"\| +(torch|numpy|pyarrow|datasets)$", done.stderr, re.MULTILINE)
+
+
+def test_the_version(cli):
+    assert cli("--version").out == f"textnn {textnn.__version__}\n"
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_init_gives_a_config_that_trains_with_or_without_its_comments(cli, files, kind):
+    text = cli("init", "--model", kind).out
+    data = files / ("stories.txt" if "demo:pydoc]" in text.replace("'", "") else "topics.csv")
+    Path("plain.yaml").write_text(text)
+    Path("full.yaml").write_text(re.sub(r"(?m)^( *)# (?=[a-z_0-9]+:)", r"\1", text))
+    short = ["train.max_steps=2"] if "max_steps" in text else []
+    plain, full = (
+        cli("train", name, f"data.train={data}", *short, "--json").json
+        for name in ("plain.yaml", "full.yaml")
+    )
+    assert plain["valid"] == full["valid"]
+    assert list(plain) == ["run", "best_epoch", "parameters", "steps", "ranks", "seconds", "valid", "test"]
+
+
+def test_eval_scores_the_test_rows_else_the_validation_rows_and_says_which(cli, files):
+    quick = files / "topics.csv", "model.type=linear", "--json"
+    for extra, side, words in [
+        ("seed=0", "valid", "the validation rows held out of"),
+        ("data.split.test=0.2", "test", "the test rows held out of"),
+        (f"data.test={files / 'more.csv'}", "test", "the test rows, "),
+    ]:
+        trained = cli("train", *quick, extra).json
+        scored = cli("eval", trained["run"], "--json")
+        assert scored.json == trained[side]
+        assert f"Scoring {words}" in scored.err
+    assert sorted(path.name for path in Path("runs").iterdir()) == ["topics", "topics-2", "topics-3"]
+    Path("new.tsv").write_text("say\tkind\tother\nsoup\tfood\tx\nsoup\ttech\ty\n")
+    shown = cli("eval", "runs/topics", "new.tsv", "data.text=say", "data.label=kind").out
+    assert re.search(
+        r"accuracy 50.0% on 2 rows.*food +0.5000 +1.0000 +0.6667 +1.*tech +food +1", shown, re.DOTALL
+    )
+
+
+def test_a_perplexity_stands_beside_its_vocabulary(cli, files):
+    trained = cli("train", files / "stories.txt", "model.type=kneser_ney")
+    for shown in (trained.out, cli("eval", "runs/stories").out):
+        assert re.search(r"perplexity [\d.]+ on \d+ tokens, vocabulary 16, 0.0% unknown", shown)
+    samples = cli("sample", "runs/stories", "--prompt", "the old", "-n", 3, "--seed", 0, "--json").records
+    assert [sample["text"][:8] for sample in samples] == ["the old "] * 3
+
+
+def test_mistakes_get_one_line(cli, fit, files):
+    classifier, language, dan = fit("dan").path, fit("kneser_ney").path, ROOT / "configs/dan.yaml"
+    cli("train", "missing.yaml").refused("missing.yaml", "No such file")
+    cli("train", "missing.csv").refused("missing.csv", "no such file")
+    cli("train", dan, f"data.train={files / 'topics.csv'}", "data.label=kind").refused(
+        "no column kind", "label"
+    )
+    cli("train", dan, "--out", classifier).refused("--resume", "--overwrite")
+    cli("train", dan, "--resume", "--overwrite").refused("Choose one")
+    cli("train", dan, "--task", "lm").refused("--task")
+    cli("train", files / "topics.csv", "train.epoch=1").refused("train.epochs")
+    cli("train", files / "stories.txt", "--task", "classify").refused("has no labels")
+    cli("sample", classifier).refused("needs a language model", "Use predict")
+    cli("score", classifier, "a").refused("needs a language model")
+    cli("predict", language, "a").refused("needs a classifier")
+    cli("eval", "nowhere").refused("no such run folder")
+    cli("eval", classifier, "model.dropout=0.1").refused("model.dropout has no effect")
+    cli("init", "--model", "bert").refused("Choose one of")
+    assert not list(Path().glob("runs/*"))
+
+
+def test_a_label_cannot_restyle_the_terminal(cli, fit):
+    rows = [("soup", "\x1b[31m[bold]red\x9b"), ("goal", "two\nlines\u202e")] * 10
+    path = fit("linear", {"train.epochs": 5}, rows).path
+    Path("rows.jsonl").write_text(
+        "".join(json.dumps({"text": text, "label": label}) + "\n" for text, label in rows)
+    )
+    for arguments in (["predict", path, "soup", "goal\x07", "--explain"], ["eval", path, "rows.jsonl"]):
+        shown = cli(*arguments)
+        assert r"\x1b[31m[bold]red" in shown.out
+        assert not re.search("[\x1b\x9b\x07\u202e]", shown.out + shown.err + cli(*arguments, "--json").out)
+    assert cli("predict", path, "soup", "--json").json["label"] == rows[0][1]
+
+
+def test_a_killed_or_interrupted_process_resumes_to_the_same_weights(spawn, cli, files, tmp_path):
+    command = "train", ROOT / "configs/cnn.yaml", f"data.train={files / 'topics.csv'}", "train.patience=null"
+    command = (
+        *command,
+        "train.checkpoint_seconds=0",
+        "train.epochs=15",
+        "model.embedding.dim=8",
+        "model.filters=4",
+    )
+    saved = tmp_path / "broken/checkpoint/fit-0.safetensors"
+    for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
+        before = saved.exists() and saved.stat().st_mtime_ns
+        child = spawn(*command, "--out", "broken", "--resume", cwd=tmp_path)
+        while child.poll() is None and (saved.exists() and saved.stat().st_mtime_ns) == before:
+            time.sleep(0.002)
+        child.send_signal(number)
+        errors = child.communicate()[1]
+        assert child.returncode == status, errors
+    assert "repeat the command with --resume" in errors
+    cli("predict", "broken", "soup").refused("has not finished")
+    resumed, whole = (cli(*command, "--out", out, "--resume", "--json").json for out in ("broken", "whole"))
+    assert 0 < resumed["steps"] < whole["steps"]
+    assert Path("broken/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
+
+
+def test_the_walk_through_runs(cli, topics):
+    pytest.importorskip("onnxruntime")
+    rows = "".join(f"{i},{text},and so on,{label}\n" for i, (text, label) in enumerate(topics))
+    Path("tickets.csv").write_text("id,subject,body,team\n" + rows)
+    Path("new.csv").write_text("id,subject,body\n7,soup,for dinner\n")
+    page = (ROOT / "docs/walkthrough.md").read_text()
+    commands = re.findall(r"(?m)^textnn (.*)", page)
+    assert len(commands) >= 6
+    for command in commands:
+        ended = cli(*shlex.split(command))
+        assert ended.status == 0, ended.err
+    assert Path("routed.csv").read_text().splitlines()[1].startswith("7,food,")
+    (code,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\nassert 'torch' not in sys.modules"], capture_output=True, text=True
+    )
+    assert done.stdout.split()[:1] in (["food"], ["sport"], ["tech"]), done.stderr
+    assert done.returncode == 0

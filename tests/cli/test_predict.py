@@ -1,0 +1,135 @@
+import csv
+import datetime
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+
+@pytest.fixture(scope="module")
+def model(fit):
+    return fit("dan", {"train.epochs": 8})
+
+
+def rows_of(name):
+    with Path(name).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t" if name.endswith(".tsv") else ","))
+
+
+@pytest.mark.parametrize("ending", [b"", b"\n", b"\r\n"])
+def test_arguments_a_pipe_a_file_and_python_agree(cli, model, ending):
+    texts = ["soup", "", "goal </s> match"]
+    data = "\n".join(texts).encode() + ending
+    Path("texts.txt").write_bytes(data)
+    expected = [{"label": p.label, "probability": p.probability} for p in model.predict(texts)]
+    assert cli("predict", model.path, *texts, "--json").records == expected
+    assert cli("predict", model.path, "--json", stdin=data).records == expected
+    assert cli("predict", model.path, "--input", "texts.txt", "--json").records == expected
+    assert (
+        cli("predict", model.path, stdin=data).out.splitlines()[0]
+        == f"food\t{expected[0]['probability']:.4f}"
+    )
+
+
+def test_top_k_and_threshold(cli, model):
+    sure, unsure = cli(
+        "predict", model.path, "soup bread", "soup goal code", "--top-k", 2, "--threshold", 0.99, "--json"
+    ).records
+    assert (sure["label"], unsure["label"]) == ("food", None)
+    assert list(unsure["probabilities"].values()) == sorted(unsure["probabilities"].values(), reverse=True)
+    assert len(sure["probabilities"]) == 2
+    cli("predict", model.path, "soup", "--top-k", "all", "--output", "all.csv")
+    assert list(rows_of("all.csv")[0]) == [
+        "label",
+        "probability",
+        *(f"probability.{label}" for label in model.labels),
+    ]
+    cli("predict", model.path, "soup", "--top-k", "0").refused("--top-k")
+
+
+def test_likely_slips_get_a_warning(cli, model):
+    Path("a.txt").touch()
+    assert "--input a.txt" in cli("predict", model.path, "a.txt").err
+    assert "--set data.text=x" in cli("predict", model.path, "data.text=x").err
+    assert "data.format=jsonl" in cli("predict", model.path, stdin=b'{"text": "soup"}').err
+    assert (
+        cli("predict", model.path, "--set", "data.format=jsonl", "--json", stdin=b'{"text": "soup"}').json[
+            "label"
+        ]
+        == "food"
+    )
+
+
+def test_kept_columns_keep_their_types(cli, model):
+    columns = {
+        "id": pa.array([1, None], pa.int16()),
+        "day": [datetime.date(2024, 1, 2)] * 2,
+        "meta": [{"a": [1.5]}, None],
+        "text": ["soup", "goal"],
+    }
+    parquet.write_table(pa.table(columns), "in.parquet")
+    for name in ("out.parquet", "out.jsonl"):
+        cli("predict", model.path, "--input", "in.parquet", "--keep", "all", "--output", name)
+    written = parquet.read_table("out.parquet")
+    assert written.select(list(columns)).equals(parquet.read_table("in.parquet"))
+    assert written["label"].to_pylist() == ["food", "sport"]
+    first = json.loads(Path("out.jsonl").read_text().splitlines()[0])
+    assert [first[name] for name in columns] == [1, "2024-01-02", {"a": [1.5]}, "soup"]
+    Path("in.jsonl").write_text('{"n": 7, "code": "007", "ok": true, "text": "soup"}\n')
+    cli("predict", model.path, "--input", "in.jsonl", "--keep", "n,code,ok", "--output", "out.parquet")
+    assert list(parquet.read_table("out.parquet").to_pylist()[0].values())[:4] == [7, "007", True, "food"]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_formulas_stay_text_and_numbers_stay_numbers(cli, model, name):
+    cells = ["=SUM(A1)", "+1 great", "@me", "-cmd", "-1.5", "+3", 'two\n"lines"\there']
+    Path("in.jsonl").write_text("".join(json.dumps({"text": cell}) + "\n" for cell in cells))
+    cli("predict", model.path, "--input", "in.jsonl", "--keep", "text", "--output", name)
+    assert [row["text"] for row in rows_of(name)] == [f"'{cell}" for cell in cells[:4]] + cells[4:]
+
+
+def test_a_bad_row_stops_the_job_and_writes_nothing_unless_it_may_be_skipped(cli, model):
+    Path("in.csv").write_text("id,text\n1,soup\n2,too,many\n3,goal\n")
+    Path("out.csv").write_text("earlier")
+    command = "predict", model.path, "--input", "in.csv", "--keep", "id", "--output", "out.csv"
+    cli(*command).refused("line 3")
+    assert Path("out.csv").read_text() == "earlier"
+    assert not list(Path().glob("*.partial"))
+    assert "skipped 1 malformed row" in cli(*command, "--set", "data.on_error=skip").err
+    assert [(row["id"], row["label"]) for row in rows_of("out.csv")] == [
+        ("1", "food"),
+        ("", ""),
+        ("3", "sport"),
+    ]
+
+
+def test_refusals(cli, model, files):
+    source = "--input", files / "topics.csv"
+    cli("predict", model.path, *source, "--keep", "all").refused("its own label", "--keep text")
+    cli("predict", model.path, *source, "--keep", "txet").refused("Did you mean text")
+    cli("predict", model.path, *source, "--output", "out.xls").refused(".parquet")
+    cli("predict", model.path, *source, "--output", files / "topics.csv").refused("is the input")
+    cli("predict", model.path, "soup", *source).refused("one or the other")
+
+
+def test_no_input_gives_a_file_with_no_rows(cli, model):
+    cli("predict", model.path, "--output", "out.parquet")
+    assert parquet.read_table("out.parquet").to_pydict() == {"label": [], "probability": []}
+
+
+def test_score_gives_a_row_for_each_row(cli, fit):
+    language = fit("kneser_ney")
+    found = cli("score", language.path, "--keep", "text", "--json", stdin=b"the cat\n\nzebra").records
+    assert found == [{"text": t, **vars(language.score(t)[0])} for t in ("the cat", "", "zebra")]
+
+
+def test_a_typed_line_is_answered_at_once_and_a_closed_pipe_ends_quietly(spawn, model):
+    child = spawn("predict", model.path)
+    for text, label in (("soup", "food"), ("goal", "sport")):
+        print(text, file=child.stdin, flush=True)
+        assert child.stdout.readline().startswith(label)
+    child.stdout.close()
+    print("nobody is listening", file=child.stdin, flush=True)
+    assert child.stderr.read() == ""

@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import textnn
+from textnn.workflows.sweep import Sweep
+
+
+@pytest.fixture
+def sweep(cli, files):
+    Path("c.yaml").write_text(
+        f"data: {{train: {files / 'topics.csv'}}}\nmodel: {{type: linear}}\ntrain: {{epochs: 1, metric: loss}}"
+    )
+    return lambda *arguments: cli("sweep", "c.yaml", *arguments)
+
+
+def test_a_grid_survives_a_failure_averages_and_leaves_the_best_ready(sweep, files):
+    space = "sweep.space.train.optimizer.lr=[1e30, 1e-9, 0.1]", "sweep.space.model.word_dropout=[0, 0.5]"
+    found = sweep(*space, "sweep.seeds=2", "sweep.folds=3", f"data.test={files / 'more.csv'}", "--json").json
+    trials = found["trials"]
+    assert [trial["values"]["train.optimizer.lr"] for trial in trials] == [0.1, 0.1, 1e-9, 1e-9, 1e30, 1e30]
+    assert "diverged" in trials[-1]["error"]
+    assert len(set(trials[0]["scores"])) == 6
+    assert trials[0]["mean"] == pytest.approx(sum(trials[0]["scores"]) / 6)
+    assert trials[0]["spread"] > 0
+    assert found["test"]["accuracy"] > 0.9
+    assert textnn.train(found["config"]).predict("soup") == textnn.load(found["run"]).predict("soup")
+
+
+@pytest.mark.parametrize("method", ["grid", "random", "tpe"])
+def test_an_interrupted_sweep_resumes_to_the_same_trials(sweep, monkeypatch, method):
+    rates = "[0.01, 0.02, 0.03]" if method == "grid" else "{low: 1e-3, high: 0.1, log: true}"
+    arguments = f"sweep.method={method}", "sweep.trials=12", f"sweep.space.train.optimizer.lr={rates}"
+    arguments = *arguments, "sweep.space.train.batch_size=[8, 16, 32, 64]", "--json"
+    whole, real, calls = sweep(*arguments, "--out", "whole").json, Sweep._try, []
+
+    def interrupted(self, values):
+        calls.append(values)
+        if len(calls) == 11:
+            raise KeyboardInterrupt
+        return real(self, values)
+
+    monkeypatch.setattr(Sweep, "_try", interrupted)
+    assert sweep(*arguments, "--out", "broken").status == 130
+    sweep(*arguments, "--out", "broken").refused("--resume")
+    sweep(*arguments, "train.epochs=2", "--out", "broken", "--resume").refused("train.epochs changed")
+    resumed = sweep(*arguments, "--out", "broken", "--resume").json
+    assert len(calls) == 13
+    assert len({json.dumps(trial["values"]) for trial in whole["trials"]}) == 12
+    assert [t | {"seconds": 0} for t in resumed["trials"]] == [t | {"seconds": 0} for t in whole["trials"]]
+
+
+def test_the_table_is_ranked_and_types_can_be_swept(sweep):
+    lines = sweep(
+        "sweep.space.model.type=[linear, dan]", "sweep.space.train.optimizer.lr=[1e-9, 0.1]"
+    ).out.splitlines()
+    assert lines[0].split()[:3] == ["trial", "valid", "loss"]
+    assert [line.split()[-1] for line in lines[1:5]] == ["0.1", "0.1", "1e-09", "1e-09"]
+
+
+def test_a_bad_space_is_refused_before_training(sweep):
+    sweep().refused("sweep.space is empty")
+    sweep("sweep.space.train.epoch=[1, 2]").refused("unknown key train.epoch")
+    sweep("sweep.space.train.epochs=[1, -2]").refused("train.epochs is -2")
+    sweep("sweep.space.seed=[1, 2]").refused("sweep.seeds")
+    sweep("sweep.space.train.l2={low: 0, high: 1}").refused("a grid needs a list")
+    sweep("sweep.space.train.epochs=[1, 2]", "data.split.valid=0").refused("chooses on validation rows")
+    assert not Path("runs").exists()
