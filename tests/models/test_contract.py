@@ -93,7 +93,7 @@ def test_copies_of_a_classifier_agree(classifier):
 
 
 def test_the_telling_word_explains_the_label(classifier):
-    text = "the  very cheese, today"
+    text = "the  very cheese today"
     (prediction,) = classifier.predict([text], explain=True)
     first = prediction.explanation[0]
     assert (prediction.label, first.text, text[first.start : first.end]) == ("food", "cheese", "cheese")

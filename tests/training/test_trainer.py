@@ -61,9 +61,9 @@ def test_patience_stops_and_the_best_weights_are_kept(fit, noise):
 
 
 def test_the_rate_falls_on_a_plateau(fit, noise):
-    keys = {"train.epochs": 6, "train.metric": "loss", "train.schedule": {"type": "plateau", "patience": 2}}
+    keys = {"train.epochs": 12, "train.metric": "loss", "train.schedule": {"type": "plateau", "patience": 2}}
     records = history(fit("dan", keys, noise).path)
-    best = min(range(6), key=lambda epoch: records[epoch]["valid"]["loss"])
+    best = min(range(12), key=lambda epoch: records[epoch]["valid"]["loss"])
     assert [record["lr"] for record in records[best : best + 4]] == [0.02, 0.02, 0.02, 0.01]
 
 

@@ -1,6 +1,7 @@
 """Labels as they come: missing, rare, unseen, several to a row and in several columns."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -57,10 +58,7 @@ def test_rare_missing_and_empty_rows_are_reported(fit, topics, capsys):
 
 
 def test_a_file_sorted_by_label_trains_as_well(fit, topics):
-    assert (
-        fit("dan", {"train.epochs": 4}, sorted(topics, key=lambda row: row[1])).evaluate(topics)["accuracy"]
-        > 0.95
-    )
+    assert fit("dan", LONGER, sorted(topics, key=lambda row: row[1])).evaluate(topics)["accuracy"] > 0.95
 
 
 def test_balanced_weights_undo_a_skew(fit):
@@ -96,7 +94,7 @@ def test_each_label_column_has_a_head_and_a_row_may_lack_one(fit, topics):
 
 @pytest.mark.parametrize("tune", [False, True])
 def test_a_row_may_have_several_labels(fit, topics, tune):
-    rows = [*topics, *((f"{a} {b}", [x, y]) for (a, x), (b, y) in zip(topics, topics[1:], strict=False))]
+    rows = [*topics, *((f"{a} {b}", [x, y]) for (a, x), (b, y) in pairwise(topics))]
     model = fit("dan", LONGER | {"predict.tune_thresholds": tune, "model.pooling": "max"}, rows)
     both, one = model.predict(["soup bread and goal match", "laptop server"])
     assert (sorted(both.labels), one.labels) == (["food", "sport"], ["tech"])

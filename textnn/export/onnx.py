@@ -84,12 +84,12 @@ def _export_graph(run: Run, path: Path) -> None:
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             graph.eval(),
-            ({name: torch.from_numpy(array) for name, array in inputs.items()},),
+            (),
             path,
-            kwargs={},
+            kwargs={"inputs": {name: torch.from_numpy(array) for name, array in inputs.items()}},
             input_names=list(inputs),
             output_names=["probabilities" if run.heads else "log_probabilities"],
-            dynamic_shapes=(shapes,),
+            dynamic_shapes={"inputs": shapes},
             external_data=False,
             verbose=False,
         )

@@ -22,11 +22,14 @@ def classifier_recipe(data: Summary, pretrained: str | None, has_tokenizer: bool
     bag = _bag(data, features, width)
     parts = {"a bag of n-grams": (1.0, bag)}
     if pretrained is not None:
-        parts["a CNN on the pretrained table"] = (2.5, _table_cnn(data, pretrained, has_tokenizer))
+        parts["a CNN on the pretrained table"] = (3.0, _table_cnn(data, pretrained, has_tokenizer))
     elif medium and data.words_per_row <= LONG_TEXT_WORDS:
-        parts["a small CNN"] = (0.7, _small_cnn(data))
+        parts["a small CNN"] = (1.0, _small_cnn(data))
     if not data.multi_label and data.rows * data.words_per_row * min(data.labels, 100) < 3e8:
-        parts["naive Bayes"] = (0.2, {"model": {"type": "naive_bayes", "alpha": 0.03, "features": features}})
+        parts["naive Bayes"] = (
+            0.35 if medium else 0.2,
+            {"model": {"type": "naive_bayes", "alpha": 0.03, "features": features}},
+        )
 
     held_out = min(
         0.1, (2000 if medium else 1000 if data.labels <= 10 else max(2000, 2 * data.labels)) / data.rows
@@ -61,18 +64,18 @@ def _bag(data: Summary, features: list[Settings], width: int) -> Settings:
         "embedding": {"dim": width, "scale": 0},
         "hidden": [256],
         "shortcut": True,
-        "dropout": 0.3,
+        "dropout": 0.3 if data.labels <= 30 else 0.1,
     }
     epochs = 6 if data.words <= MEDIUM_WORDS else 3
     return {"model": model, "train": _training(data, epochs, 2e-3, 1.0, 0.3)}
 
 
 def _small_cnn(data: Summary) -> Settings:
-    embedding = {"dim": 64, "init": "normal", "dropout": 0.3, "subwords": [3, 4, 5], "max_subwords": 60_000}
+    embedding = {"dim": 64, "init": "normal", "dropout": 0.1, "subwords": [3, 4, 5], "max_subwords": 60_000}
     return {
         "model": _cnn(embedding, word_dropout=0.2),
         "tokenizer": {"max_size": 50_000},
-        "train": _training(data, 4, 4e-3, 0.01, 0.1),
+        "train": _training(data, 6 if data.words <= SMALL_WORDS else 3, 4e-3, 0.01, 0.1),
     }
 
 

@@ -1,5 +1,6 @@
 """What the recipes know of the data."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,13 +36,15 @@ class Summary:
         words = Tokenizer(TokenizerConfig())(texts)
         chunks = [chunk for text in texts.to_pylist() for chunk in text.split()]
         attached = sum(chunk[-1] in ",;:!?" and chunk[0].isalnum() for chunk in chunks)
+        stopped = sum(bool(re.search(r"\w\.$", text)) for text in texts.to_pylist())
+        spaced = len(words.texts.ids) < 1.5 * len(chunks)  # as Chinese is not
         return Summary(
             rows=len(examples),
             words_per_row=len(words.texts.ids) / len(texts),
             characters_per_row=sum(map(len, texts.to_pylist())) / len(texts),
             labels=sum(len(column.lexicon) for column in columns),
             multi_label=any((column.texts.lengths > 1).any() for column in columns),
-            tokenised=attached < 0.002 * len(chunks) and len(words.texts.ids) < 1.15 * len(chunks),
+            tokenised=spaced and attached < 0.002 * len(chunks) and stopped < 0.2 * len(texts),
             has_unknowns=UNKNOWN_TOKEN in words.lexicon,
         )
 
