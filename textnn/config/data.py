@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from textnn.config.section import Count, Many, Section, Seed, Share
+from textnn.config.section import Count, Flag, Many, Section, Seed, Share
 
 Column = str | Annotated[int, Field(ge=0)]
 
@@ -53,7 +53,7 @@ class DataConfig(Section):
     """The file's encoding, such as utf-8 or cp1252. Found if not given."""
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     """The character between the cells of a row. Found if not given."""
-    header: bool | None = None
+    header: Flag | None = None
     """Whether the table has a row of column names. Found if not given."""
     label_separator: str | None = None
     """What separates several labels in one cell; "" never splits. Found if not given."""

@@ -11,7 +11,7 @@ from textnn.data.formats.delimited import separator_name
 from textnn.data.labels import label_names
 from textnn.data.layout import Layout
 from textnn.data.omissions import Omissions
-from textnn.data.rows import Request, Rows
+from textnn.data.rows import KeptColumn, Request, Rows
 from textnn.data.table import Cells, Malformed, Record, as_text, is_empty, too_long
 from textnn.errors import TextnnError
 from textnn.progress import counted
@@ -35,6 +35,7 @@ class Batcher:
         others = [i for i in (choice.tags, choice.group, choice.split) if i is not None]
         self._kept = [*choice.label, *others]
         self._least = max([self._header.fields.start, *(i + 1 for i in (*choice.text, *self._kept))])
+        self._kept += choice.carried
 
     def __iter__(self) -> Iterator[Rows]:
         rows: list[_Row] = []
@@ -63,7 +64,7 @@ class Batcher:
                 text = as_text(cells[texts[0]]) if len(texts) == 1 else _joined([cells[i] for i in texts])
                 if len(text) > limit:
                     raise too_long(self._place(line), limit)
-                others = [cells[i] for i in kept]
+                others = [cells[i] if i < len(cells) else None for i in kept]
                 if self._purpose == "language":
                     yield from ((line, part, others) for part in _lines(text) if part.strip())
                 else:
@@ -140,7 +141,13 @@ class Batcher:
             group,
             split,
             np.array([text is None for text in texts]) if skipping else None,
+            [self._carried(i, cells[i]) for i in choice.carried],
         )
+
+    def _carried(self, position: int, cells: Cells) -> KeptColumn:
+        names, types = self._header.names, self._table.types
+        name = names[position] if names and names.count(names[position]) == 1 else ""
+        return KeptColumn(name or f"column_{position}", cells, types[position] if types else None)
 
 
 def _lines(text: str) -> list[str]:

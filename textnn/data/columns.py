@@ -1,7 +1,7 @@
 """Which columns hold the text and the labels: as the config says, as in training, or by name and content."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 
@@ -23,11 +23,13 @@ class Choice:
     tags: int | None = None
     group: int | None = None
     split: int | None = None
+    carried: tuple[int, ...] = ()
 
 
 def choose_columns(table: Table, header: Header, request: Request) -> Choice:
     finder = _Finder(table, header, request)
     choice = finder.fixed() if table.fixed else finder.choose()
+    choice = replace(choice, carried=finder.carried())
     if request.purpose == "classify" and not choice.label:
         if table.fixed:
             raise TextnnError(
@@ -101,6 +103,10 @@ class _Finder:
         return Choice(
             text, label if request.wants_labels else (), *(next(iter(c), None) for c in (tags, group, split))
         )
+
+    def carried(self) -> tuple[int, ...]:
+        keep = self._request.keep
+        return tuple(range(self._header.width)) if keep == "all" else self._given("--keep", keep)
 
     def _take(self, positions: Sequence[int]) -> tuple[int, ...]:
         self._taken.update(positions)

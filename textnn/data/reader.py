@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from textnn.config.data import DataConfig
 from textnn.data.batches import Batcher
@@ -28,6 +29,7 @@ class Reader:
     - "detect": as "classify" if the first source has labels, and else as "language".
 
     `inherited` names the columns to look for first. `split` picks among the splits of a source that has them.
+    `keep` names columns to carry through.
     """
 
     def __init__(
@@ -37,8 +39,9 @@ class Reader:
         purpose: Purpose,
         inherited: Columns | None = None,
         split: SplitName = "train",
+        keep: Sequence[str] | Literal["all"] = (),
     ) -> None:
-        self._request = Request(config, purpose, inherited, split)
+        self._request = Request(config, purpose, inherited, split, keep)
         self._name = listing(source if isinstance(source, str) else source.name for source in sources)
         if not sources:
             raise TextnnError(f"There is no data to read. Name a file, or set data.{split}.")

@@ -1,5 +1,6 @@
 """What goes into a reader, and what comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,6 +11,16 @@ from textnn.config.data import DataConfig
 
 Purpose = Literal["classify", "language", "predict", "detect"]
 SplitName = Literal["train", "valid", "test"]
+
+
+@dataclass(frozen=True)
+class KeptColumn:
+    """A column that is carried through to the output as it was read."""
+
+    name: str
+    cells: Sequence[Any]
+    type: pa.DataType | None
+    """Where the source states one."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class Rows:
     split: pa.Array | None = None
     broken: NDArray[Any] | None = None
     """True where an empty text stands for a malformed row, so that predictions stay one to a row."""
+    kept: Sequence[KeptColumn] = ()
 
     def __len__(self) -> int:
         return len(self.text)
@@ -69,6 +81,7 @@ class Request:
     purpose: Purpose
     inherited: Columns | None
     split: SplitName
+    keep: Sequence[str] | Literal["all"] = ()
 
     @property
     def wants_labels(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from textnn.errors import TextnnError
 
@@ -15,6 +16,12 @@ class Malformed:
     """Stands for a row that can't be read. The reason says what was found, and what to do."""
 
     reason: str
+
+
+class Number(str):
+    """A number in JSON, as it was written."""
+
+    __slots__ = ()
 
 
 Cells = Sequence[Any]
@@ -34,6 +41,8 @@ class Table:
     """The form has no columns to choose from: a record is a text and, in some forms, a list of labels."""
     separator: str | None = None
     unit: str = "line"
+    types: Sequence[pa.DataType | None] = ()
+    """Of the columns, where the form states them."""
 
     def rows(self, after: int = 0) -> Iterator[tuple[int, Cells]]:
         """The records below a line that are well formed and not empty."""
@@ -46,7 +55,7 @@ def as_text(cell: Any) -> str:
     """A cell as a person would type it: 3.0 is 3, a missing value is empty, and a list is its words."""
     if isinstance(cell, str):
         return cell
-    if cell is None:
+    if cell is None or isinstance(cell, pa.StructScalar):  # images, sound and the like
         return ""
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"

@@ -47,7 +47,8 @@ def arrow_table(name: str, form: str, schema: pa.Schema, batches: Callable[[], I
             yield from enumerate(zip(*columns, strict=True), done + 1)
             done += batch.num_rows
 
-    return Table(name, form, records, tuple(schema.names), unit="row")
+    types = [None if names else kind for kind, names in zip(schema.types, classes, strict=True)]
+    return Table(name, form, records, tuple(schema.names), unit="row", types=types)
 
 
 def _class_names(feature: Any) -> list[str] | None:
@@ -61,8 +62,8 @@ def _class_names(feature: Any) -> list[str] | None:
 
 
 def _cells(column: pa.Array, names: list[str] | None) -> list[Any]:
-    if pa.types.is_struct(column.type):  # images, sound and the like
-        return [None] * len(column)
+    if pa.types.is_struct(column.type):  # not unpacked unless it is kept
+        return list(column)
     return [_named(cell, names) for cell in column.to_pylist()] if names else column.to_pylist()
 
 

@@ -10,10 +10,10 @@ from typing import IO, Any
 
 from textnn.data.files import File
 from textnn.data.formats.objects import objects_table, rows_within
-from textnn.data.table import Malformed, Table
+from textnn.data.table import Malformed, Number, Table
 from textnn.errors import TextnnError
 
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
 _SPACE = re.compile(r"[\s\ufeff]*")
 _PIECE = 1 << 20
 _LARGEST_OBJECT = 100_000_000
