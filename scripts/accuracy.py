@@ -15,9 +15,7 @@ def measure(system: str, folder: Path) -> tuple[float, list[str]]:
     """Accuracy in per cent, or macro-F1 where rows have several labels; and what it cost."""
     train, test = folder / "train.tsv.gz", folder / "test.tsv.gz"
     if system in PEERS:
-        return 100 * peers.accuracy(
-            PEERS[system](harness.labelled_rows(train)), harness.labelled_rows(test)
-        ), []
+        return 100 * peers.accuracy(PEERS[system](harness.labelled_rows(train)), harness.labelled_rows(test)), []
     run = harness.train(train, f"data.test={test}", *OPTIONS[system])
     figures = run.result["test"]
     cost = [f"{run.seconds:.0f}", f"{run.disk_mb:.0f}", f"{figures.get('calibration_error', 0):.3f}"]
@@ -30,9 +28,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=[*NINE, "imdb", "waimai_zh", "goemotions"])
     arguments = parser.parse_args()
     for system in arguments.systems:
-        harness.header(
-            system, "test %", *(["seconds", "MB", "calibration error"] if system in OPTIONS else [])
-        )
+        harness.header(system, "test %", *(["seconds", "MB", "calibration error"] if system in OPTIONS else []))
         found = {}
         for name in arguments.sets:
             if not (name == "goemotions" and system in PEERS):

@@ -50,25 +50,22 @@ def compare(name: str, folder: Path) -> None:
     kind, data, epochs, seeds, sample = CASES[name]
     language = kind == "ngram_lm"
     train, test = (
-        folder / data / f
-        for f in (("train.txt.gz", "valid.txt.gz") if language else ("train.tsv.gz", "test.tsv.gz"))
+        folder / data / f for f in (("train.txt.gz", "valid.txt.gz") if language else ("train.tsv.gz", "test.tsv.gz"))
     )
-    variants = {"": {}} | ({", sampled softmax": {"train.softmax": "sampled"}} if language else {})
-    plain, found = [], {variant: [] for variant in variants}
+    variants: dict[str, dict[str, str]] = {"": {}}
+    if language:
+        variants[", sampled softmax"] = {"train.softmax": "sampled"}
+    plain, found = [], {variant: list[tuple[float, float]]() for variant in variants}
     for seed in range(seeds):
         baseline = Baseline(kind, train, seed)
         seconds = mean(baseline.epoch(sample) for _ in range(1 if sample else epochs))
         plain.append((seconds, 0.0 if sample else baseline.quality(test)))
         for variant, keys in variants.items():
-            found[variant].append(
-                ours(kind, train, test, {"seed": seed, "train.epochs": epochs, **keys}, not sample)
-            )
+            found[variant].append(ours(kind, train, test, {"seed": seed, "train.epochs": epochs, **keys}, not sample))
     plain_seconds, plain_quality = map(mean, zip(*plain, strict=True))
     for variant, results in found.items():
         seconds, quality = map(mean, zip(*results, strict=True))
-        qualities = [
-            "" if sample else f"{q:.1f}" if language else f"{q:.1%}" for q in (plain_quality, quality)
-        ]
+        qualities = ["" if sample else f"{q:.1f}" if language else f"{q:.1%}" for q in (plain_quality, quality)]
         speeds = f"{plain_seconds:.2f}", f"{seconds:.2f}", f"{plain_seconds / seconds:.1f}x"
         harness.row(f"{kind} on {data}{variant}", *speeds, *qualities)
 

@@ -5,6 +5,7 @@ import string
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 
@@ -12,6 +13,7 @@ import harness
 
 import textnn
 from textnn.inference.language_model import LanguageModel
+from textnn.runs.format import load_run
 
 KN = "model.type=kneser_ney"
 # The corpus, a config or None for a recipe, and overrides.
@@ -22,10 +24,8 @@ CASES: dict[str, tuple[str, str | None, list[str]]] = {
     "rnn_lm": ("ptb", None, ["model.type=rnn_lm", "train.epochs=4"]),
     "small": ("ptb", "ngram_lm_small.yaml", []),
     "default": ("ptb", None, []),
-    "large": ("ptb", "ngram_lm_large.yaml", []),
     "large+5-gram": ("ptb", "ngram_lm_large.yaml", ["mix=[{model: {type: kneser_ney}}]"]),
     "brown-5-gram": ("brown", None, [KN, "tokenizer={type: whitespace, lowercase: false, min_count: 4}"]),
-    "brown-mlp9": ("brown", "papers/bengio2003_mlp9.yaml", []),
     "brown-mlp10": ("brown", "papers/bengio2003_mlp10.yaml", []),
 }
 
@@ -43,11 +43,19 @@ def ranked_first(model: LanguageModel, lines: list[str]) -> str:
     """How often a real sentence has a lower perplexity than both its shuffle and as many random letters."""
     draw, real = random.Random(0), [line.split() for line in lines if len(line.split()) >= 5][:500]
     shuffled = [draw.sample(words, len(words)) for words in real]
-    letters = [
-        ["".join(draw.choices(string.ascii_lowercase, k=len(word))) for word in words] for words in real
-    ]
+    letters = [["".join(draw.choices(string.ascii_lowercase, k=len(word))) for word in words] for words in real]
     scores = zip(*(model.score(map(" ".join, some)) for some in (real, shuffled, letters)), strict=True)
     return f"{mean(float(a.perplexity < min(b.perplexity, c.perplexity)) for a, b, c in scores):.1%}"
+
+
+def network_row(path: Path, test: Path) -> None:
+    """A mix's first part is what its config trains without the mix."""
+    run = load_run(path)
+    model, lines = LanguageModel(replace(run, parts=[replace(run.parts[0], weight=1.0)])), harness.lines(test)
+    found, size = model.evaluate(lines), f"{4 * run.parts[0].parameters / 1e6:.1f}"
+    perplexities = f"{found['perplexity']:.2f}", f"{found['line_perplexity']:.2f}"
+    speed = tokens_a_second(model.score, lines)
+    harness.row("its network alone", *perplexities, "", speed, size, ranked_first(model, lines))
 
 
 def kenlm_row(run: Path, lines: list[str]) -> None:
@@ -66,22 +74,20 @@ def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
     arguments = parser.parse_args()
-    harness.header(
-        "", "perplexity", "each line alone", "seconds", "tokens scored a second", "MB", "real first"
-    )
+    harness.header("", "perplexity", "each line alone", "seconds", "tokens scored a second", "MB", "real first")
     for name in arguments.only:
         corpus, config, overrides = CASES[name]
         files = {side: arguments.data / corpus / f"{side}.txt.gz" for side in ("train", "valid", "test")}
         with tempfile.TemporaryDirectory() as out:
             source = harness.CONFIGS / config if config else files["train"]
-            run = harness.train(
-                source, *(f"data.{k}={v}" for k, v in files.items()), *overrides, out=Path(out)
-            )
+            run = harness.train(source, *(f"data.{k}={v}" for k, v in files.items()), *overrides, out=Path(out))
             model, lines, test = textnn.load(out), harness.lines(files["test"]), run.result["test"]
             assert isinstance(model, LanguageModel)
             perplexities = f"{test['perplexity']:.2f}", f"{test['line_perplexity']:.2f}"
             costs = f"{run.seconds:.0f}", tokens_a_second(model.score, lines), f"{run.disk_mb:.1f}"
             harness.row(name, *perplexities, *costs, ranked_first(model, lines))
+            if len(load_run(Path(out)).parts) > 1:
+                network_row(Path(out), files["test"])
             if name == "kneser_ney":
                 kenlm_row(Path(out), lines)
 

@@ -9,15 +9,7 @@ from statistics import mean
 import harness
 
 PUBLISHED = {
-    "kim2014_cnn_rand": {
-        "mr": 76.1,
-        "sst1": 45.0,
-        "sst2": 82.7,
-        "subj": 89.6,
-        "trec": 91.2,
-        "cr": 79.8,
-        "mpqa": 83.4,
-    },
+    "kim2014_cnn_rand": {"mr": 76.1, "sst1": 45.0, "sst2": 82.7, "subj": 89.6, "trec": 91.2, "cr": 79.8, "mpqa": 83.4},
     "iyyer2015_dan_rand": {"mr": 77.3, "sst1": 45.4, "sst2": 83.2, "imdb": 88.8},
 }
 CROSS_VALIDATED = ("mr", "subj", "cr", "mpqa")
@@ -44,9 +36,7 @@ def splits(folder: Path, folds: int) -> Iterator[dict[str, Path]]:
 
 def main() -> None:
     parser = harness.parser(__doc__)
-    parser.add_argument(
-        "--folds", type=int, choices=range(1, 11), default=3, help="how many of the ten to run"
-    )
+    parser.add_argument("--folds", type=int, choices=range(1, 11), default=3, help="how many of the ten to run")
     parser.add_argument("--only", nargs="+", choices=list(PUBLISHED), default=list(PUBLISHED))
     arguments = parser.parse_args()
     for name in arguments.only:
@@ -54,9 +44,7 @@ def main() -> None:
         found = {}
         for data, published in PUBLISHED[name].items():
             runs = [
-                harness.train(
-                    harness.CONFIGS / f"papers/{name}.yaml", *(f"data.{k}={v}" for k, v in files.items())
-                )
+                harness.train(harness.CONFIGS / f"papers/{name}.yaml", *(f"data.{k}={v}" for k, v in files.items()))
                 for files in splits(arguments.data / data, arguments.folds)
             ]
             found[data] = 100 * mean(run.result["test"]["accuracy"] for run in runs)

@@ -40,9 +40,7 @@ def svm(rows: Rows) -> Predict:
     from sklearn.svm import LinearSVC
 
     def fit(some: Rows, options: dict[str, Any]) -> Predict:
-        features = [
-            TfidfVectorizer(tokenizer=words, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True)
-        ]
+        features = [TfidfVectorizer(tokenizer=words, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True)]
         if _is_short(rows):
             features.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True))
         labels, texts = zip(*some, strict=True)
@@ -59,9 +57,7 @@ def fit_fasttext(rows: Rows, options: dict[str, Any]) -> Any:
         lines = (f"__label__{label} {' '.join(words(text))}\n" for label, text in rows)
         path.write_text("".join(lines), encoding="utf-8")
         # With fewer than 11 threads it leaves part of its matrix uninitialised, and may stop on NaN.
-        return fasttext.train_supervised(
-            str(path), lr=0.5, dim=50, bucket=500_000, thread=11, verbose=0, **options
-        )
+        return fasttext.train_supervised(str(path), lr=0.5, dim=50, bucket=500_000, thread=11, verbose=0, **options)
 
 
 def fasttext_labels(model: Any, texts: Sequence[str]) -> list[str]:

@@ -96,14 +96,9 @@ class Baseline:
         return self._windows(lines) if self.kind == "ngram_lm" else self._texts(lines[1:])
 
     def _windows(self, lines: list[str]) -> Batches:
-        rows = [
-            torch.tensor([PADDING] * 4 + self.words([*line.split(), "\n"])).unfold(0, 5, 1) for line in lines
-        ]
+        rows = [torch.tensor([PADDING] * 4 + self.words([*line.split(), "\n"])).unfold(0, 5, 1) for line in lines]
         windows = torch.cat(rows)
-        return [
-            (w[:, :4].contiguous(), w[:, 4].contiguous())
-            for w in windows[torch.randperm(len(windows))].split(512)
-        ]
+        return [(w[:, :4].contiguous(), w[:, 4].contiguous()) for w in windows[torch.randperm(len(windows))].split(512)]
 
     def _texts(self, lines: list[str]) -> Batches:
         rows = []

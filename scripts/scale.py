@@ -34,30 +34,17 @@ def million(data: Path, scratch: Path) -> None:
     words = draw.permuted(np.hstack([own, draw.choice(size, (rows, 9), p=zipf / zipf.sum())]), axis=1)
     with (scratch / "rows.tsv").open("w") as file:
         file.write("label\ttext\n")
-        file.writelines(
-            f"c{y}\tw{' w'.join(map(str, row.tolist()))}\n" for y, row in zip(labels, words, strict=True)
-        )
+        file.writelines(f"c{y}\tw{' w'.join(map(str, row.tolist()))}\n" for y, row in zip(labels, words, strict=True))
     run = harness.train(scratch / "rows.tsv")
     cost = f"{run.seconds:.0f} s, {run.peak_mb:,.0f} MB of memory, {run.disk_mb:.0f} MB on disk"
-    harness.row(
-        "A million generated rows, 2,000 labels", f"{cost}, accuracy {run.result['valid']['accuracy']:.1%}"
-    )
+    harness.row("A million generated rows, 2,000 labels", f"{cost}, accuracy {run.result['valid']['accuracy']:.1%}")
 
 
 def kills(data: Path, scratch: Path) -> None:
     """The default recipe, with its dropout, its three parts and its refit, saving five times a second."""
     arguments = [str(data / "trec/train.tsv.gz"), "train.checkpoint_seconds=0.2"]
     harness.train(*arguments, out=scratch / "whole")
-    command = [
-        sys.executable,
-        "-m",
-        "textnn",
-        "train",
-        *arguments,
-        "--out",
-        str(scratch / "broken"),
-        "--resume",
-    ]
+    command = [sys.executable, "-m", "textnn", "train", *arguments, "--out", str(scratch / "broken"), "--resume"]
     draw, stages = random.Random(0), list[str]()
 
     def latest() -> tuple[int, str]:
@@ -65,10 +52,7 @@ def kills(data: Path, scratch: Path) -> None:
         return max(((path.stat().st_mtime_ns, path.stem) for path in saved), default=(0, ""))
 
     while len(stages) < 20 and not (scratch / "broken/model.json").exists():
-        before, child = (
-            latest(),
-            subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
-        )
+        before, child = (latest(), subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
         while child.poll() is None and latest() == before:
             time.sleep(0.01)
         time.sleep(draw.uniform(0, 0.5))
@@ -79,8 +63,7 @@ def kills(data: Path, scratch: Path) -> None:
     harness.textnn(*command[3:])
     same = len({(scratch / name / "model.safetensors").read_bytes() for name in ("whole", "broken")}) == 1
     harness.row(
-        f"{len(stages)} kills, in {', '.join(dict.fromkeys(stages))}",
-        "identical weights" if same else "DIFFERENT",
+        f"{len(stages)} kills, in {', '.join(dict.fromkeys(stages))}", "identical weights" if same else "DIFFERENT"
     )
 
 

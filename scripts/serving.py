@@ -38,23 +38,17 @@ def imdb(data: Path, out: Path) -> None:
     start = time.perf_counter()
     peer = peers.fit_fasttext(rows, {"wordNgrams": 2, "epoch": 10})
     harness.row(
-        "Training on imdb, the whole process",
-        f"{run.seconds:.1f} s; fastText {time.perf_counter() - start:.1f} s",
+        "Training on imdb, the whole process", f"{run.seconds:.1f} s; fastText {time.perf_counter() - start:.1f} s"
     )
     times = [
-        (seconds(lambda: model.predict(texts)), seconds(lambda: peers.fasttext_labels(peer, texts)))
-        for _ in range(3)
+        (seconds(lambda: model.predict(texts)), seconds(lambda: peers.fasttext_labels(peer, texts))) for _ in range(3)
     ]
     ours, theirs = map(median, zip(*times, strict=True))
     harness.row("Labelling its 25,000 raw test reviews", f"{ours:.2f} s; fastText {theirs:.2f} s")
 
 
 def mr(data: Path, out: Path) -> None:
-    model, texts, draw = (
-        trained(data / "mr", out)[0],
-        texts_of(data / "mr/test.tsv.gz")[::2],
-        random.Random(0),
-    )
+    model, texts, draw = (trained(data / "mr", out)[0], texts_of(data / "mr/test.tsv.gz")[::2], random.Random(0))
     times = []
     for text in texts:
         start = time.perf_counter()
@@ -65,12 +59,8 @@ def mr(data: Path, out: Path) -> None:
     falls: tuple[list[float], list[float]] = [], []
     for text, prediction in zip(texts[::3], model.predict(texts[::3], explain=True), strict=True):
         evidence = prediction.explanation or []
-        for found, chosen in zip(
-            falls, (evidence[:3], draw.sample(evidence, min(3, len(evidence)))), strict=True
-        ):
-            kept = "".join(
-                c if all(not e.start <= i < e.end for e in chosen) else " " for i, c in enumerate(text)
-            )
+        for found, chosen in zip(falls, (evidence[:3], draw.sample(evidence, min(3, len(evidence)))), strict=True):
+            kept = "".join(c if all(not e.start <= i < e.end for e in chosen) else " " for i, c in enumerate(text))
             after = model.predict([kept], top_k="all")[0].probabilities or {}
             found.append(prediction.probability - after[str(prediction.label)])
     harness.row(
@@ -82,9 +72,7 @@ def mr(data: Path, out: Path) -> None:
 
     harness.textnn("export", out, "--format", "onnx", "--out", out / "onnx")
     sample = ["", " ", *texts[:998]]
-    own = [
-        [(p.probabilities or {})[label] for label in model.labels] for p in model.predict(sample, top_k="all")
-    ]
+    own = [[(p.probabilities or {})[label] for label in model.labels] for p in model.predict(sample, top_k="all")]
     harness.row(
         "ONNX against the run, 1,000 texts",
         f"within {np.abs(Model(out / 'onnx').probabilities(sample) - own).max():.0e}",

@@ -40,8 +40,7 @@ def test_init_gives_a_config_that_trains_with_or_without_its_comments(cli, files
     Path("full.yaml").write_text(re.sub(r"(?m)^( *)# (?=[a-z_0-9]+:)", r"\1", text))
     short = ["train.max_steps=2"] if "max_steps" in text else []
     plain, full = (
-        cli("train", name, f"data.train={data}", *short, "--json").json
-        for name in ("plain.yaml", "full.yaml")
+        cli("train", name, f"data.train={data}", *short, "--json").json for name in ("plain.yaml", "full.yaml")
     )
     assert plain["valid"] == full["valid"]
     assert list(plain) == ["run", "best_epoch", "parameters", "steps", "ranks", "seconds", "valid", "test"]
@@ -61,9 +60,7 @@ def test_eval_scores_the_test_rows_else_the_validation_rows_and_says_which(cli, 
     assert sorted(path.name for path in Path("runs").iterdir()) == ["topics", "topics-2", "topics-3"]
     Path("new.tsv").write_text("say\tkind\tother\nsoup\tfood\tx\nsoup\ttech\ty\n")
     shown = cli("eval", "runs/topics", "new.tsv", "data.text=say", "data.label=kind").out
-    assert re.search(
-        r"accuracy 50.0% on 2 rows.*food +0.5000 +1.0000 +0.6667 +1.*tech +food +1", shown, re.DOTALL
-    )
+    assert re.search(r"accuracy 50.0% on 2 rows.*food +0.5000 +1.0000 +0.6667 +1.*tech +food +1", shown, re.DOTALL)
 
 
 def test_a_perplexity_stands_beside_its_vocabulary(cli, files):
@@ -78,9 +75,7 @@ def test_mistakes_get_one_line(cli, fit, files):
     classifier, language, dan = fit("dan").path, fit("kneser_ney").path, ROOT / "configs/dan.yaml"
     cli("train", "missing.yaml").refused("missing.yaml", "No such file")
     cli("train", "missing.csv").refused("missing.csv", "no such file")
-    cli("train", dan, f"data.train={files / 'topics.csv'}", "data.label=kind").refused(
-        "no column kind", "label"
-    )
+    cli("train", dan, f"data.train={files / 'topics.csv'}", "data.label=kind").refused("no column kind", "label")
     cli("train", dan, "--out", classifier).refused("--resume", "--overwrite")
     cli("train", dan, "--resume", "--overwrite").refused("Choose one")
     cli("train", dan, "--task", "lm").refused("--task")
@@ -98,9 +93,7 @@ def test_mistakes_get_one_line(cli, fit, files):
 def test_a_label_cannot_restyle_the_terminal(cli, fit):
     rows = [("soup", "\x1b[31m[bold]red\x9b"), ("goal", "two\nlines\u202e")] * 10
     path = fit("linear", {"train.epochs": 5}, rows).path
-    Path("rows.jsonl").write_text(
-        "".join(json.dumps({"text": text, "label": label}) + "\n" for text, label in rows)
-    )
+    Path("rows.jsonl").write_text("".join(json.dumps({"text": text, "label": label}) + "\n" for text, label in rows))
     for arguments in (["predict", path, "soup", "goal\x07", "--explain"], ["eval", path, "rows.jsonl"]):
         shown = cli(*arguments)
         assert r"\x1b[31m[bold]red" in shown.out
@@ -110,13 +103,7 @@ def test_a_label_cannot_restyle_the_terminal(cli, fit):
 
 def test_a_killed_or_interrupted_process_resumes_to_the_same_weights(spawn, cli, files, tmp_path):
     command = "train", ROOT / "configs/cnn.yaml", f"data.train={files / 'topics.csv'}", "train.patience=null"
-    command = (
-        *command,
-        "train.checkpoint_seconds=0",
-        "train.epochs=15",
-        "model.embedding.dim=8",
-        "model.filters=4",
-    )
+    command = (*command, "train.checkpoint_seconds=0", "train.epochs=15", "model.embedding.dim=8", "model.filters=4")
     saved = tmp_path / "broken/checkpoint/fit-0.safetensors"
     for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
         before = saved.exists() and saved.stat().st_mtime_ns

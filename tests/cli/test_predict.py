@@ -27,10 +27,7 @@ def test_arguments_a_pipe_a_file_and_python_agree(cli, model, ending):
     assert cli("predict", model.path, *texts, "--json").records == expected
     assert cli("predict", model.path, "--json", stdin=data).records == expected
     assert cli("predict", model.path, "--input", "texts.txt", "--json").records == expected
-    assert (
-        cli("predict", model.path, stdin=data).out.splitlines()[0]
-        == f"food\t{expected[0]['probability']:.4f}"
-    )
+    assert cli("predict", model.path, stdin=data).out.splitlines()[0] == f"food\t{expected[0]['probability']:.4f}"
 
 
 def test_top_k_and_threshold(cli, model):
@@ -41,11 +38,7 @@ def test_top_k_and_threshold(cli, model):
     assert list(unsure["probabilities"].values()) == sorted(unsure["probabilities"].values(), reverse=True)
     assert len(sure["probabilities"]) == 2
     cli("predict", model.path, "soup", "--top-k", "all", "--output", "all.csv")
-    assert list(rows_of("all.csv")[0]) == [
-        "label",
-        "probability",
-        *(f"probability.{label}" for label in model.labels),
-    ]
+    assert list(rows_of("all.csv")[0]) == ["label", "probability", *(f"probability.{label}" for label in model.labels)]
     cli("predict", model.path, "soup", "--top-k", "0").refused("--top-k")
 
 
@@ -55,9 +48,7 @@ def test_likely_slips_get_a_warning(cli, model):
     assert "--set data.text=x" in cli("predict", model.path, "data.text=x").err
     assert "data.format=jsonl" in cli("predict", model.path, stdin=b'{"text": "soup"}').err
     assert (
-        cli("predict", model.path, "--set", "data.format=jsonl", "--json", stdin=b'{"text": "soup"}').json[
-            "label"
-        ]
+        cli("predict", model.path, "--set", "data.format=jsonl", "--json", stdin=b'{"text": "soup"}').json["label"]
         == "food"
     )
 
@@ -98,11 +89,7 @@ def test_a_bad_row_stops_the_job_and_writes_nothing_unless_it_may_be_skipped(cli
     assert Path("out.csv").read_text() == "earlier"
     assert not list(Path().glob("*.partial"))
     assert "skipped 1 malformed row" in cli(*command, "--set", "data.on_error=skip").err
-    assert [(row["id"], row["label"]) for row in rows_of("out.csv")] == [
-        ("1", "food"),
-        ("", ""),
-        ("3", "sport"),
-    ]
+    assert [(row["id"], row["label"]) for row in rows_of("out.csv")] == [("1", "food"), ("", ""), ("3", "sport")]
 
 
 def test_refusals(cli, model, files):

@@ -6,9 +6,7 @@ from pathlib import Path
 
 import pytest
 
-MARKUP = (
-    "</td></title></svg><img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
-)
+MARKUP = "</td></title></svg><img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
 
 
 @pytest.fixture
@@ -20,13 +18,7 @@ def page(cli, fit):
 
 def test_the_page_is_whole_and_needs_nothing_else(page):
     html = page.read_text()
-    for words in (
-        "95% interval",
-        "Learning curves",
-        "most confused of",
-        "Accuracy at each",
-        "confident mistakes",
-    ):
+    for words in ("95% interval", "Learning curves", "most confused of", "Accuracy at each", "confident mistakes"):
         assert words in html
     assert not re.search(r"<(script|img|link)|https?://|url\(", html)
 
@@ -36,12 +28,7 @@ def test_markup_in_texts_and_labels_stays_text_in_a_browser(page, tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --dump-dom"
     flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = [
-        "chromium",
-        *flags.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        page.absolute().as_uri(),
-    ]
+    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.absolute().as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "&lt;script&gt;document.title='ran'&lt;/script&gt; w" in dom
     assert "<title>ran</title>" not in dom
@@ -51,15 +38,11 @@ def test_markup_in_texts_and_labels_stays_text_in_a_browser(page, tmp_path):
 def test_a_language_model_shows_samples_and_surprises(cli, fit):
     path = fit("ngram_lm").path
     cli("report", path)
-    assert all(
-        words in (path / "report.html").read_text() for words in ("Samples", "most surprising", "Vocabulary")
-    )
+    assert all(words in (path / "report.html").read_text() for words in ("Samples", "most surprising", "Vocabulary"))
 
 
 def test_runs_are_compared_with_a_warning_where_their_rows_differ(cli, fit):
-    first, second, third = (
-        fit("dan", keys).path for keys in ({}, {"model.dropout": 0.5}, {"data.split.seed": 1})
-    )
+    first, second, third = (fit("dan", keys).path for keys in ({}, {"model.dropout": 0.5}, {"data.split.seed": 1}))
     same = cli("report", first, second, "--json").json
     assert (same["differing"], same["warnings"]) == ({"model.dropout": [0, 0.5]}, [])
     (second / "evaluation.json").unlink()

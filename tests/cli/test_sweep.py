@@ -52,9 +52,7 @@ def test_an_interrupted_sweep_resumes_to_the_same_trials(sweep, monkeypatch, met
 
 
 def test_the_table_is_ranked_and_types_can_be_swept(sweep):
-    lines = sweep(
-        "sweep.space.model.type=[linear, dan]", "sweep.space.train.optimizer.lr=[1e-9, 0.1]"
-    ).out.splitlines()
+    lines = sweep("sweep.space.model.type=[linear, dan]", "sweep.space.train.optimizer.lr=[1e-9, 0.1]").out.splitlines()
     assert lines[0].split()[:3] == ["trial", "valid", "loss"]
     assert [line.split()[-1] for line in lines[1:5]] == ["0.1", "0.1", "1e-09", "1e-09"]
 

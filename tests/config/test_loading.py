@@ -53,9 +53,7 @@ def test_a_mistake_names_its_key_and_the_fix(kind, override, message):
 
 
 def test_yaml_means_what_was_typed():
-    found = config(
-        "train.optimizer.lr=1e-3", "train.class_weights={no: 1, yes: 2, 010: 3, 1.0: 4}", "data.label=no"
-    )
+    found = config("train.optimizer.lr=1e-3", "train.class_weights={no: 1, yes: 2, 010: 3, 1.0: 4}", "data.label=no")
     assert found.train.optimizer.lr == 0.001
     assert found.train.class_weights == {"no": 1, "yes": 2, "010": 3, "1.0": 4}
     assert found.data.label == ("no",)

@@ -29,9 +29,7 @@ def read():
         return [
             (text, *map("+".join, labels)) if labels else text
             for rows in Reader(sources, DataConfig(**keys), purpose, inherited, which)
-            for text, *labels in zip(
-                rows.text.to_pylist(), *(c.to_pylist() for c in rows.labels), strict=True
-            )
+            for text, *labels in zip(rows.text.to_pylist(), *(c.to_pylist() for c in rows.labels), strict=True)
         ]
 
     return read

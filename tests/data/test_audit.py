@@ -26,9 +26,7 @@ def test_empty_texts_and_missing_labels_are_counted_and_are_no_conflict():
 
 
 def test_conflicting_labels_are_located():
-    assert warnings(train=[*CLEAN, ("two", "b")]) == [
-        "conflicting labels for 1 text, such as at train, lines 2 and 5"
-    ]
+    assert warnings(train=[*CLEAN, ("two", "b")]) == ["conflicting labels for 1 text, such as at train, lines 2 and 5"]
 
 
 def test_case_variants_and_single_examples_are_named():

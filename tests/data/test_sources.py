@@ -40,12 +40,7 @@ def test_a_json_array_is_streamed_with_its_lines(write, read, refusal):
 
 def test_fasttext_labels_stand_anywhere(write, read):
     lines = "__label__a __label__b first\nsecond one __label__b\n\nin __label__a between\nnone\n"
-    assert read(write("a.train", lines)) == [
-        ("first", "a+b"),
-        ("second one", "b"),
-        ("in between", "a"),
-        ("none", ""),
-    ]
+    assert read(write("a.train", lines)) == [("first", "a+b"), ("second one", "b"), ("in between", "a"), ("none", "")]
 
 
 def test_a_workbook_gives_its_longest_sheet_and_cells_as_shown(write, read):
@@ -75,11 +70,7 @@ def test_a_table_named_txt_is_found_except_by_a_language_model(write, read):
 def test_a_file_and_standard_input_give_the_same_texts(end, write, read, monkeypatch):
     content = f"\ufeff<s> one\r\n\nwait\x85what\rlast{end}".encode()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
-    assert (
-        read("-", "predict")
-        == read(write("a.txt", content), "predict")
-        == ["<s> one", "", "wait\x85what", "last"]
-    )
+    assert read("-", "predict") == read(write("a.txt", content), "predict") == ["<s> one", "", "wait\x85what", "last"]
 
 
 def test_a_line_in_a_pipe_is_passed_on_at_once(monkeypatch):
@@ -137,9 +128,7 @@ def test_a_folder_of_splits_gives_only_the_one_asked_for(write, read, refusal):
 
 
 def test_class_labels_give_their_names(write, read, refusal):
-    features = datasets.Features(
-        text=datasets.Value("string"), label=datasets.ClassLabel(names=["neg", "pos"])
-    )
+    features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["neg", "pos"]))
     rows = datasets.Dataset.from_dict({"text": ["good film", "bad film", "?"], "label": [1, 0, -1]}, features)
     datasets.DatasetDict(train=rows, validation=rows.select([1])).save_to_disk("saved")
     rows.to_parquet("a.parquet")

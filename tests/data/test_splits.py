@@ -6,26 +6,13 @@ from hypothesis import strategies as st
 
 from textnn.config.data import SplitConfig
 from textnn.data.rows import Rows
-from textnn.data.splits import (
-    TEST,
-    TRAIN,
-    VALID,
-    fingerprints,
-    split_blocks,
-    split_groups,
-    split_named,
-    split_rows,
-)
+from textnn.data.splits import TEST, TRAIN, VALID, fingerprints, split_blocks, split_groups, split_named, split_rows
 from textnn.errors import TextnnError
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 shares = st.sampled_from([0.0, 0.1, 0.45])
-configs = st.builds(
-    SplitConfig, valid=shares, test=shares, seed=st.integers(0, 9), folds=st.sampled_from([None, 3])
-)
-tables = st.lists(
-    st.tuples(st.integers(0, 40), st.integers(0, 5), st.integers(0, 30)), min_size=1, max_size=60
-)
+configs = st.builds(SplitConfig, valid=shares, test=shares, seed=st.integers(0, 9), folds=st.sampled_from([None, 3]))
+tables = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 5), st.integers(0, 30)), min_size=1, max_size=60)
 
 
 def keys_of(values):
@@ -72,9 +59,7 @@ def test_small_data_still_gets_validation_rows():
 
 def test_a_bigger_file_keeps_most_of_its_split_and_another_seed_does_not():
     def held_out(count, seed=0):
-        return set(
-            np.flatnonzero(split_rows(keys_of(range(count)), np.arange(count) % 4, SplitConfig(seed=seed)))
-        )
+        return set(np.flatnonzero(split_rows(keys_of(range(count)), np.arange(count) % 4, SplitConfig(seed=seed))))
 
     assert len(held_out(2000) & held_out(3000)) > 180
     assert len(held_out(2000) & held_out(2000, seed=1)) < 50

@@ -68,9 +68,7 @@ def test_a_label_that_is_a_usual_name_makes_no_header(write, read):
 
 def test_a_first_label_that_recurs_only_far_below_makes_no_header(write, read):
     labels = ["rare", *["common"] * 500, "rare"]
-    assert (
-        len(read(write("a.tsv", "".join(f"{x}\tthe text of row {n}\n" for n, x in enumerate(labels))))) == 502
-    )
+    assert len(read(write("a.tsv", "".join(f"{x}\tthe text of row {n}\n" for n, x in enumerate(labels))))) == 502
 
 
 def test_a_guessed_header_is_announced_and_can_be_overruled(write, read):
@@ -130,9 +128,7 @@ def test_tags_groups_and_splits_are_read_only_where_they_apply(write):
     (rows,) = reader
     assert reader.columns == Columns(("text",), ("kind",), "pos", None)
     assert [column[0].as_py() for column in (rows.tags, rows.group, rows.split)] == ["DT NN", "7", "dev"]
-    (rows,) = Reader(
-        [write("b.csv", "text,pos,kind\nrun,VB,x\n")], config, "classify", reader.columns, "test"
-    )
+    (rows,) = Reader([write("b.csv", "text,pos,kind\nrun,VB,x\n")], config, "classify", reader.columns, "test")
     assert (rows.tags.to_pylist(), rows.group, rows.split) == (["VB"], None, None)
 
 

@@ -30,9 +30,7 @@ def test_a_classifier_gives_the_same_probabilities_in_onnx(cli, fit):
     assert export(cli, model).status == 0
     exported = Model("exported")
     for texts in (TEXTS, [""], ["soup"]):
-        expected = [
-            [p.probabilities[label] for label in exported.labels] for p in model.predict(texts, top_k="all")
-        ]
+        expected = [[p.probabilities[label] for label in exported.labels] for p in model.predict(texts, top_k="all")]
         np.testing.assert_allclose(exported.probabilities(texts), expected, atol=1e-4)
     export(cli, model).refused("exists")
 
@@ -54,18 +52,14 @@ def test_an_export_that_disagrees_is_not_kept(cli, fit, monkeypatch):
 
 def test_what_a_format_cannot_carry_is_refused_by_name(cli, fit):
     export(cli, fit("rnn")).refused("model.type rnn")
-    export(cli, fit("ngram_lm", {"model.direct_order": 1, "model.direct_size": 64})).refused(
-        "model.direct_order"
-    )
+    export(cli, fit("ngram_lm", {"model.direct_order": 1, "model.direct_size": 64})).refused("model.direct_order")
     cli("export", fit("dan").path, "--format", "arpa", "--out", "x").refused("kneser_ney")
     cli("export", fit("linear").path, "--format", "vectors", "--out", "x").refused("no word vectors")
 
 
 def test_kenlm_gives_an_arpa_file_the_same_scores(cli, fit, stories):
     kenlm = pytest.importorskip("kenlm")
-    model = fit(
-        "kneser_ney", {"tokenizer.type": "whitespace", "model.order": 4}, [*stories, "a <s> b </s> <unk>"] * 2
-    )
+    model = fit("kneser_ney", {"tokenizer.type": "whitespace", "model.order": 4}, [*stories, "a <s> b </s> <unk>"] * 2)
     assert cli("export", model.path, "--format", "arpa", "--out", "m.arpa").status == 0
     texts, theirs = [stories[0], "cat the <unk> sang bone .", ""], kenlm.Model("m.arpa")
     assert [theirs.score(text) * math.log(10) for text in texts] == pytest.approx(

@@ -24,27 +24,16 @@ CLASSIFIERS = [(type_names(config)[0], {}) for config in get_args(ClassifierConf
 ]
 LANGUAGE_MODELS = [(type_names(config)[0], {}) for config in get_args(LanguageConfig)] + [
     ("ngram_lm", {"model.hidden": [], "model.direct_order": 2, "model.direct_size": 6400}),
-    (
-        "ngram_lm",
-        {"model.history": 9, "model.decay": [0.5, 0.9], "model.tied": True, "model.across_lines": True},
-    ),
-    (
-        "ngram_lm",
-        {"train.softmax": "sampled", "model.tied": True, "mix": [{"model": {"type": "kneser_ney"}}]},
-    ),
-    (
-        "rnn_lm",
-        {"model.across_lines": True, "model.span": 16, "train.softmax": "sampled", "model.cell": "gru"},
-    ),
+    ("ngram_lm", {"model.history": 9, "model.decay": [0.5, 0.9], "model.tied": True, "model.across_lines": True}),
+    ("ngram_lm", {"train.softmax": "sampled", "model.tied": True, "mix": [{"model": {"type": "kneser_ney"}}]}),
+    ("rnn_lm", {"model.across_lines": True, "model.span": 16, "train.softmax": "sampled", "model.cell": "gru"}),
 ]
 AWKWARD = ["", " ", "soup", "unheard of", "goal " * 3000, "<pad> </s> 🙂", "a\nb"]
 
 
 def trained(request, fit):
     kind, keys = request.param
-    return fit(
-        kind, keys | ({} if kind in ("naive_bayes", "class_lm", "kneser_ney") else {"train.epochs": 8})
-    )
+    return fit(kind, keys | ({} if kind in ("naive_bayes", "class_lm", "kneser_ney") else {"train.epochs": 8}))
 
 
 @pytest.fixture(scope="module", params=CLASSIFIERS, ids=lambda case: f"{case[0]}{len(case[1])}")
@@ -58,17 +47,13 @@ def language_model(request, fit):
 
 
 def probabilities(model, texts):
-    return np.array(
-        [[p.probabilities[name] for name in model.labels] for p in model.predict(texts, top_k="all")]
-    )
+    return np.array([[p.probabilities[name] for name in model.labels] for p in model.predict(texts, top_k="all")])
 
 
 def assert_every_parameter_had_a_gradient(model):
     records = [json.loads(line) for line in (model.path / "metrics.jsonl").read_text().splitlines()]
     for number, part in enumerate(model._run.parts):
-        moved = {
-            name for r in records if r["part"] == number for name, norm in r["gradient_norms"].items() if norm
-        }
+        moved = {name for r in records if r["part"] == number for name, norm in r["gradient_norms"].items() if norm}
         assert moved == dict(part.model.named_parameters()).keys()
 
 
@@ -80,9 +65,7 @@ def test_a_classifier_learns(classifier, topics):
 def test_a_prediction_is_finite_and_does_not_depend_on_its_batch(classifier):
     together = probabilities(classifier, AWKWARD)
     np.testing.assert_allclose(together.sum(axis=1), 1)
-    np.testing.assert_allclose(
-        together, [probabilities(classifier, [text])[0] for text in AWKWARD], atol=1e-5
-    )
+    np.testing.assert_allclose(together, [probabilities(classifier, [text])[0] for text in AWKWARD], atol=1e-5)
     np.testing.assert_allclose(probabilities(classifier, ["", ""]), together[[0, 0]], atol=1e-5)
     assert classifier.predict([]) == []
 
@@ -104,9 +87,7 @@ def test_the_telling_word_explains_the_label(classifier):
 def test_a_language_model_learns(language_model, stories):
     assert language_model.evaluate(stories)["perplexity"] < 2.5
     assert_every_parameter_had_a_gradient(language_model)
-    real, shuffled, gibberish = language_model.score(
-        ["the old cat sang .", "cat . sang old the", "xq zzv kk wq jj"]
-    )
+    real, shuffled, gibberish = language_model.score(["the old cat sang .", "cat . sang old the", "xq zzv kk wq jj"])
     assert real.perplexity < shuffled.perplexity < gibberish.perplexity
 
 
@@ -124,10 +105,7 @@ def test_samples_follow_the_probabilities(language_model):
     expected = dict(language_model.next_words("the", top_k=None))
     drawn = Counter(text[4:] or "\n" for text in language_model.sample("the", n=3000, max_tokens=1, seed=1))
     common = [word for word, p in expected.items() if p > 0.01 and word != "<unk>"]
-    observed, shares = (
-        np.array([drawn[word] for word in common]),
-        np.array([expected[word] for word in common]),
-    )
+    observed, shares = (np.array([drawn[word] for word in common]), np.array([expected[word] for word in common]))
     assert chisquare(observed, shares / shares.sum() * observed.sum()).pvalue > 0.001
     assert "<unk>" not in drawn
 

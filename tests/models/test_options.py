@@ -38,12 +38,7 @@ OPTIONS = [
     ("dan", {}, "model.embedding.freeze", [True]),
     ("dan", {}, "model.pooling", ["sum", "max", "min", ["mean", "max"]]),
     ("dan", {}, "model.hidden", [[], [5, 5]]),
-    (
-        "dan",
-        {},
-        "model.activation",
-        ["identity", "tanh", "sigmoid", "softmax", "elu", "softplus", "gelu", "square"],
-    ),
+    ("dan", {}, "model.activation", ["identity", "tanh", "sigmoid", "softmax", "elu", "softplus", "gelu", "square"]),
     ("dan", {}, "model.init", ["xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal"]),
     *[("dan", DEEP, f"model.{key}", [0.5]) for key in ("dropout", "drop_connect", "word_dropout")],
     *[("dan", DEEP, f"model.{key}", [True]) for key in ("residual", "layer_norm", "gated", "shortcut")],
@@ -67,15 +62,9 @@ OPTIONS = [
     ("cnn", {}, "train.precision", ["bfloat16"]),
     ("rnn", {}, "model.cell", ["elman", "gru"]),
     ("rnn", {}, "model.pooling", ["mean"]),
-    *[
-        ("rnn", {}, f"model.{key}", [value])
-        for key, value in (("state", 3), ("layers", 2), ("bidirectional", True))
-    ],
+    *[("rnn", {}, f"model.{key}", [value]) for key, value in (("state", 3), ("layers", 2), ("bidirectional", True))],
     *[("attention", {}, f"model.{key}", [3]) for key in ("queries", "key_dim")],
-    *[
-        ("ngram_lm", {}, f"model.{key}", [True])
-        for key in ("tied", "unigram_bias", "across_lines", "shortcut")
-    ],
+    *[("ngram_lm", {}, f"model.{key}", [True]) for key in ("tied", "unigram_bias", "across_lines", "shortcut")],
     *[("ngram_lm", {}, f"model.{key}", [2, 3]) for key in ("context", "history", "direct_order")],
     ("ngram_lm", {}, "model.embedding.dropout", [0.5]),
     ("ngram_lm", {"model.across_lines": True}, "model.line_start_rate", [0.9]),
@@ -85,10 +74,7 @@ OPTIONS = [
     ("ngram_lm", {"train.softmax": "sampled"}, "train.negatives", [1]),
     ("ngram_lm", {}, "train.precision", ["bfloat16"]),
     ("rnn_lm", {}, "model.cell", ["elman", "gru"]),
-    *[
-        ("rnn_lm", {}, f"model.{key}", [value])
-        for key, value in (("span", 9), ("layers", 2), ("across_lines", True))
-    ],
+    *[("rnn_lm", {}, f"model.{key}", [value]) for key, value in (("span", 9), ("layers", 2), ("across_lines", True))],
     *[("class_lm", {}, f"model.{key}", [2]) for key in ("classes", "iterations")],
     ("kneser_ney", {}, "model.order", [1, 2]),
     ("kneser_ney", {"mix": [{"model": {"type": "class_lm"}}]}, "mix.0.weight", [0.3, 0.6]),
@@ -120,31 +106,15 @@ OPTIONS = [
 # Options whose tests stand with the behaviour they control.
 ELSEWHERE = {
     *("pretrained", "extra_words", "rescale", "tag_dim", "init_from", "tune_thresholds"),
-    *(
-        "every",
-        "factor",
-        "floor",
-        "patience",
-        "metric",
-        "device",
-        "checkpoint_seconds",
-        "tensorboard",
-        "max_memory_gb",
-    ),
+    *("every", "factor", "floor", "patience", "metric", "device", "checkpoint_seconds", "tensorboard", "max_memory_gb"),
 }
 
 
 def behaviour(model):
-    texts = [
-        "The old CAT sang .",
-        "the small dog buried a bone .",
-        "Soup goal laptop bread the very new cheeses",
-    ]
+    texts = ["The old CAT sang .", "the small dog buried a bone .", "Soup goal laptop bread the very new cheeses"]
     if hasattr(model, "score"):
         return tuple(score.log_prob for score in model.score(texts))
-    return tuple(
-        p for prediction in model.predict(texts, top_k="all") for p in prediction.probabilities.values()
-    )
+    return tuple(p for prediction in model.predict(texts, top_k="all") for p in prediction.probabilities.values())
 
 
 @pytest.mark.parametrize(("kind", "base", "key", "values"), OPTIONS, ids=[f"{o[0]}-{o[2]}" for o in OPTIONS])
@@ -162,18 +132,14 @@ def test_the_same_seed_gives_the_same_model(fit, kind):
 
 def test_no_option_is_left_without_a_test():
     dotted = [key for key in schema.dotted_keys([Config]) if not key.startswith(("data", "sweep", "mix"))]
-    leaves = {
-        key.split(".")[-1] for key in dotted if not any(other.startswith(f"{key}.") for other in dotted)
-    }
+    leaves = {key.split(".")[-1] for key in dotted if not any(other.startswith(f"{key}.") for other in dotted)}
     assert leaves - {key.split(".")[-1] for _, _, key, _ in OPTIONS} <= ELSEWHERE
 
 
 def changes(kind):
     language = kind.endswith("_lm")
     shared = ("ngram_lm" if language else "linear", "dan", kind)
-    own = [
-        st.sampled_from([base | {key: v} for v in values]) for k, base, key, values in OPTIONS if k in shared
-    ]
+    own = [st.sampled_from([base | {key: v} for v in values]) for k, base, key, values in OPTIONS if k in shared]
     return st.tuples(st.just(kind), st.lists(st.one_of(own), max_size=5))
 
 

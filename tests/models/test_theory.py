@@ -64,10 +64,7 @@ def test_word_order_needs_a_convolution(fit):
 def test_twenty_layers_train_with_residuals_and_layer_normalisation(fit, topics):
     deep = {"model.hidden": [16] * 20, "train.epochs": 8, "train.optimizer.lr": 0.01}
     assert fit("dan", deep).evaluate(topics)["accuracy"] < 0.8
-    assert (
-        fit("dan", deep | {"model.residual": True, "model.layer_norm": True}).evaluate(topics)["accuracy"]
-        > 0.95
-    )
+    assert fit("dan", deep | {"model.residual": True, "model.layer_norm": True}).evaluate(topics)["accuracy"] > 0.95
 
 
 @pytest.mark.parametrize("scheme", ["xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal"])
@@ -85,9 +82,7 @@ def test_the_ngram_model_is_bengios_equation(fit):
     x = network.words.weight[vocabulary.ids(["old", "the"])].flatten()
     layer, (u, w) = network.hidden.layers[0].linear, network.output.weight.split([12, 16], dim=1)
     y = network.bias + w @ x + u @ torch.tanh(layer.bias + layer.weight @ x)
-    assert dict(model.next_words("the old"))["cat"] == pytest.approx(
-        y.softmax(0)[vocabulary.ids(["cat"])], rel=1e-4
-    )
+    assert dict(model.next_words("the old"))["cat"] == pytest.approx(y.softmax(0)[vocabulary.ids(["cat"])], rel=1e-4)
 
 
 def test_an_rnn_carries_its_state_across_the_pieces_of_a_long_text(fit, stories, monkeypatch):
@@ -111,9 +106,7 @@ def textbook_kneser_ney(lines, order, vocabulary):
     padded = [("<s>", *line.split(), "\n") for line in lines]
     raw = Counter(p[i : i + n] for p in padded for n in range(1, order + 1) for i in range(len(p) - n + 1))
     before = Counter(ngram[1:] for ngram in raw)
-    counts = {
-        g: c if len(g) == order or g[0] == "<s>" else before[g] for g, c in raw.items() if g != ("<s>",)
-    }
+    counts = {g: c if len(g) == order or g[0] == "<s>" else before[g] for g, c in raw.items() if g != ("<s>",)}
     following = defaultdict(dict)
     for ngram, count in counts.items():
         following[ngram[:-1]][ngram[-1]] = count
@@ -127,9 +120,7 @@ def textbook_kneser_ney(lines, order, vocabulary):
         seen, n = following[context], len(context) + 1
         left = sum(discount(n, count) * times for count, times in Counter(seen.values()).items())
         return (
-            (seen.get(word, 0) - discount(n, seen.get(word, 0)) + left * lower) / sum(seen.values())
-            if seen
-            else lower
+            (seen.get(word, 0) - discount(n, seen.get(word, 0)) + left * lower) / sum(seen.values()) if seen else lower
         )
 
     return probability
@@ -143,9 +134,7 @@ def test_kneser_ney_is_the_textbooks(fit, capsys):
     probability = textbook_kneser_ney(lines, 3, len(model._model.vocabulary))
     text = ("<s>", "w0", "w1", "w0", "unheard", "w2", "w0", "w0", "\n")
     ours = model._model.log_probs(Ragged.of([model._encode(" ".join(text[1:]))]))
-    assert np.exp(ours) == pytest.approx(
-        [probability(text[max(0, i - 2) : i], text[i]) for i in range(1, 9)], rel=1e-5
-    )
+    assert np.exp(ours) == pytest.approx([probability(text[max(0, i - 2) : i], text[i]) for i in range(1, 9)], rel=1e-5)
 
 
 @pytest.mark.parametrize("tokens", ["word", "character"])

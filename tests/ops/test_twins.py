@@ -64,9 +64,7 @@ def test_convolution(rows, activation, pooling):
     encoder = CnnEncoder(5, config).double()
     encoder.bias.data.normal_()
     weights, biases = encoder.weight.split([1, 4, 2]), encoder.bias.view(3, 6)
-    plain = plain_convolution(
-        *padded(rows, TEXTS), weights, biases, partial(activate, name=activation), pooling
-    )
+    plain = plain_convolution(*padded(rows, TEXTS), weights, biases, partial(activate, name=activation), pooling)
     assert_twins(encoder(rows, TEXTS, None), plain, [rows, encoder.weight, encoder.bias])
 
 
@@ -109,9 +107,7 @@ def test_bfloat16_keeps_the_gradient_of_a_confident_prediction():
     bias = torch.tensor([10.0, 0.0, 0.0], requires_grad=True)
     arguments = torch.zeros(1, 2), torch.zeros(3, 2), bias, torch.tensor([0])
     (rough,) = torch.autograd.grad(softmax.softmax_loss(*arguments, Workspace(bfloat16=True)), bias)
-    assert_close(
-        rough, torch.autograd.grad(softmax.plain_softmax_loss(*arguments), bias)[0], atol=0, rtol=0.02
-    )
+    assert_close(rough, torch.autograd.grad(softmax.plain_softmax_loss(*arguments), bias)[0], atol=0, rtol=0.02)
 
 
 def test_the_correction_is_each_words_chance_to_be_a_candidate():

@@ -18,10 +18,7 @@ from textnn.training.schedule import rate_at
 RULES = [
     ({"type": "sgd"}, lambda p: torch.optim.SGD(p, 0.1)),
     ({"type": "sgd", "momentum": 0.9}, lambda p: torch.optim.SGD(p, 0.1, momentum=0.9)),
-    (
-        {"type": "sgd", "momentum": 0.9, "nesterov": True},
-        lambda p: torch.optim.SGD(p, 0.1, 0.9, nesterov=True),
-    ),
+    ({"type": "sgd", "momentum": 0.9, "nesterov": True}, lambda p: torch.optim.SGD(p, 0.1, 0.9, nesterov=True)),
     ({"type": "adagrad"}, lambda p: torch.optim.Adagrad(p, 0.1)),
     ({"type": "rmsprop"}, lambda p: torch.optim.RMSprop(p, 0.1)),
     ({"type": "adadelta"}, lambda p: torch.optim.Adadelta(p, 0.1, rho=0.95)),
@@ -47,14 +44,9 @@ def step(model, optimizer, bags, number=0):
 
 
 @pytest.mark.parametrize("sparse", [True, False])
-@pytest.mark.parametrize(
-    ("rule", "theirs"), RULES, ids=lambda value: str(value) if isinstance(value, dict) else ""
-)
+@pytest.mark.parametrize(("rule", "theirs"), RULES, ids=lambda value: str(value) if isinstance(value, dict) else "")
 def test_a_step_is_torchs_with_the_rows_counted_in_clipping(model, rule, theirs, sparse):
-    twin, config = (
-        copy.deepcopy(model),
-        {"optimizer": rule | {"lr": 0.1}, "clip_norm": 0.5, "sparse_updates": sparse},
-    )
+    twin, config = (copy.deepcopy(model), {"optimizer": rule | {"lr": 0.1}, "clip_norm": 0.5, "sparse_updates": sparse})
     ours, theirs = Optimizer(model, TrainConfig(**config), []), theirs(twin.parameters())
     for number in range(4):
         bags = [[0, 1, 1], [], [2, 3, 4, number]] if sparse else [[number, number], [4]]
@@ -76,11 +68,7 @@ def test_a_lazy_update_leaves_unread_rows_alone(model):
 
 def test_rowwise_adagrad_moves_a_row_by_the_rate(model):
     before = model[0].weight.detach().clone()
-    step(
-        model,
-        Optimizer(model, TrainConfig(optimizer={"type": "adagrad", "rowwise": True, "lr": 0.1}), []),
-        [[1]],
-    )
+    step(model, Optimizer(model, TrainConfig(optimizer={"type": "adagrad", "rowwise": True, "lr": 0.1}), []), [[1]])
     moved = (model[0].weight - before)[1].detach()
     assert moved.square().mean().sqrt() == pytest.approx(0.1)
     assert moved.abs().std() > 1e-3
@@ -111,9 +99,7 @@ def test_clipping_by_value_and_max_norm_hold_their_bounds(model):
 )
 def test_schedules(schedule, rates):
     config = TrainConfig(schedule=schedule).schedule
-    assert [
-        rate_at(config, at, steps_per_epoch=10, epochs=4, plateaus=2) for at in (0, 10, 30)
-    ] == pytest.approx(rates)
+    assert [rate_at(config, at, steps_per_epoch=10, epochs=4, plateaus=2) for at in (0, 10, 30)] == pytest.approx(rates)
 
 
 @pytest.mark.parametrize(

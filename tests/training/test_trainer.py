@@ -55,9 +55,9 @@ def test_patience_stops_and_the_best_weights_are_kept(fit, noise):
     model = fit("dan", keys | {"train.patience": 2}, noise)
     losses = [record["valid"]["loss"] for record in history(model.path)]
     assert losses.index(min(losses)) == len(losses) - 3
-    assert json.loads((model.path / "evaluation.json").read_text())["valid"]["figures"][
-        "loss"
-    ] == pytest.approx(min(losses))
+    assert json.loads((model.path / "evaluation.json").read_text())["valid"]["figures"]["loss"] == pytest.approx(
+        min(losses)
+    )
 
 
 def test_the_rate_falls_on_a_plateau(fit, noise):
@@ -67,9 +67,7 @@ def test_the_rate_falls_on_a_plateau(fit, noise):
     assert [record["lr"] for record in records[best : best + 4]] == [0.02, 0.02, 0.02, 0.01]
 
 
-@pytest.mark.parametrize(
-    "stop", [4, 7, 30, 50, 80], ids=["early", "epoch's end", "later part", "refit", "last refit"]
-)
+@pytest.mark.parametrize("stop", [4, 7, 30, 50, 80], ids=["early", "epoch's end", "later part", "refit", "last refit"])
 def test_a_crashed_mix_resumes_to_the_same_run_and_repeats_no_finished_work(fit, steps, tmp_path, stop):
     keys = NOISY | MIX | {"train.checkpoint_seconds": 0, "train.metric": "last"}
     whole, total = fit("dan", keys), steps.taken
@@ -153,9 +151,7 @@ def test_live_curves_reach_tensorboard(fit):
     reading = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     path = fit("dan", {"train.tensorboard": True}).path
     found = reading.EventAccumulator(str(path / "tensorboard")).Reload().Scalars("fit-0/valid_loss")
-    assert [event.value for event in found] == pytest.approx(
-        [record["valid"]["loss"] for record in history(path)]
-    )
+    assert [event.value for event in found] == pytest.approx([record["valid"]["loss"] for record in history(path)])
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -28,9 +28,7 @@ def test_labelled_rows_get_a_refitted_mix(default, topics):
 
 
 def test_a_recipe_is_an_ordinary_config_and_overrides_apply_on_top(files, tmp_path, capsys):
-    first = textnn.train(
-        files / "topics.csv", tmp_path / "a", overrides=["train.epochs=2", "mix.0.train.epochs=1"]
-    )
+    first = textnn.train(files / "topics.csv", tmp_path / "a", overrides=["train.epochs=2", "mix.0.train.epochs=1"])
     assert "Recipe: 120 rows" in capsys.readouterr().err
     assert [part.best_epoch for part in first._run.parts] == [2, 1, None]
     assert textnn.train(tmp_path / "a/config.yaml", tmp_path / "b").predict("soup") == first.predict("soup")
@@ -94,9 +92,7 @@ def test_the_callers_state_is_left_as_it_was(fit):
     assert state() == before
 
 
-@pytest.mark.parametrize(
-    ("texts", "message"), [(["fine", None], "text 2 is None"), (["\ud800"], "not valid Unicode")]
-)
+@pytest.mark.parametrize(("texts", "message"), [(["fine", None], "text 2 is None"), (["\ud800"], "not valid Unicode")])
 def test_what_is_not_text_is_named(default, texts, message):
     with pytest.raises(TextnnError, match=message):
         default.predict(texts)
@@ -109,9 +105,7 @@ def test_sampling_obeys_its_options(fit):
     def next_words(**options):
         return {text.split()[1] for text in model.sample("the", 200, max_tokens=1, seed=0, **options)}
 
-    assert (
-        next_words(temperature=0) == next_words(top_p=0.01) == next_words(temperature=1e-4) == {likeliest[0]}
-    )
+    assert next_words(temperature=0) == next_words(top_p=0.01) == next_words(temperature=1e-4) == {likeliest[0]}
     assert next_words(top_k=2) == set(likeliest) < next_words()
     assert model.sample(n=5, seed=1) == model.sample(n=5, seed=1) != model.sample(n=5, seed=2)
     assert model.sample(lines=3, seed=0)[0].count("\n") == 2
@@ -130,8 +124,6 @@ def test_a_score_sums_its_lines_and_pays_for_spelling(fit):
 
 def test_mixture_weights_are_fitted_unless_given(fit):
     unigrams = {"model": {"type": "kneser_ney", "order": 1}}
-    fitted, given = (
-        fit("kneser_ney", {"mix": [unigrams | extra]})._run.parts for extra in ({}, {"weight": 0.4})
-    )
+    fitted, given = (fit("kneser_ney", {"mix": [unigrams | extra]})._run.parts for extra in ({}, {"weight": 0.4}))
     assert fitted[0].weight > 0.95
     assert [part.weight for part in given] == [0.6, 0.4]

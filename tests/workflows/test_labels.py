@@ -17,9 +17,7 @@ def test_figures_are_scikit_learns_and_an_unseen_label_counts_as_wrong(fit, topi
     rows = [*topics, ("soup", "drink"), ("goal", "")]
     figures = model.evaluate(rows)
     warnings = capsys.readouterr().err
-    assert all(
-        words in warnings for words in ("count as wrong: drink", "1 row with no label", "was trained on")
-    )
+    assert all(words in warnings for words in ("count as wrong: drink", "1 row with no label", "was trained on"))
     texts, truth = zip(*rows[:-1], strict=True)
     predictions = model.predict(texts, top_k="all")
     given = [prediction.label for prediction in predictions]
@@ -52,9 +50,7 @@ def test_rare_missing_and_empty_rows_are_reported(fit, topics, capsys):
     model = fit("dan", {"tokenizer.max_tokens": 20}, rows)
     warnings = capsys.readouterr().err
     assert model.labels == ["art", "food", "sport", "tech"]
-    assert all(
-        w in warnings for w in ("stays in training: art", "1 row has no label", "an empty text", "cut 1 text")
-    )
+    assert all(w in warnings for w in ("stays in training: art", "1 row has no label", "an empty text", "cut 1 text"))
 
 
 def test_a_file_sorted_by_label_trains_as_well(fit, topics):
@@ -62,10 +58,7 @@ def test_a_file_sorted_by_label_trains_as_well(fit, topics):
 
 
 def test_balanced_weights_undo_a_skew(fit):
-    rows, keys = (
-        [("same", "common")] * 90 + [("same", "rare")] * 10,
-        {"train.epochs": 60, "train.batch_size": 100},
-    )
+    rows, keys = ([("same", "common")] * 90 + [("same", "rare")] * 10, {"train.epochs": 60, "train.batch_size": 100})
     plain, balanced = (
         fit("linear", keys | {"train.class_weights": w}, rows).predict("same")[0] for w in (None, "balanced")
     )
@@ -81,15 +74,10 @@ def test_each_label_column_has_a_head_and_a_row_may_lack_one(fit, topics):
         }
         for i, (text, label) in enumerate(topics)
     ]
-    model = fit(
-        "cnn", LONGER | {"data.label": ["topic", "mood"], "mix": [{"model": {"type": "naive_bayes"}}]}, rows
-    )
+    model = fit("cnn", LONGER | {"data.label": ["topic", "mood"], "mix": [{"model": {"type": "naive_bayes"}}]}, rows)
     heads = model.predict(["the soup dinner ?"])[0].heads
     assert {name: head.label for name, head in heads.items()} == {"topic": "food", "mood": "curious"}
-    assert {name: head["rows"] for name, head in model.evaluate(rows)["heads"].items()} == {
-        "topic": 96,
-        "mood": 102,
-    }
+    assert {name: head["rows"] for name, head in model.evaluate(rows)["heads"].items()} == {"topic": 96, "mood": 102}
 
 
 @pytest.mark.parametrize("tune", [False, True])
@@ -106,10 +94,7 @@ def test_a_row_may_have_several_labels(fit, topics, tune):
 def test_tags_are_read_beside_their_words(fit, kind):
     rows = [{"text": f"we book w{i}", "pos": f"P {tag} N", "label": tag} for i in range(20) for tag in "NV"]
     model = fit(kind, LONGER | {"data.tags": "pos"} | ({"model.tag_dim": 3} if kind == "cnn" else {}), rows)
-    assert [p.label for p in model.predict(["we book it"] * 2, tags=["P V N", "P N N"], explain=True)] == [
-        "V",
-        "N",
-    ]
+    assert [p.label for p in model.predict(["we book it"] * 2, tags=["P V N", "P N N"], explain=True)] == ["V", "N"]
     assert kind == "linear" or model._run.parts[0].model.tags.weight.shape[1] == 3
     with pytest.raises(TextnnError, match="a tag for each word"):
         model.predict(["we book it"])
@@ -120,15 +105,8 @@ def test_tags_are_read_beside_their_words(fit, kind):
 def test_calibration_finds_the_true_odds(fit, capsys):
     random = np.random.default_rng(0)
     rows = [(f"{'ab'[i % 2]} w{i}", "ab"[(i + (random.random() < 0.25)) % 2]) for i in range(2000)]
-    keys = {
-        "data.split.valid": 0.4,
-        "train.batch_size": 100,
-        "train.label_smoothing": 0.7,
-        "tokenizer.min_count": 2,
-    }
-    raw, fitted = (
-        fit("linear", keys | {"predict.calibrate": on}, rows).predict("a w")[0] for on in (False, True)
-    )
+    keys = {"data.split.valid": 0.4, "train.batch_size": 100, "train.label_smoothing": 0.7, "tokenizer.min_count": 2}
+    raw, fitted = (fit("linear", keys | {"predict.calibrate": on}, rows).predict("a w")[0] for on in (False, True))
     assert raw.probability < 0.65
     assert fitted.probability == pytest.approx(0.75, abs=0.05)
     assert "roughly calibrated" not in capsys.readouterr().err

@@ -29,19 +29,13 @@ def hub_model(tmp_path, topics):
     words = sorted({word for text, _ in topics for word in text.split()})
     pieces = ["[UNK]", "[CLS]", "##s", *words]
     tokenizer = Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(pieces)}, unk_token="[UNK]"))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = (
-        normalizers.BertNormalizer(),
-        pre_tokenizers.BertPreTokenizer(),
-    )
+    tokenizer.normalizer, tokenizer.pre_tokenizer = (normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer())
     tokenizer.enable_padding(length=5)
     folder = tmp_path / "bert"
     folder.mkdir()
     tokenizer.save(str(folder / "tokenizer.json"))
     table = torch.randn(len(pieces), 12, generator=torch.Generator().manual_seed(0)).bfloat16()
-    tables = {
-        "embeddings.position_embeddings.weight": torch.zeros(9, 12),
-        "embeddings.word_embeddings.weight": table,
-    }
+    tables = {"embeddings.position_embeddings.weight": torch.zeros(9, 12), "embeddings.word_embeddings.weight": table}
     save_file(tables, folder / "model.safetensors")
     return folder
 
@@ -74,9 +68,7 @@ def test_a_language_models_vectors_start_a_classifier_directly_or_through_a_file
 def test_a_hub_models_table_and_tokenizer_stay_with_the_run(hub_model, topics, tmp_path, capsys):
     model = textnn.train(topics, tmp_path / "run", pretrained=str(hub_model))
     assert "another language" not in capsys.readouterr().err
-    textnn.train(
-        [("суп и хлеб", "a"), ("гол и матч", "b")] * 5, tmp_path / "other", pretrained=str(hub_model)
-    )
+    textnn.train([("суп и хлеб", "a"), ("гол и матч", "b")] * 5, tmp_path / "other", pretrained=str(hub_model))
     assert "another language" in capsys.readouterr().err
     (hub_model / "tokenizer.json").unlink()
     assert model._run.tokenizers[1].split("Soups") == ["soup", "##s"]

@@ -13,9 +13,7 @@ from textnn.cli.output import emit
 from textnn.errors import StorageError, TextnnError
 from textnn.progress import printable
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
@@ -60,9 +58,7 @@ def main() -> None:
     except OSError as error:
         _fail(f"error: {error}", 1)
     except MemoryError:
-        _fail(
-            "error: out of memory. Lower train.batch_size or tokenizer.max_tokens, or use a smaller model.", 1
-        )
+        _fail("error: out of memory. Lower train.batch_size or tokenizer.max_tokens, or use a smaller model.", 1)
 
 
 def _fail(message: str, status: int) -> NoReturn:

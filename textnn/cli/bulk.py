@@ -53,12 +53,7 @@ class Pipe:
             )
         if self.output and self.output.suffix.lower() not in writers.FORMATS:
             raise TextnnError(f"--output {self.output}: end its name in .csv, .tsv, .jsonl or .parquet.")
-        if (
-            self.output
-            and self.output.exists()
-            and self.input
-            and self.output.resolve() == Path(self.input).resolve()
-        ):
+        if self.output and self.output.exists() and self.input and self.output.resolve() == Path(self.input).resolve():
             raise TextnnError(f"--output {self.output} is the input. Choose another name.")
 
     def run(self, columns: Columns, answers: Answers) -> None:
@@ -109,13 +104,7 @@ class Pipe:
             yield Rows("the arguments", np.arange(len(self.texts)) + 1, as_strings(self.texts), [])
             return
         source, config = self.input or "-", check(Reading, overridden({}, self.settings), "--set").data
-        keep = (
-            self.keep
-            if self.keep == "all"
-            else [name.strip() for name in self.keep.split(",")]
-            if self.keep
-            else []
-        )
+        keep = self.keep if self.keep == "all" else [name.strip() for name in self.keep.split(",")] if self.keep else []
         reader = Reader([source], config, "predict", columns, "test", keep)
         lines = source == "-" and config.format is None
         for note in [] if lines else reader.notes:
@@ -124,9 +113,7 @@ class Pipe:
             progress.note("Type one text a line, and Ctrl-D to end.")
         for rows in reader:
             if lines and rows.line[0] == 1 and _JSON_LINE.fullmatch(rows.text[0].as_py()):
-                progress.warn(
-                    "this line looks like JSON, and is read as text. For JSON, pass --set data.format=jsonl"
-                )
+                progress.warn("this line looks like JSON, and is read as text. For JSON, pass --set data.format=jsonl")
             yield rows
 
     def _refuse_collisions(self, kept: Sequence[KeptColumn], answers: Answers) -> None:

@@ -13,9 +13,7 @@ def export(
     path: RunPath,
     kind: Annotated[
         Literal["onnx", "vectors", "arpa"],
-        Option(
-            "--format", help="A folder for onnxruntime; word vectors as word2vec text; or a file for KenLM."
-        ),
+        Option("--format", help="A folder for onnxruntime; word vectors as word2vec text; or a file for KenLM."),
     ],
     out: Annotated[Path, Option(metavar="PATH", help="The folder or file to write.")],
 ) -> None:

@@ -18,8 +18,7 @@ _MOST_LABELS = 30
 
 def inspect(
     data: Annotated[
-        str,
-        typer.Argument(metavar="DATA", help="A file, folder, glob, hf:NAME, demo:docstrings or demo:pydoc."),
+        str, typer.Argument(metavar="DATA", help="A file, folder, glob, hf:NAME, demo:docstrings or demo:pydoc.")
     ],
     overrides: Annotated[
         list[str] | None,

@@ -13,16 +13,11 @@ if TYPE_CHECKING:
     from textnn.runs.run import Run
 
 Texts = Annotated[
-    list[str] | None,
-    Argument(metavar="[TEXT]...", help="Without any, standard input is read, one text a line."),
+    list[str] | None, Argument(metavar="[TEXT]...", help="Without any, standard input is read, one text a line.")
 ]
-Input = Annotated[
-    str | None, Option("--input", metavar="FILE|-", help="Read the texts from any source of data.")
-]
+Input = Annotated[str | None, Option("--input", metavar="FILE|-", help="Read the texts from any source of data.")]
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write a .csv, .tsv, .jsonl or .parquet file.")]
-Keep = Annotated[
-    str | None, Option(metavar="COLUMNS|all", help="Input columns to carry through, with commas between.")
-]
+Keep = Annotated[str | None, Option(metavar="COLUMNS|all", help="Input columns to carry through, with commas between.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A data key for the input, or train.device.")
 ]

@@ -62,9 +62,7 @@ def _shown(record: Record, text: str) -> str:
         return "\t".join(f"{printable(name)}: {_shown(own, text)}" for name, own in record["heads"].items())
     ranked = list(record.get("probabilities", {}).items())[1:]
     label = ",".join(record["labels"]) if "labels" in record else record["label"]
-    line = "\t".join(
-        f"{printable(name or '?')}\t{p:.4f}" for name, p in [(label, record["probability"]), *ranked]
-    )
+    line = "\t".join(f"{printable(name or '?')}\t{p:.4f}" for name, p in [(label, record["probability"]), *ranked])
     if "explanation" not in record:
         return line
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
@@ -74,13 +72,9 @@ def _shown(record: Record, text: str) -> str:
 
 
 def _listed(evidence: list[Record]) -> str:
-    sides = {
-        "for": [e for e in evidence if e["weight"] > 0],
-        "against": [e for e in evidence[::-1] if e["weight"] < 0],
-    }
+    sides = {"for": [e for e in evidence if e["weight"] > 0], "against": [e for e in evidence[::-1] if e["weight"] < 0]}
     return "; ".join(
-        f"{side}: "
-        + ", ".join(f"{printable(e['text'][:40])} {e['weight']:+.2f}" for e in some[:_LISTED_WORDS])
+        f"{side}: " + ", ".join(f"{printable(e['text'][:40])} {e['weight']:+.2f}" for e in some[:_LISTED_WORDS])
         for side, some in sides.items()
         if some
     )
@@ -92,9 +86,6 @@ def _painted(text: str, evidence: list[Record]) -> str:
     for found in sorted(evidence, key=lambda found: found["start"]):
         if abs(found["weight"]) > 0.1 * strongest:
             style = f"{int(abs(found['weight']) > 0.5 * strongest)};{32 if found['weight'] > 0 else 31}"
-            pieces += [
-                printable(text[done : found["start"]]),
-                f"\x1b[{style}m{printable(found['text'])}\x1b[0m",
-            ]
+            pieces += [printable(text[done : found["start"]]), f"\x1b[{style}m{printable(found['text'])}\x1b[0m"]
             done = found["end"]
     return "".join(pieces) + printable(text[done:])

@@ -17,14 +17,8 @@ def headline(figures: Figures) -> str:
             + f" on {figures['tokens']:,} tokens, vocabulary {figures['vocabulary']:,}, "
             f"{figures['oov_rate']:.1%} unknown"
         )
-    interval = (
-        ", 95% interval {:.1%} to {:.1%}".format(*figures["accuracy_interval"])
-        if "heads" not in figures
-        else ""
-    )
-    name = (
-        "all labels right" if "micro_f1" in figures else "mean accuracy" if "heads" in figures else "accuracy"
-    )
+    interval = ", 95% interval {:.1%} to {:.1%}".format(*figures["accuracy_interval"]) if "heads" not in figures else ""
+    name = "all labels right" if "micro_f1" in figures else "mean accuracy" if "heads" in figures else "accuracy"
     return (
         f"{name} {figures['accuracy']:.1%} on {figures['rows']:,} rows{interval}; "
         f"macro-F1 {figures['macro_f1']:.3f}, loss {figures['loss']:.3f}"
@@ -50,9 +44,7 @@ def _tables(figures: Figures) -> list[str]:
     labels = [[name, *own.values()] for name, own in figures["per_label"].items()]
     tables = [table(["label", "precision", "recall", "F1", "rows"], labels)]
     if confused := figures.get("most_confused"):
-        tables.append(
-            "Most confused:\n" + table(["label", "taken for", "rows"], [c.values() for c in confused])
-        )
+        tables.append("Most confused:\n" + table(["label", "taken for", "rows"], [c.values() for c in confused]))
     if coverage := figures.get("coverage"):
         rows = table(["--threshold", "rows answered", "accuracy"], [point.values() for point in coverage])
         tables.append(f"When it may abstain (calibration error {figures['calibration_error']:.3f}):\n{rows}")

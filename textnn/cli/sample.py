@@ -17,15 +17,11 @@ def sample(
     temperature: Annotated[
         float, Option(min=0, metavar="T", help="Lower is tamer; 0 always takes the likeliest token.")
     ] = 1.0,
-    top_k: Annotated[
-        int | None, Option(min=1, metavar="K", help="Draw among the K likeliest tokens.")
-    ] = None,
+    top_k: Annotated[int | None, Option(min=1, metavar="K", help="Draw among the K likeliest tokens.")] = None,
     top_p: Annotated[
         float | None, Option(metavar="P", help="Draw among the fewest tokens that hold this probability.")
     ] = None,
-    seed: Annotated[
-        int | None, Option(min=0, metavar="S", help="The same seed gives the same samples.")
-    ] = None,
+    seed: Annotated[int | None, Option(min=0, metavar="S", help="The same seed gives the same samples.")] = None,
     json: Json = False,
 ) -> None:
     """Generate text from a language model.
@@ -39,14 +35,7 @@ def sample(
 
     model = LanguageModel(load_run(path).as_language_model("sample"))
     texts = model.sample(
-        prompt,
-        count,
-        lines=lines,
-        max_tokens=max_tokens,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        seed=seed,
+        prompt, count, lines=lines, max_tokens=max_tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
     )
     for number, text in enumerate(texts):
         if json:

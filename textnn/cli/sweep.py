@@ -35,26 +35,20 @@ def sweep(
     out = out or default_path(f"{path.stem}-sweep", "resume" if resume else "new")
     taken = out.is_file() or any(entry.name != ".lock" for entry in out.glob("*"))
     if taken and not (resume and (out / SWEEP).exists()):
-        raise TextnnError(
-            f"{out} exists and is not empty. Pass --resume if it holds this sweep, or another --out."
-        )
+        raise TextnnError(f"{out} exists and is not empty. Pass --resume if it holds this sweep, or another --out.")
 
     from textnn.workflows.sweep import Sweep
 
     try:
         outcome = Sweep(settings, str(path), out).run()
     except KeyboardInterrupt as stop:
-        progress.note(
-            f"The finished trials are saved: to go on, repeat the command with --resume --out {out}"
-        )
+        progress.note(f"The finished trials are saved: to go on, repeat the command with --resume --out {out}")
         raise Exit(stop.status if isinstance(stop, Interrupted) else 130) from None
     ranked, best = outcome.ranked, outcome.best
     if json:
         trials = [{**asdict(trial), "mean": trial.mean, "spread": trial.spread} for trial in ranked]
         places = {"config": str(out / BEST_CONFIG), "run": str(best.path)}
-        emit_json(
-            {"metric": outcome.metric, "trials": trials, **places, "valid": best.valid, "test": best.test}
-        )
+        emit_json({"metric": outcome.metric, "trials": trials, **places, "valid": best.valid, "test": best.test})
         return
     rows = [
         [t.number, "failed" if t.error else t.mean, "" if t.spread is None else t.spread, round(t.seconds)]

@@ -20,13 +20,10 @@ def train(
     ],
     overrides: Overrides = None,
     out: Out = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Go on from the run's checkpoint, if it has one.")
-    ] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on from the run's checkpoint, if it has one.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     task: Annotated[
-        Literal["classify", "lm"] | None,
-        Option(help="What to make of DATA. By default, labels mean a classifier."),
+        Literal["classify", "lm"] | None, Option(help="What to make of DATA. By default, labels mean a classifier.")
     ] = None,
     pretrained: Annotated[
         str | None, Option(metavar="SOURCE", help="Word vectors for the recipe: hf:NAME, a folder or a file.")
@@ -60,9 +57,7 @@ def train(
     best_epoch, parameters = parts[0].best_epoch, sum(part.parameters for part in parts)
     if json:
         facts = {"run": str(out), "best_epoch": best_epoch, "parameters": parameters, "steps": result.steps}
-        emit_json(
-            {**facts, "ranks": 1, "seconds": result.seconds, "valid": result.valid, "test": result.test}
-        )
+        emit_json({**facts, "ranks": 1, "seconds": result.seconds, "valid": result.valid, "test": result.test})
         return
     kept = f", the weights of epoch {best_epoch}" if best_epoch and len(parts) == 1 else ""
     emit(f"Saved in {progress.printable(str(out))}: {parameters:,} parameters{kept}, {result.seconds:.1f} s")

@@ -45,9 +45,7 @@ def writer(path: Path, example: Record) -> Iterator[Write]:
         def checked(kept: Sequence[KeptColumn], records: Sequence[Record]) -> None:
             names[:] = [*names[:1], [column.name for column in kept]]
             if names[0] != names[-1]:
-                raise TextnnError(
-                    "the input files have different columns. Name the ones to keep with --keep."
-                )
+                raise TextnnError("the input files have different columns. Name the ones to keep with --keep.")
             write(kept, records)
 
         yield checked
@@ -57,9 +55,7 @@ def writer(path: Path, example: Record) -> Iterator[Write]:
 
 def json_lines(kept: Sequence[KeptColumn], records: Sequence[Record]) -> Iterator[str]:
     for row, record in enumerate(records):
-        yield as_json(
-            {column.name: _json_value(column.cells[row]) for column in kept} | record if kept else record
-        )
+        yield as_json({column.name: _json_value(column.cells[row]) for column in kept} | record if kept else record)
 
 
 def _value(cell: Any) -> Any:
@@ -121,9 +117,7 @@ def _parquet_writer(path: Path, example: Record, stack: ExitStack) -> Write:
             fields = [pa.field(column.name, column.type or _inferred_type(column)) for column in kept]
             file = stack.enter_context(parquet.ParquetWriter(path, pa.schema([*fields, *ours])))
         carried = [_array(column, file.schema.field(column.name).type) for column in kept]
-        file.write_table(
-            pa.table([*carried, *pa.Table.from_pylist(records, ours).columns], schema=file.schema)
-        )
+        file.write_table(pa.table([*carried, *pa.Table.from_pylist(records, ours).columns], schema=file.schema))
 
     return write
 

@@ -73,9 +73,7 @@ def _locate(
     return path, here, owner, siblings
 
 
-def _unknown_key(
-    path: list[str], owner: keys.Sections, siblings: keys.Sections, schema: type[Section]
-) -> str:
+def _unknown_key(path: list[str], owner: keys.Sections, siblings: keys.Sections, schema: type[Section]) -> str:
     key, name, prefix = ".".join(path), path[-1], "".join(f"{step}." for step in path[:-1])
     takers = [kind for other in siblings if name in other.model_fields for kind in keys.type_names(other)]
     if takers:

@@ -26,9 +26,7 @@ def read_settings(path: Path) -> Settings:
         with path.open("rb") as file:
             settings = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     except OSError as error:
-        raise TextnnError(
-            f"{path}: {error.strerror}. Check the path, or make a config with `textnn init`."
-        ) from None
+        raise TextnnError(f"{path}: {error.strerror}. Check the path, or make a config with `textnn init`.") from None
     if not isinstance(settings, dict):
         raise TextnnError(f"{path}: a config holds keys such as data and model. See one with `textnn init`.")
     return anchored(settings, path.parent)
@@ -67,9 +65,7 @@ def parse_overrides(arguments: Sequence[str]) -> Settings:
             known = list(keys.dotted_keys([Config]))
             guesses = [k for k in known if k.endswith(f".{key}")] or get_close_matches(key, known)
             example = f"{guesses[0]}={text}" if equals and guesses else "train.epochs=3"
-            raise TextnnError(
-                f"{argument} is not an override. Write KEY=VALUE with the whole key, as in {example}."
-            )
+            raise TextnnError(f"{argument} is not an override. Write KEY=VALUE with the whole key, as in {example}.")
         # YAML would take a glob's star for an alias, and a lone "," "|" or "#" for syntax.
         literal = text.startswith("*") or (len(text) == 1 and not text.isdigit())
         overrides[key] = text if literal else "\t" if text == "\\t" else parse_yaml(text, argument)
@@ -80,9 +76,7 @@ def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     """A copy of the settings with dotted keys replaced. Relative paths in them start at the working folder."""
     settings = copy.deepcopy(settings)
     # Types go first, so that they drop the old type's keys and none that was overridden.
-    for key in sorted(
-        overrides, key=lambda key: (key.count(".") - key.endswith(".type"), not key.endswith(".type"))
-    ):
+    for key in sorted(overrides, key=lambda key: (key.count(".") - key.endswith(".type"), not key.endswith(".type"))):
         _set(settings, key, anchored(overrides[key], Path(), key))
     return settings
 

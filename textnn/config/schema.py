@@ -19,13 +19,7 @@ _TRAINER_KEYS = [key for key in TrainConfig.model_fields if key not in RUN_WIDE]
 _LANGUAGE_KEYS = ("train.softmax", "train.negatives")
 _CLASSIFIER_KEYS = (
     *("data.label", "data.tags", "data.label_separator", "tokenizer.max_tokens"),
-    *(
-        "train.loss",
-        "train.label_smoothing",
-        "train.class_weights",
-        "predict.calibrate",
-        "predict.tune_thresholds",
-    ),
+    *("train.loss", "train.label_smoothing", "train.class_weights", "predict.calibrate", "predict.tune_thresholds"),
 )
 
 
@@ -144,9 +138,7 @@ class Config(Section):
 
     def tokenizer_source(self, part: Part) -> str | None:
         """Where a part's `pretrained` tokenizer comes from: its own vectors, or else the first model's."""
-        sources = [
-            embedding.pretrained for model in (part.model, self.model) if (embedding := embedding_of(model))
-        ]
+        sources = [embedding.pretrained for model in (part.model, self.model) if (embedding := embedding_of(model))]
         return next(filter(None, sources), None)
 
     def unused_keys(self) -> set[str]:
@@ -192,9 +184,7 @@ class Config(Section):
             part.train.refuse("softmax", under=train, because="with direct n-gram features")
         given = [extra.weight for extra in self.mix if extra.weight is not None]
         if given and (len(given) < len(self.mix) or sum(given) >= 1):
-            raise ValueError(
-                "mix: give every part a weight or none, and leave some of 1 for the first model."
-            )
+            raise ValueError("mix: give every part a weight or none, and leave some of 1 for the first model.")
 
     def _check_classifier(self, part: Part) -> None:
         if part.train.metric == "perplexity":

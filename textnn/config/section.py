@@ -11,12 +11,7 @@ class Section(BaseModel):
     """Strict and frozen. The docstring under a key is its documentation, which `textnn init` prints."""
 
     model_config = ConfigDict(
-        extra="forbid",
-        strict=True,
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        defer_build=True,
+        extra="forbid", strict=True, frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
 
     def refuse(self, *keys: str, because: str, under: str = "") -> None:

@@ -54,14 +54,9 @@ def starter(kind: object) -> dict[str, Any]:
 def commented_config(kind: str) -> str:
     """The starter, with every other key that its model can use commented out at its default."""
     settings = starter(kind)
-    settings["data"] = {
-        "train": "demo:pydoc" if check(Config, settings, kind).is_language else "demo:docstrings"
-    }
+    settings["data"] = {"train": "demo:pydoc" if check(Config, settings, kind).is_language else "demo:docstrings"}
     config = check(Config, settings, kind)
-    heading = [
-        f"# {type(config.model).__doc__}",
-        "# Train it with: textnn train THIS_FILE data.train=YOUR_DATA",
-    ]
+    heading = [f"# {type(config.model).__doc__}", "# Train it with: textnn train THIS_FILE data.train=YOUR_DATA"]
     return "\n".join(heading + _lines(config, "", config.unused_keys())) + "\n"
 
 

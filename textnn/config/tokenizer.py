@@ -7,7 +7,7 @@ from textnn.config.section import Count, Flag, Section
 
 class TokenizerConfig(Section):
     type: Literal["word", "whitespace", "character", "bpe", "pretrained"] = "word"
-    """`word` also splits off punctuation; `bpe` learns `max_size` pieces; `pretrained` is the tokenizer of `model.embedding.pretrained`."""
+    """`word` splits off punctuation; `bpe` learns `max_size` pieces (4,000); `pretrained` comes with the vectors."""
     lowercase: Flag = True
     """Fold letter case."""
     min_count: Count = 1

@@ -19,11 +19,7 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-                problem = (
-                    f"the key {key.value} is repeated"
-                    if isinstance(key.value, str)
-                    else "a key must be a name"
-                )
+                problem = f"the key {key.value} is repeated" if isinstance(key.value, str) else "a key must be a name"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
         self.flatten_mapping(node)

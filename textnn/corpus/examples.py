@@ -60,10 +60,7 @@ class Examples:
         for name in self.table.column_names:
             if name.startswith("label"):
                 lists = self.table[name].combine_chunks()
-                names, offsets = (
-                    lists.flatten().dictionary_encode(),
-                    lists.offsets.to_numpy().astype(np.int64),
-                )
+                names, offsets = (lists.flatten().dictionary_encode(), lists.offsets.to_numpy().astype(np.int64))
                 ids = Ragged(names.indices.to_numpy(), offsets - offsets[0])
                 found.append(Tokens(names.dictionary.to_pylist(), ids))
         return found
@@ -86,11 +83,7 @@ class Examples:
         """Of all that training reads."""
         digest = xxhash.xxh3_128(self.keys.tobytes())
         for labels in self.labels():
-            for piece in (
-                repr(labels.lexicon).encode(),
-                labels.texts.ids.tobytes(),
-                labels.texts.offsets.tobytes(),
-            ):
+            for piece in (repr(labels.lexicon).encode(), labels.texts.ids.tobytes(), labels.texts.offsets.tobytes()):
                 digest.update(piece)
         if "tags" in self.table.column_names:
             digest.update(splits.fingerprints(self.table["tags"].combine_chunks()).tobytes())
@@ -115,9 +108,7 @@ def split(rows: Examples, valid: Examples | None, test: Examples | None, config:
     if "split" in names:
         sides = rows.table["split"].to_numpy()
     elif "group" in names:
-        sides = splits.split_groups(
-            rows.keys, rows.table["group"].to_numpy(), _strata(labels, len(rows)), shares
-        )
+        sides = splits.split_groups(rows.keys, rows.table["group"].to_numpy(), _strata(labels, len(rows)), shares)
     elif labels:
         sides = splits.split_rows(rows.keys, _strata(labels, len(rows)), shares)
     else:

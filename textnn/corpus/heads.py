@@ -29,9 +29,7 @@ class Head:
     def calibrated_as(self, other: "Head") -> "Head":
         """With the temperature and thresholds of a head whose labels are the first of these."""
         added = [0.5] * (len(self.labels) - len(other.labels))
-        return replace(
-            self, temperature=other.temperature, thresholds=other.thresholds and [*other.thresholds, *added]
-        )
+        return replace(self, temperature=other.temperature, thresholds=other.thresholds and [*other.thresholds, *added])
 
     def probabilities(self, logits: Array) -> Array:
         return np.exp(self.log_probabilities(logits))

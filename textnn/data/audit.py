@@ -113,9 +113,7 @@ class Audit:
             spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(name)
         found = []
         if variants := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
-            found.append(
-                f"labels{where} that differ only in case or form are kept apart: {listing(variants)}"
-            )
+            found.append(f"labels{where} that differ only in case or form are kept apart: {listing(variants)}")
         if single := sorted(name for name, count in counts.items() if count == 1):
             labels = counted(len(single), "label")
             found.append(f"{labels}{where} with only one example, which stays in training: {listing(single)}")

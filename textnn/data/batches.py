@@ -104,9 +104,7 @@ class Batcher:
         if not separator:
             return Malformed(f"{found} {header.width}. Give every row the same cells.")
         if len(cells) < self._least:
-            return Malformed(
-                f"{found} {header.width}. Fill in the row, or quote texts that hold line breaks."
-            )
+            return Malformed(f"{found} {header.width}. Fill in the row, or quote texts that hold line breaks.")
         return Malformed(f"{found} {header.width}. Quote texts that contain {separator_name(separator)}.")
 
     def _repeats_header(self, cells: Cells) -> bool:
@@ -115,9 +113,7 @@ class Batcher:
 
     def _skip(self, line: int, fault: Malformed) -> None:
         if self._config.on_error == "stop":
-            raise TextnnError(
-                f"{self._place(line)}: {fault.reason} To leave such rows out, set data.on_error=skip."
-            )
+            raise TextnnError(f"{self._place(line)}: {fault.reason} To leave such rows out, set data.on_error=skip.")
         self._omissions.malformed.add(self._place(line))
 
     def _place(self, line: int) -> str:

@@ -74,8 +74,7 @@ class _Finder:
         for key, column in asked.items():
             if column is not None:
                 raise TextnnError(
-                    f"{self._table.name} has no columns: it reads as {self._table.form}. "
-                    f"Remove {key}, or give a table."
+                    f"{self._table.name} has no columns: it reads as {self._table.form}. Remove {key}, or give a table."
                 )
         return Choice((0,), (1,) if self._request.wants_labels and self._header.width > 1 else ())
 
@@ -100,9 +99,8 @@ class _Finder:
             label = label or self._find_label()
         if self._doubts:
             raise TextnnError(f"{self._table.name}: {' '.join(self._doubts)}")
-        return Choice(
-            text, label if request.wants_labels else (), *(next(iter(c), None) for c in (tags, group, split))
-        )
+        tags_at, group_at, split_at = (next(iter(found), None) for found in (tags, group, split))
+        return Choice(text, label if request.wants_labels else (), tags_at, group_at, split_at)
 
     def carried(self) -> tuple[int, ...]:
         keep = self._request.keep
@@ -161,9 +159,7 @@ class _Finder:
     def _find_text(self) -> tuple[int, ...]:
         free = [i for i in range(self._header.width) if i not in self._taken]
         if not free:
-            raise TextnnError(
-                f"{self._table.name} has no column left for the text. Add one, or set data.text."
-            )
+            raise TextnnError(f"{self._table.name} has no column left for the text. Add one, or set data.text.")
         if len(free) == 1:
             return self._take(free)
         columns = self._free()

@@ -55,12 +55,7 @@ def label_by_name(files: list[File], request: Request) -> list[Table]:
         return tables
     labels = _differing_parts([bare_name(file.path) for file in files])
     numbered = len({re.sub(r"\d+", "", label) for label in labels}) == 1 and request.purpose == "detect"
-    if (
-        numbered
-        or len(set(labels)) < 2
-        or not all(labels)
-        or any(label.lower() in SPLITS for label in labels)
-    ):
+    if numbered or len(set(labels)) < 2 or not all(labels) or any(label.lower() in SPLITS for label in labels):
         return tables
     return [text_table(file, label) for file, label in zip(files, labels, strict=True)]
 

@@ -68,9 +68,7 @@ class _Head:
     def recurs(self, row: _Row, column: int) -> bool:
         """Whether the cell stands in its column in another row. A repeat of the whole row doesn't count."""
         cell = row.cells[column : column + 1]
-        return any(
-            other.cells[column : column + 1] == cell and other.cells != row.cells for other in self.rows
-        )
+        return any(other.cells[column : column + 1] == cell and other.cells != row.cells for other in self.rows)
 
     def is_unique(self, row: _Row) -> bool:
         return not any(self.recurs(row, i) for i, cell in enumerate(row.cells[:50]) if cell)
@@ -135,9 +133,7 @@ def _named_row(head: _Head, request: Request) -> int | None:
             titled = head.filled > 2 or (len(row.cells) == 1 and head.regular)
             names *= plain(row.cells[row.width - 1]) in expected | ({"text"} if titled else TEXT)
         elif names == 1 and sure.isdisjoint(map(plain, row.cells)):
-            names *= all(
-                len(cell.split()) <= 3 for cell in row.cells
-            )  # "review" beside a sentence is a label
+            names *= all(len(cell.split()) <= 3 for cell in row.cells)  # "review" beside a sentence is a label
         if names > most and (names > 1 or at_top):
             best, most = index, names
         at_top = at_top and (head.is_title(index) or head.stands_apart(index))
@@ -157,9 +153,7 @@ def _differs(table: Table, head: _Head, index: int) -> bool:
         for cell, column in columns
         if cell and column.like_labels and len(columns) > 1 and not is_number(cell)
     }
-    if not labels or any(
-        "," in cell and _parts_recur(cell, columns[i][1].values) for i, cell in labels.items()
-    ):
+    if not labels or any("," in cell and _parts_recur(cell, columns[i][1].values) for i, cell in labels.items()):
         return False
     return not any(
         plain(as_text(cells[i])) == label and clipped(cells) != row.cells
@@ -181,9 +175,7 @@ def _header_at(head: _Head, index: int, sure: bool) -> Header:
     fields = max(len(row.cells), head.fields if usual_width <= row.width else 0)
     width = max(row.width, min(usual_width, len(row.cells)))
     titles = tuple(title.line for title in head.rows[:index])
-    return Header(
-        tuple(row.cells[:width]), width, range(min(width, usual_width), fields + 1), row.line, titles, sure
-    )
+    return Header(tuple(row.cells[:width]), width, range(min(width, usual_width), fields + 1), row.line, titles, sure)
 
 
 def _commonest(numbers: list[int]) -> int:

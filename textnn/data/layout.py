@@ -66,10 +66,6 @@ class Layout:
         """A column without a name of its own is called after its role."""
         names = self.header.names or ()
         return tuple(
-            names[i]
-            if names and names[i] and names.count(names[i]) == 1
-            else f"{role}_{n}"
-            if n > 1
-            else role
+            names[i] if names and names[i] and names.count(names[i]) == 1 else f"{role}_{n}" if n > 1 else role
             for n, i in enumerate(positions, 1)
         )

@@ -13,9 +13,7 @@ TEXT = _names(
     "text texts sentence sentences review reviews content body message messages tweet tweets comment "
     "comments utterance document description feedback phrase query sms texte texto"
 )
-LABEL = _names(
-    "label labels class classes category categories sentiment target intent topic polarity emotion"
-)
+LABEL = _names("label labels class classes category categories sentiment target intent topic polarity emotion")
 # The rest mark a header, but say too little about a column to choose it.
 USUAL = TEXT | LABEL | _names("id idx index title subject headline question answer rating stars score split")
 

@@ -65,7 +65,4 @@ def profile_columns(rows: Iterable[Cells], width: int) -> list[Profile]:
             sample.append(clipped(cells[:width]))
         elif (place := int(draw() * (seen + 1))) < size:
             sample[place] = clipped(cells[:width])
-    return [
-        Profile(i, len(sample), Counter(row[i] for row in sample if i < len(row) and row[i]))
-        for i in range(width)
-    ]
+    return [Profile(i, len(sample), Counter(row[i] for row in sample if i < len(row) and row[i])) for i in range(width)]

@@ -47,9 +47,7 @@ class Rows:
         tags, group, split = (c if c is None else c.take(places) for c in (self.tags, self.group, self.split))
         labels = [lists.take(places) for lists in self.labels]
         broken = None if self.broken is None else self.broken[places]
-        return Rows(
-            self.source, self.line[places], self.text.take(places), labels, tags, group, split, broken
-        )
+        return Rows(self.source, self.line[places], self.text.take(places), labels, tags, group, split, broken)
 
 
 @dataclass(frozen=True)

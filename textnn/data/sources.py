@@ -20,9 +20,7 @@ from textnn.errors import TextnnError
 
 def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:
     if len(sources) > 1 and all(isinstance(source, str) and _is_file(source) for source in sources):
-        return label_by_name(
-            [File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request
-        )
+        return label_by_name([File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request)
     return [table for source in sources for table in _tables(source, request)]
 
 
@@ -72,9 +70,7 @@ def _path_tables(source: str, request: Request) -> list[Table]:
     if files := [match for match in found if match.is_file() and is_data(match)]:
         return listed_tables(source, files, request)
     if found:
-        raise TextnnError(
-            f"{source} matches no data files. For a folder per label, name the folder above them."
-        )
+        raise TextnnError(f"{source} matches no data files. For a folder per label, name the folder above them.")
     siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
     close = get_close_matches(path.name, siblings, 1, 0.75)
     advice = f"Did you mean {path.with_name(close[0])}?" if close else "Check the path."

@@ -79,6 +79,5 @@ def is_empty(cells: Cells) -> bool:
 
 def too_long(where: str, limit: int) -> TextnnError:
     return TextnnError(
-        f"{where}: a text is longer than data.max_text_chars ({limit:,} characters). "
-        "Break it up, or raise that limit."
+        f"{where}: a text is longer than data.max_text_chars ({limit:,} characters). Break it up, or raise that limit."
     )

@@ -42,26 +42,21 @@ class ClassifierGraph(nn.Module):
         super().__init__()
         self.heads, self.weights = run.heads, [part.weight for part in run.parts]
         self.parts = nn.ModuleList(
-            _NaiveBayes(part.model) if isinstance(part.model, NaiveBayes) else part.model
-            for part in run.parts
+            _NaiveBayes(part.model) if isinstance(part.model, NaiveBayes) else part.model for part in run.parts
         )
 
     def forward(self, inputs: Inputs) -> Tensor:
         terms = []
         for number, (model, weight) in enumerate(zip(self.parts, self.weights, strict=True)):
             prefix = f"part{number}_"
-            own = {
-                name.removeprefix(prefix): value for name, value in inputs.items() if name.startswith(prefix)
-            }
+            own = {name.removeprefix(prefix): value for name, value in inputs.items() if name.startswith(prefix)}
             if isinstance(model, Network):
                 terms.append(weight * _network(model, own))
             else:
                 terms.append(weight * (_linear(model, own) if isinstance(model, Linear) else model(own)))
         logits = sum(terms[1:], terms[0]).split([len(head.labels) for head in self.heads], dim=1)
         scaled = [(own / head.temperature, head) for own, head in zip(logits, self.heads, strict=True)]
-        return torch.cat(
-            [own.sigmoid() if head.multi_label else own.softmax(1) for own, head in scaled], dim=1
-        )
+        return torch.cat([own.sigmoid() if head.multi_label else own.softmax(1) for own, head in scaled], dim=1)
 
 
 class LanguageGraph(nn.Module):
@@ -76,11 +71,7 @@ class LanguageGraph(nn.Module):
         model, config = self.model, self.model.config
         vectors = F.embedding(inputs["context"], model.words.weight)
         older, real = vectors[:, : config.history], inputs["real"][:, : config.history]
-        sums = (
-            [((real * decay)[:, None] @ older)[:, 0] for decay in self.decays.unbind()]
-            if config.history
-            else []
-        )
+        sums = [((real * decay)[:, None] @ older)[:, 0] for decay in self.decays.unbind()] if config.history else []
         hidden = model(vectors[:, : config.context].flatten(1), sums)
         return F.linear(hidden, model.output_table.weight, model.bias).log_softmax(1)
 
@@ -102,19 +93,14 @@ def _linear(model: Linear, inputs: Inputs) -> Tensor:
 def _network(model: Network, inputs: Inputs) -> Tensor:
     encoder, parts = model.encoder, _bags(model, inputs)
     if encoder is not None:
-        rows = (
-            _bag(model.words.weight, inputs, "spellings") if "spellings_ids" in inputs else model.words.weight
-        )
+        rows = _bag(model.words.weight, inputs, "spellings") if "spellings_ids" in inputs else model.words.weight
         mask = inputs["words_weights"] > 0
         vectors = F.embedding(inputs["words_ids"], rows) * inputs["words_weights"][..., None]
         if isinstance(encoder, DanEncoder):
             parts = [*(plain_pool(vectors, mask, how) for how in encoder.pooling), *parts]
         elif isinstance(encoder, CnnEncoder):
             config = encoder.config
-            weights, biases = (
-                encoder.weight.split(list(config.widths)),
-                encoder.bias.view(len(config.widths), -1),
-            )
+            weights, biases = (encoder.weight.split(list(config.widths)), encoder.bias.view(len(config.widths), -1))
             activation = partial(activate, name=config.activation)
             parts.insert(0, plain_convolution(vectors, mask, weights, biases, activation, config.pooling))
     return model.output(model.hidden(torch.cat(parts, dim=1)))
@@ -134,9 +120,7 @@ class _NaiveBayes(nn.Module):
         logits = self.get_buffer("prior")
         for i in range(self.bags):
             ids, weights = inputs[f"bag{i}_ids"], inputs[f"bag{i}_weights"]
-            offsets, labels, gains = (
-                self.get_buffer(f"{i}_{name}") for name in ("offsets", "labels", "gains")
-            )
+            offsets, labels, gains = (self.get_buffer(f"{i}_{name}") for name in ("offsets", "labels", "gains"))
             places = offsets[ids].long()[..., None] + torch.arange(self.outputs)
             values = gains[places] * (places < offsets[ids + 1][..., None]) * weights[..., None]
             logits = logits + weights.sum(1, keepdim=True) * self.get_buffer("unseen")

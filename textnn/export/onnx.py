@@ -62,9 +62,7 @@ def _probabilities(run: Run, texts: list[str]) -> Array:
         model = Mixture(run)
         return np.exp(model.next_log_probs(model.vocabulary.encode(model.tokenizer(texts))))
     logits = np.concatenate(list(logit_blocks(run, tokenize(run, pa.array(texts, pa.large_string()), None))))
-    return np.hstack(
-        [head.probabilities(own) for head, own in zip(run.heads, by_head(logits, run.heads), strict=True)]
-    )
+    return np.hstack([head.probabilities(own) for head, own in zip(run.heads, by_head(logits, run.heads), strict=True)])
 
 
 def _export_graph(run: Run, path: Path) -> None:
@@ -103,13 +101,9 @@ def _copy_runtime(package: Path) -> None:
         if (source / relative).is_file() and not (package / relative).exists():
             code = (source / relative).read_text(encoding="utf-8")
             (package / relative).parent.mkdir(parents=True, exist_ok=True)
-            (package / relative).write_text(
-                re.sub(r"\bfrom textnn\b", f"from {PACKAGE}", code), encoding="utf-8"
-            )
+            (package / relative).write_text(re.sub(r"\bfrom textnn\b", f"from {PACKAGE}", code), encoding="utf-8")
             for node in ast.parse(code).body:
                 if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("textnn."):
                     module = str(node.module).removeprefix("textnn.")
                     waiting += [module, *(f"{module}.{name.name}" for name in node.names)]
-    (package / "__init__.py").write_text(
-        f'from {PACKAGE}.export.runtime import Model\n\n__all__ = ["Model"]\n'
-    )
+    (package / "__init__.py").write_text(f'from {PACKAGE}.export.runtime import Model\n\n__all__ = ["Model"]\n')

@@ -73,9 +73,7 @@ class Model:
         found = [np.zeros((0, len(self.labels)), np.float32)]
         if self._config.is_language:
             for first in range(0, len(texts), _MOST_ROWS):
-                inputs = language_inputs(
-                    self._config, self._featurizers[0], texts[first : first + _MOST_ROWS]
-                )
+                inputs = language_inputs(self._config, self._featurizers[0], texts[first : first + _MOST_ROWS])
                 found.append(np.exp(self._run(inputs)))
         else:
             found += map(self._run, classifier_inputs(self._config, self._featurizers, texts))

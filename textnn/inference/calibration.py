@@ -47,9 +47,7 @@ def _temperature(head: Head, logits: Array, targets: Tokens) -> float:
     from scipy.optimize import minimize_scalar
 
     def loss(log_temperature: float) -> float:
-        return tally([logits], [targets], [replace(head, temperature=np.exp(log_temperature))])[0].metrics()[
-            "loss"
-        ]
+        return tally([logits], [targets], [replace(head, temperature=np.exp(log_temperature))])[0].metrics()["loss"]
 
     rows, bounds = int((targets.texts.lengths > 0).sum()), (0.1, 50.0)
     if rows < ENOUGH_ROWS:

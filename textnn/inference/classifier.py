@@ -61,11 +61,7 @@ class Classifier:
             raise TextnnError(f"top_k is {top_k!r}. Give a number from 1, or all.")
         if threshold is not None and not 0 <= threshold <= 1:
             raise TextnnError(f"the threshold is {threshold}. Give a probability from 0 to 1.")
-        run, strings, tagged = (
-            self._run,
-            inputs.as_strings(texts),
-            None if tags is None else inputs.as_strings(tags),
-        )
+        run, strings, tagged = (self._run, inputs.as_strings(texts), None if tags is None else inputs.as_strings(tags))
         tokens = tokenize(run, strings, tagged)
         inputs.warn_if_truncated(tokens.truncated)
         found: list[list[Prediction]] = [[] for _ in run.heads]
@@ -85,19 +81,13 @@ class Classifier:
     def embed(self, texts: str | Iterable[str], *, tags: Iterable[str] | None = None) -> Array:
         """(texts, width): the encoder's vectors. Those of a mix's networks stand side by side."""
         run = self._run
-        networks = {
-            place: part.model for place, part in enumerate(run.parts) if isinstance(part.model, Network)
-        }
+        networks = {place: part.model for place, part in enumerate(run.parts) if isinstance(part.model, Network)}
         if not networks:
-            raise TextnnError(
-                f"a {run.config.model.type} model has no encoder. Train a dan or a cnn for vectors."
-            )
+            raise TextnnError(f"a {run.config.model.type} model has no encoder. Train a dan or a cnn for vectors.")
         tokens = tokenize(run, inputs.as_strings(texts), None if tags is None else inputs.as_strings(tags))
         blocks = [np.zeros((0, sum(network.width for network in networks.values())), np.float32)]
         for batch in batches(run, tokens):
-            blocks.append(
-                np.hstack([network.embed(batch[place]).cpu() for place, network in networks.items()])
-            )
+            blocks.append(np.hstack([network.embed(batch[place]).cpu() for place, network in networks.items()]))
         return np.concatenate(blocks)
 
     def evaluate(self, data: object) -> dict[str, Any]:

@@ -40,9 +40,7 @@ def _evaluate_classifier(run: Run, rows: Examples) -> Evaluation:
     heads, details = {}, {}
     for outcome in outcomes:
         if unseen := outcome.names[len(outcome.head.labels) :]:
-            progress.warn(
-                f"rows with a label that training never saw count as wrong: {progress.listing(unseen)}"
-            )
+            progress.warn(f"rows with a label that training never saw count as wrong: {progress.listing(unseen)}")
         heads[outcome.head.name] = figures.head_figures(outcome)
         mistakes = figures.surest_mistakes(outcome, _QUOTED_ROWS)
         details[outcome.head.name] = {
@@ -72,9 +70,7 @@ def _evaluate_language(run: Run, rows: Examples) -> Evaluation:
         "bits_per_character": float(-spelt.sum() / np.log(2) / characters),
     }
     each = perplexity(-scores.log_probs / scores.tokens)
-    worst = np.lexsort([-each, scores.tokens < 4])[
-        :_QUOTED_ROWS
-    ]  # one odd word is enough to damn a short line
+    worst = np.lexsort([-each, scores.tokens < 4])[:_QUOTED_ROWS]  # one odd word is enough to damn a short line
     surprising = [{"text": _quoted(rows, row), "perplexity": float(each[row])} for row in worst.tolist()]
     return Evaluation(found, {"surprising": surprising})
 

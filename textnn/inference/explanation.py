@@ -44,9 +44,7 @@ def evidence_for(run: Run, text: str, tags: str | None) -> list[list[Evidence]]:
     explanations = []
     for head, logits in zip(run.heads, by_head(np.concatenate(blocks), run.heads), strict=True):
         odds = _log_odds(head, logits, int(logits[0].argmax()))
-        evidence = [
-            Evidence(text[a:b], a, b, float(odds[0] - odds[i])) for i, (a, b) in enumerate(spans) if i
-        ]
+        evidence = [Evidence(text[a:b], a, b, float(odds[0] - odds[i])) for i, (a, b) in enumerate(spans) if i]
         explanations.append(sorted(evidence, key=lambda found: -found.weight))
     return explanations
 

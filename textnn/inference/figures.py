@@ -46,15 +46,9 @@ def confusions(outcome: Outcomes) -> list[dict[str, Any]]:
     if outcome.head.multi_label:
         return []
     wrong, names = ~outcome.correct, outcome.names
-    pairs, counts = np.unique(
-        _first(outcome.truth)[wrong] * len(names) + outcome.given.ids[wrong], return_counts=True
-    )
+    pairs, counts = np.unique(_first(outcome.truth)[wrong] * len(names) + outcome.given.ids[wrong], return_counts=True)
     return [
-        {
-            "label": names[pairs[i] // len(names)],
-            "predicted": names[pairs[i] % len(names)],
-            "rows": int(counts[i]),
-        }
+        {"label": names[pairs[i] // len(names)], "predicted": names[pairs[i] % len(names)], "rows": int(counts[i])}
         for i in np.argsort(-counts, kind="stable")
     ]
 

@@ -22,9 +22,7 @@ def as_strings(texts: str | Iterable[str]) -> pa.Array:
     values = [texts] if isinstance(texts, str) else list(texts)
     for place, value in enumerate(values):
         if not isinstance(value, str):
-            raise TextnnError(
-                f"text {place + 1} is {value!r:.40}, not a string. Give a string for each text."
-            )
+            raise TextnnError(f"text {place + 1} is {value!r:.40}, not a string. Give a string for each text.")
     try:
         return pa.array(values, pa.large_string())
     except UnicodeEncodeError as error:
@@ -54,9 +52,7 @@ def read_to_score(run: Run, source: Source, config: DataConfig) -> Examples:
 def warn_if_trained_on(run: Run, rows: Examples) -> None:
     seen = run.count_seen(rows.keys)
     if seen > (0 if run.heads else len(rows) // 10):  # short lines recur in any corpus
-        progress.warn(
-            f"the model was trained on {seen:,} of these {len(rows):,} rows, which flatters its scores"
-        )
+        progress.warn(f"the model was trained on {seen:,} of these {len(rows):,} rows, which flatters its scores")
 
 
 def warn_if_truncated(count: int) -> None:

@@ -47,9 +47,7 @@ class LanguageModel:
         split = pc.split_pattern(pc.replace_substring(strings, "\r", "\n"), "\n")
         lines = Ragged(np.arange(len(split.values)), split.offsets.to_numpy().astype(np.int64))
         filled = pc.utf8_length(pc.utf8_trim_whitespace(split.values)).to_numpy() > 0
-        filled[lines.offsets[:-1][lines.sums(filled.astype(np.int64)) == 0]] = (
-            True  # an empty text is one line
-        )
+        filled[lines.offsets[:-1][lines.sums(filled.astype(np.int64)) == 0]] = True  # an empty text is one line
         lines, found = lines.keep(filled), self._model.score_lines(split.values.filter(filled), running=False)
         log_probs, tokens = lines.sums(found.log_probs + found.spelling), lines.sums(found.tokens)
         columns = log_probs, tokens, lines.sums(found.unknown), perplexity(-log_probs / tokens)
@@ -77,10 +75,7 @@ class LanguageModel:
         if n < 1 or (seed or 0) < 0:
             raise TextnnError(f"n is {n} and the seed is {seed}. Give n from 1, and a seed from 0.")
         sampling = Sampling(lines, max_tokens, temperature, top_k, top_p)
-        return [
-            self._write(prompt, ids)
-            for ids in sampling.continuations(self._model, self._encode(prompt), n, seed)
-        ]
+        return [self._write(prompt, ids) for ids in sampling.continuations(self._model, self._encode(prompt), n, seed)]
 
     def evaluate(self, data: object) -> dict[str, Any]:
         """What `textnn eval --json` prints, for anything that `textnn.train` reads."""

@@ -25,15 +25,11 @@ class Sampling:
             if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise TextnnError(f"{name} is {getattr(self, name)}. Give a number from 1.")
         if not 0 <= self.temperature < np.inf:
-            raise TextnnError(
-                f"the temperature is {self.temperature}. Give 0, for the likeliest token, or more."
-            )
+            raise TextnnError(f"the temperature is {self.temperature}. Give 0, for the likeliest token, or more.")
         if self.top_p is not None and not 0 < self.top_p <= 1:
             raise TextnnError(f"top_p is {self.top_p}. Give a share above 0 and at most 1.")
 
-    def continuations(
-        self, model: Mixture, prompt: list[int], count: int, seed: int | None
-    ) -> list[list[int]]:
+    def continuations(self, model: Mixture, prompt: list[int], count: int, seed: int | None) -> list[list[int]]:
         """The ids that follow the prompt in each sample, without its last line end."""
         random, samples = np.random.default_rng(seed), [list[int]() for _ in range(count)]
         step = max(1, _MOST_PROBABILITIES // len(model.vocabulary))

@@ -18,9 +18,7 @@ from textnn.text.vocabulary import UNKNOWN
 class Network(nn.Module):
     """Word vectors through an encoder; that and the bags of n-grams through hidden layers; then logits."""
 
-    def __init__(
-        self, config: NetworkConfig, features: Featurizer, encoder: nn.Module | None, outputs: int
-    ) -> None:
+    def __init__(self, config: NetworkConfig, features: Featurizer, encoder: nn.Module | None, outputs: int) -> None:
         super().__init__()
         self.config, self.encoder = config, encoder
         trained = config.embedding.model_copy(update={"freeze": False})

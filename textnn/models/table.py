@@ -52,9 +52,7 @@ class Table(nn.Module):
         return bag_sum(rows, Ragged(places, bags.offsets, bags.weights))
 
 
-def vector_dropout(
-    rows: Tensor, places: Array, config: EmbeddingConfig, training: bool
-) -> tuple[Tensor, Array]:
+def vector_dropout(rows: Tensor, places: Array, config: EmbeddingConfig, training: bool) -> tuple[Tensor, Array]:
     """Dropout on gathered rows. Drawing it per token gives every token a row of its own."""
     if training and config.dropout and config.dropout_per == "token":
         rows, places = rows.index_select(0, on(rows, places)), torch.arange(len(places)).numpy()

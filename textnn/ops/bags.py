@@ -28,9 +28,7 @@ def distinct(ids: Array) -> tuple[Array, Array]:
 
 
 def gather_sum(rows: Tensor, ids: Tensor, offsets: Tensor, weights: Tensor | None = None) -> Tensor:
-    return F.embedding_bag(
-        ids, rows, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )
+    return F.embedding_bag(ids, rows, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True)
 
 
 def scatter_sum(rows: Tensor, sources: Tensor, targets: Tensor, weights: Tensor | None, size: int) -> Tensor:

@@ -46,9 +46,7 @@ class Windows:
             slot += width
         sizes = np.repeat(widths, [len(start) for start in starts])
         groups = Ragged(np.arange(len(sizes)), offsets_of(np.concatenate(counts)))
-        return Windows(
-            widths, words, np.concatenate(starts), groups, Ragged(np.concatenate(cells), offsets_of(sizes))
-        )
+        return Windows(widths, words, np.concatenate(starts), groups, Ragged(np.concatenate(cells), offsets_of(sizes)))
 
 
 def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
@@ -81,9 +79,7 @@ class _MaxOverTime(torch.autograd.Function):
         places = by_slot(on(rows, windows.starts).take(winners)) + offset_of[:, None, None]
         words, shares = on(rows, windows.words).take(places).flatten(), by_slot(grad.contiguous()).flatten()
         owners = on(rows, np.repeat(np.arange(slots * filters), places.shape[2]))  # the filter's slot
-        if (
-            rows.is_cpu
-        ):  # ReLU and dropout leave most shares at zero, and padding has nothing to give or learn
+        if rows.is_cpu:  # ReLU and dropout leave most shares at zero, and padding has nothing to give or learn
             live = on(rows, np.flatnonzero((shares.numpy() != 0) & (words.numpy() != len(rows) - 1)))
             owners, words, shares = (values.index_select(0, live) for values in (owners, words, shares))
         offsets = torch.searchsorted(owners, torch.arange(slots * filters + 1, device=rows.device))

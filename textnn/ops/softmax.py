@@ -32,7 +32,7 @@ class _SoftmaxLoss(torch.autograd.Function):
             # In bfloat16, p - 1 rounds a confident prediction's gradient away. Minus the rest's sum does not.
             p.scatter_(1, target, -p.scatter_(1, target, 0).sum(1, keepdim=True) if bfloat16 else right - 1)
             grad_hidden.append((p @ weight).to(exact) / count)
-            room = None if sums else workspace.buffer("gradient", *weight.shape, x)
+            room = None if sums else workspace.buffer("gradient", len(weight), x.shape[1], x)
             grads = [torch.mm(p.T, x / count, out=room).to(exact), p.sum(0).to(exact) / count]
             sums = [total.add_(grad) for total, grad in zip(sums, grads, strict=True)] if sums else grads
         ctx.grads = torch.cat(grad_hidden), *sums
@@ -45,9 +45,7 @@ class _SoftmaxLoss(torch.autograd.Function):
         return *(grads if scale == 1 else [grad * scale for grad in grads]), None, None
 
 
-def softmax_loss(
-    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, workspace: Workspace
-) -> Tensor:
+def softmax_loss(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, workspace: Workspace) -> Tensor:
     """The mean cross-entropy. On a CPU, one buffer of logits is written once and becomes its own gradient."""
     if hidden.is_cpu:
         return _SoftmaxLoss.apply(hidden, weight, bias, targets, workspace)

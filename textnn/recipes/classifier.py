@@ -31,9 +31,7 @@ def classifier_recipe(data: Summary, pretrained: str | None, has_tokenizer: bool
             {"model": {"type": "naive_bayes", "alpha": 0.03, "features": features}},
         )
 
-    held_out = min(
-        0.1, (2000 if medium else 1000 if data.labels <= 10 else max(2000, 2 * data.labels)) / data.rows
-    )
+    held_out = min(0.1, (2000 if medium else 1000 if data.labels <= 10 else max(2000, 2 * data.labels)) / data.rows)
     settings = {
         "data": {"split": {"valid": round(max(held_out, 1e-6), 6)}},
         "model": bag["model"],
@@ -83,20 +81,13 @@ def _table_cnn(data: Summary, source: str, has_tokenizer: bool) -> Settings:
     embedding = {"pretrained": source, "freeze": True, "rescale": True, "scale": 0.2, "extra_words": 40_000}
     return {
         "model": _cnn(embedding | {"dropout": 0.3}, word_dropout=0.1),
-        "tokenizer": {"max_size": 40_000}
-        | ({"type": "pretrained", "lowercase": False} if has_tokenizer else {}),
+        "tokenizer": {"max_size": 40_000} | ({"type": "pretrained", "lowercase": False} if has_tokenizer else {}),
         "train": _training(data, 8 if data.words <= MEDIUM_WORDS else 3, 3e-3, 0.1, 0.1),
     }
 
 
 def _cnn(embedding: Settings, word_dropout: float) -> Settings:
-    return {
-        "type": "cnn",
-        "embedding": embedding,
-        "widths": [1, 2, 3],
-        "word_dropout": word_dropout,
-        "dropout": 0.5,
-    }
+    return {"type": "cnn", "embedding": embedding, "widths": [1, 2, 3], "word_dropout": word_dropout, "dropout": 0.5}
 
 
 def _training(data: Summary, epochs: int, lr: float, weight_decay: float, table_lr: float) -> Settings:

@@ -55,6 +55,4 @@ def language_recipe(data: Summary, pretrained: str | None) -> Recipe:
         "model": model,
         "train": train,
     }
-    return Recipe(
-        f"{data.rows:,} lines, about {tokens:,.0f} tokens; {reason}: a feed-forward network", settings
-    )
+    return Recipe(f"{data.rows:,} lines, about {tokens:,.0f} tokens; {reason}: a feed-forward network", settings)

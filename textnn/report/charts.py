@@ -26,9 +26,7 @@ class Chart:
         xs, ys = zip(*(point for line in lines.values() for point in line), strict=True)
         across, up = _ticks(xs, whole=x_name == "epoch"), _ticks(ys, whole=False)
         placed = {name: [(_place(x, across), _place(y, up)) for x, y in line] for name, line in lines.items()}
-        x_ticks, y_ticks = (
-            [(_place(tick, ticks), f"{tick:.6g}") for tick in ticks] for ticks in (across, up)
-        )
+        x_ticks, y_ticks = ([(_place(tick, ticks), f"{tick:.6g}") for tick in ticks] for ticks in (across, up))
         return Chart(title, x_name, placed, x_ticks, y_ticks)
 
 
@@ -55,19 +53,12 @@ def learning_curves(runs: Sequence[RunContents]) -> list[Chart]:
                 ]
                 valid = {f"Validation {key}": value for key, value in (record["valid"] or {}).items()}
                 for title, value in {"Training loss": record["train_loss"], **valid}.items():
-                    charts.setdefault(title, {}).setdefault(": ".join(names), []).append(
-                        (record["epoch"], value)
-                    )
-    return [
-        Chart.of(title.replace("macro_f1", "macro-F1"), "epoch", lines) for title, lines in charts.items()
-    ]
+                    charts.setdefault(title, {}).setdefault(": ".join(names), []).append((record["epoch"], value))
+    return [Chart.of(title.replace("macro_f1", "macro-F1"), "epoch", lines) for title, lines in charts.items()]
 
 
 def reliability_chart(bins: Sequence[dict[str, float]]) -> Chart:
-    lines = {
-        "this model": [(b["confidence"], b["accuracy"]) for b in bins],
-        "perfect": [(0.0, 0.0), (1.0, 1.0)],
-    }
+    lines = {"this model": [(b["confidence"], b["accuracy"]) for b in bins], "perfect": [(0.0, 0.0), (1.0, 1.0)]}
     return Chart.of("Accuracy at each confidence", "confidence", lines)
 
 
@@ -86,10 +77,6 @@ class Confusion:
         counts |= {(pair["label"], pair["predicted"]): pair["rows"] for pair in pairs}
         labels = list(per_label)
         if len(labels) > MOST_GRID_LABELS:
-            labels = list(
-                dict.fromkeys([*(pair[side] for pair in pairs for side in ("label", "predicted")), *labels])
-            )
+            labels = list(dict.fromkeys([*(pair[side] for pair in pairs for side in ("label", "predicted")), *labels]))
         totals = {name: max(1, own["support"]) for name, own in per_label.items()}
-        return Confusion(
-            labels, labels[:MOST_GRID_LABELS], {pair: n for pair, n in counts.items() if n}, totals
-        )
+        return Confusion(labels, labels[:MOST_GRID_LABELS], {pair: n for pair, n in counts.items() if n}, totals)

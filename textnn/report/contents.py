@@ -50,9 +50,7 @@ def gather(paths: Sequence[Path]) -> Contents:
     for side, word in (("valid", "validation"), ("test", "test")):
         scored = [found for run in runs if (found := getattr(run, side))]
         if len({found["details"]["rows_digest"] for found in scored}) > 1:
-            contents.warnings.append(
-                f"these runs were scored on different {word} rows, so their figures don't compare"
-            )
+            contents.warnings.append(f"these runs were scored on different {word} rows, so their figures don't compare")
         elif len({found["figures"].get("vocabulary") for found in scored}) > 1:
             contents.warnings.append(
                 f"these runs have different vocabularies, so their {word} perplexities don't compare"

@@ -16,10 +16,7 @@ def write_page(contents: Contents, path: Path) -> None:
     if path.exists() and (path.is_dir() or _MARK not in path.read_bytes()[:1000]):
         raise TextnnError(f"{path} exists, and is not a report of textnn's. Choose another --out.")
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("textnn.report", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=jinja2.PackageLoader("textnn.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     pages.filters |= {
         "yaml": dump_yaml,

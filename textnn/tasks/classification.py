@@ -27,12 +27,7 @@ class Labelled:
 
 class Classification:
     def __init__(
-        self,
-        model: nn.Module,
-        config: TrainConfig,
-        heads: Sequence[Head],
-        train: Labelled,
-        valid: Labelled | None,
+        self, model: nn.Module, config: TrainConfig, heads: Sequence[Head], train: Labelled, valid: Labelled | None
     ) -> None:
         self.model, self.config, self.heads, self.train, self.valid = model, config, heads, train, valid
         self.examples, self.batch_size = len(train.fields), config.batch_size
@@ -44,9 +39,7 @@ class Classification:
         logits = self.model(self.train.fields.take(examples), tape)
         by_head = logits.split([len(head.labels) for head in self.heads], dim=1)
         losses = []
-        for head, scores, column, weights in zip(
-            self.heads, by_head, self.train.targets, self.weights, strict=True
-        ):
+        for head, scores, column, weights in zip(self.heads, by_head, self.train.targets, self.weights, strict=True):
             head_loss = multi_label_loss if head.multi_label else single_label_loss
             losses.append(head_loss(scores, column.texts.take(examples), self.config, weights))
         return sum(losses[1:], losses[0]) / len(examples)

@@ -19,9 +19,7 @@ class LanguageModelling:
         self.batch_size = max(1, round(config.batch_size * self.examples / len(train.ids)))
         self.sampler = None
         if config.softmax == "sampled":
-            self.sampler = CandidateSampler(
-                np.bincount(train.ids, minlength=len(model.bias)), config.negatives
-            )
+            self.sampler = CandidateSampler(np.bincount(train.ids, minlength=len(model.bias)), config.negatives)
         self.whole_tables = [] if self.sampler else [model.output_table]
 
     def loss(self, examples: Array, tape: Tape) -> Tensor:

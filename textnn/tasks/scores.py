@@ -65,11 +65,7 @@ def tally(logits: Iterable[Array], targets: Sequence[Tokens], heads: Sequence[He
     for found, head, column in zip(pieces, heads, targets, strict=True):
         if len(rows := np.flatnonzero(column.texts.lengths)):
             given, confidence, losses = zip(*found, strict=True)
-            answers = (
-                Ragged.join(given).take(rows),
-                np.concatenate(confidence)[rows],
-                np.concatenate(losses)[rows],
-            )
+            answers = (Ragged.join(given).take(rows), np.concatenate(confidence)[rows], np.concatenate(losses)[rows])
             outcomes.append(Outcomes(head, column.lexicon, rows, column.texts.take(rows), *answers))
     return outcomes
 

@@ -11,9 +11,7 @@ from textnn.text.ragged import Array
 from textnn.text.vectors import Vectors
 
 _PLACES = ("", "0_StaticEmbedding/")
-_TABLE = re.compile(
-    r"(^|\.)((word_embeddings|wte|embed_tokens|tok_embeddings|shared|embedding)\.weight|embeddings)$"
-)
+_TABLE = re.compile(r"(^|\.)((word_embeddings|wte|embed_tokens|tok_embeddings|shared|embedding)\.weight|embeddings)$")
 
 
 def is_model(source: str) -> bool:
@@ -33,18 +31,14 @@ def read_table(source: str) -> Vectors:
     try:
         ids = Tokenizer.from_str(definition).get_vocab()
     except Exception as error:  # the library has no class of its own
-        raise TextnnError(
-            f"{source}: its tokenizer.json can't be read ({error}). Choose another model."
-        ) from None
+        raise TextnnError(f"{source}: its tokenizer.json can't be read ({error}). Choose another model.") from None
     try:
         table = _table(path, source)
     except SafetensorError as error:
         raise TextnnError(f"{source}: its model.safetensors is damaged ({error}). Fetch it again.") from None
     words = sorted((word for word in ids if ids[word] < len(table)), key=ids.__getitem__)
     if len(words) < 0.9 * len(ids):
-        raise TextnnError(
-            f"{source} has {len(ids):,} tokens and {len(table):,} vectors. Choose another model."
-        )
+        raise TextnnError(f"{source} has {len(ids):,} tokens and {len(table):,} vectors. Choose another model.")
     return Vectors(words, table[[ids[word] for word in words]])
 
 
@@ -71,9 +65,7 @@ def _file(source: str, name: str) -> Path:
         path = _download(source, place + name) if source.startswith("hf:") else Path(source, place, name)
         if path and path.is_file():
             return path
-    raise TextnnError(
-        f"{source} has no {name}. Choose a text model with tokenizer.json and model.safetensors."
-    )
+    raise TextnnError(f"{source} has no {name}. Choose a text model with tokenizer.json and model.safetensors.")
 
 
 def _download(source: str, name: str) -> Path | None:

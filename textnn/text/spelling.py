@@ -27,7 +27,5 @@ class Spelling:
         costs = np.zeros(len(tokens.lexicon))
         for place in np.flatnonzero(self.vocabulary.ids(tokens.lexicon) == UNKNOWN):
             if (word := tokens.lexicon[place]) != UNKNOWN_TOKEN:
-                costs[place] = self.end + sum(
-                    self.characters.get(character, self.unseen) for character in word
-                )
+                costs[place] = self.end + sum(self.characters.get(character, self.unseen) for character in word)
         return tokens.texts.sums(costs[tokens.texts.ids])

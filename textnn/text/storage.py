@@ -35,9 +35,7 @@ def pack(featurizers: Sequence[Featurizer]) -> tuple[list[Entry], dict[str, Arra
             "words": own.vocabulary.words,
             "tags": None if own.tags is None else own.tags.words,
             "subwords": stored(None if own.subwords is None else own.subwords.keys),
-            "bags": [
-                {"keys": stored(bag.index.keys), "importance": stored(bag.importance)} for bag in own.bags
-            ],
+            "bags": [{"keys": stored(bag.index.keys), "importance": stored(bag.importance)} for bag in own.bags],
         }
         for own in featurizers
     ]

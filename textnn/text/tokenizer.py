@@ -138,7 +138,7 @@ class Tokenizer:
     def _pieces(self) -> "tokenizers.Tokenizer":
         import tokenizers
 
-        tokenizer = tokenizers.Tokenizer.from_str(self.definition)
+        tokenizer = tokenizers.Tokenizer.from_str(self.definition or "")
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[CLS]" typed in a text is ordinary text
@@ -154,9 +154,7 @@ def learn_bpe(config: TokenizerConfig, text: pa.ChunkedArray) -> Tokenizer:
     pieces = Pieces(models.BPE())
     pieces.pre_tokenizer, pieces.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=config.max_size or 4000,
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
+        vocab_size=config.max_size or 4000, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
     )
     lines = (" ".join(plain.split(line)) for chunk in text.chunks for line in chunk.to_pylist())
     pieces.train_from_iterator(lines, trainer)

@@ -33,7 +33,7 @@ def read_vectors(path: Path, wanted: Container[str], first: int) -> Vectors:
     """The vectors of the wanted words, in any case, and of the file's first words. Every line is checked."""
     import fsspec
 
-    words, vectors = [], []
+    words, vectors = list[str](), list[Array]()
     try:
         with fsspec.open(path.absolute().as_posix(), "rb", compression="infer", expand=False) as file:
             binary = ".bin" in path.suffixes
@@ -42,9 +42,7 @@ def read_vectors(path: Path, wanted: Container[str], first: int) -> Vectors:
                     words.append(word)
                     vectors.append(np.frombuffer(numbers, "<f4") if binary else _parse(numbers))
                     if not np.isfinite(vectors[-1]).all():
-                        raise TextnnError(
-                            f"{path}, {place}: a value is not a finite number. Mend or remove it."
-                        )
+                        raise TextnnError(f"{path}, {place}: a value is not a finite number. Mend or remove it.")
     except (OSError, EOFError) as error:
         cause = getattr(error, "strerror", None) or error
         raise TextnnError(f"{path}: {cause}. Check model.embedding.pretrained.") from None
@@ -93,28 +91,20 @@ def _text_entries(file: IO[bytes], path: Path) -> Iterator[tuple[str, str, bytes
                 "Mend the line. A word2vec binary file's name must end in .bin."
             )
         if b" " in word and np.isfinite(_parse(word.split(None, 1)[-1])).all() and b"." in word.split()[-1]:
-            raise TextnnError(
-                f"{path}, line {number}: more than the {dim} numbers of a vector. Mend the line."
-            )
+            raise TextnnError(f"{path}, line {number}: more than the {dim} numbers of a vector. Mend the line.")
         yield f"line {number}", word.decode(errors="replace"), line[len(word) :]
     if promised not in (None, count):
-        raise TextnnError(
-            f"{path}: its first line promises {promised:,} vectors, and {count:,} follow. Mend it."
-        )
+        raise TextnnError(f"{path}: its first line promises {promised:,} vectors, and {count:,} follow. Mend it.")
 
 
 def _binary_entries(file: IO[bytes], path: Path) -> Iterator[tuple[str, str, bytes]]:
     if not (counts := _COUNT_LINE.fullmatch(file.readline(100))):
-        raise TextnnError(
-            f"{path}, line 1: no count and width, so not word2vec binary. Use a .vec or .txt file."
-        )
+        raise TextnnError(f"{path}, line 1: no count and width, so not word2vec binary. Use a .vec or .txt file.")
     size, held = 4 * int(counts[2]), bytearray()
     for number in range(1, int(counts[1]) + 1):
         while not 0 <= (space := held.find(b" ")) < len(held) - size:
             if len(held) > _MOST_LINE_BYTES or not (more := file.read(1 << 16)):
-                raise TextnnError(
-                    f"{path}: cut off at vector {number:,} of {int(counts[1]):,}. Copy it again."
-                )
+                raise TextnnError(f"{path}: cut off at vector {number:,} of {int(counts[1]):,}. Copy it again.")
             held += more
         end = space + 1 + size
         yield f"vector {number}", held[:space].lstrip().decode(errors="replace"), bytes(held[space + 1 : end])

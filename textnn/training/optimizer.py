@@ -16,12 +16,8 @@ class Optimizer:
         self.config, self.tables = config, tables_of(model)
         self.parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         table_rule = config.table_optimizer or config.optimizer
-        self.rules = {
-            name: table_rule if name in self.tables else config.optimizer for name in self.parameters
-        }
-        self.state = {
-            name: rules.new_state(self.rules[name], p.detach()) for name, p in self.parameters.items()
-        }
+        self.rules = {name: table_rule if name in self.tables else config.optimizer for name in self.parameters}
+        self.state = {name: rules.new_state(self.rules[name], p.detach()) for name, p in self.parameters.items()}
         lazy = config.sparse_updates and rules.can_be_lazy(table_rule)
         trained = (table for name, table in self.tables.items() if name in self.parameters)
         self.sparse = frozenset(table for table in trained if lazy and table not in whole_tables)
@@ -39,10 +35,7 @@ class Optimizer:
         self._clip([update.grad for update in updates.values()])
         self._apply(updates, rate, steps_done)
         for name, (index, _) in rows.items():
-            wholes, parts = (
-                [self.parameters[name], *self.state[name]],
-                [updates[name].weight, *updates[name].state],
-            )
+            wholes, parts = ([self.parameters[name], *self.state[name]], [updates[name].weight, *updates[name].state])
             for whole, part in zip(wholes, parts, strict=True):
                 whole.index_copy_(0, index, part)
         if self.config.max_norm:

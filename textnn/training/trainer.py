@@ -43,20 +43,9 @@ class Trainer:
     """Trains a task's model, from its checkpoint if there is one, and leaves it with its best weights."""
 
     def __init__(
-        self,
-        task: Task,
-        config: TrainConfig,
-        seed: int,
-        checkpoint: Checkpoint | None,
-        last_epoch: int | None = None,
+        self, task: Task, config: TrainConfig, seed: int, checkpoint: Checkpoint | None, last_epoch: int | None = None
     ) -> None:
-        self.task, self.model, self.config, self.seed, self.checkpoint = (
-            task,
-            task.model,
-            config,
-            seed,
-            checkpoint,
-        )
+        self.task, self.model, self.config, self.seed, self.checkpoint = (task, task.model, config, seed, checkpoint)
         self.device = next(self.model.parameters()).device
         self.optimizer = Optimizer(self.model, config, task.whole_tables)
         self.steps_per_epoch = -(-task.examples // task.batch_size)
@@ -114,9 +103,7 @@ class Trainer:
                     return
 
     def _rate(self, step: int) -> float:
-        return rate_at(
-            self.config.schedule, step, self.steps_per_epoch, self.config.epochs, self.state.plateaus
-        )
+        return rate_at(self.config.schedule, step, self.steps_per_epoch, self.config.epochs, self.state.plateaus)
 
     def _step(self, examples: Array) -> None:
         tape = Tape(self.optimizer.sparse, self._workspace)
@@ -166,9 +153,7 @@ class Trainer:
             "valid": valid,
             "gradient_norms": state.gradient_norms,
         }
-        if state.judge(
-            self._epoch, valid, self.task.metric if config.metric == "auto" else config.metric, config
-        ):
+        if state.judge(self._epoch, valid, self.task.metric if config.metric == "auto" else config.metric, config):
             self._best_weights = {name: p.detach().clone() for name, p in self.optimizer.parameters.items()}
         state.history.append(record)
         state.loss_sum, state.loss_steps = 0.0, 0

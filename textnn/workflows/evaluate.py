@@ -27,16 +27,12 @@ def rows_to_score(run: Run, data: str | None, overrides: Settings) -> tuple[str,
     except TextnnError as error:
         raise TextnnError(f"can't read the run's own data again, so give DATA to score. {error}") from None
     if splits.digest() != run.data_digest:
-        progress.warn(
-            "the data has changed since training, so these may not be the rows that were held out then"
-        )
+        progress.warn("the data has changed since training, so these may not be the rows that were held out then")
     if splits.test:
         return f"the test rows held out of {progress.listing(config.train)}", splits.test
     if splits.valid:
         origin = (
-            f", {progress.listing(config.valid)}"
-            if config.valid
-            else f" held out of {progress.listing(config.train)}"
+            f", {progress.listing(config.valid)}" if config.valid else f" held out of {progress.listing(config.train)}"
         )
         return f"the validation rows{origin}", splits.valid
     raise TextnnError("this run has no test or validation rows. Give DATA to score.")

@@ -47,9 +47,7 @@ class Fitter:
                 model, best_epoch = _new_model(setup, number, fields).to(device), None
                 if not isinstance(model, CountedModel):
                     held_out = (
-                        Labelled(featurizer(valid_texts), targets_of(job, valid))
-                        if valid and valid_texts
-                        else None
+                        Labelled(featurizer(valid_texts), targets_of(job, valid)) if valid and valid_texts else None
                     )
                     task = _task(setup, part, model, fields, held_out)
                     best_epoch = self._train(task, setup, number, first)
@@ -60,21 +58,15 @@ class Fitter:
             parts.append(FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch))
         self._log.write()
         heads = (
-            [new.calibrated_as(old) for new, old in zip(job.heads, first.heads, strict=True)]
-            if first
-            else job.heads
+            [new.calibrated_as(old) for new, old in zip(job.heads, first.heads, strict=True)] if first else job.heads
         )
         return Run(config, parts, heads, job.columns, np.unique(setup.rows.keys), self.data_digest)
 
     def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
         config, phase = setup.job.config, "refit" if first else "fit"
         part = config.parts[number]
-        checkpoint = (
-            Checkpoint(self.folder.checkpoint(phase, number), self.data_digest) if self.folder else None
-        )
-        trainer = Trainer(
-            task, part.train, config.seed, checkpoint, first.parts[number].best_epoch if first else None
-        )
+        checkpoint = Checkpoint(self.folder.checkpoint(phase, number), self.data_digest) if self.folder else None
+        trainer = Trainer(task, part.train, config.seed, checkpoint, first.parts[number].best_epoch if first else None)
         before = trainer.state.step
         self._log.follow(trainer, part, number, phase)
         self.steps += trainer.state.step - before

@@ -85,8 +85,8 @@ def read_data(sources: Sequence[Source], config: DataConfig, purpose: Purpose) -
         found[name] = Examples.join(pieces).labelled()
         if not found[name]:
             raise TextnnError(f"no row of data.{name} has a label. Check data.label.")
-    for name, column in zip(first.columns.label, found["train"].labels(), strict=True):
-        check_labels(name, column, config.max_labels)
+    for title, column in zip(first.columns.label, found["train"].labels(), strict=True):
+        check_labels(title, column, config.max_labels)
     for warning in audit.warnings():
         progress.warn(warning)
     return Data(first.columns, found["train"], found.get("valid"), found.get("test"))
@@ -131,9 +131,7 @@ def _heads(data: Data, splits: Splits, earlier: Run | None) -> list[Head]:
         )
     trained = Examples.join([splits.train, splits.valid]) if splits.valid else splits.train
     heads = []
-    for place, (name, own, both) in enumerate(
-        zip(names, splits.train.labels(), trained.labels(), strict=True)
-    ):
+    for place, (name, own, both) in enumerate(zip(names, splits.train.labels(), trained.labels(), strict=True)):
         known = earlier.heads[place] if earlier else Head(name, [])
         head = Head(name, list(dict.fromkeys([*known.labels, *sorted(own.lexicon)])))
         if len(head.labels) < 2:
@@ -143,17 +141,12 @@ def _heads(data: Data, splits: Splits, earlier: Run | None) -> list[Head]:
 
 
 def _check_heads(config: Config, heads: Sequence[Head]) -> None:
-    labels, multi_label = (
-        {label for head in heads for label in head.labels},
-        any(h.multi_label for h in heads),
-    )
+    labels, multi_label = ({label for head in heads for label in head.labels}, any(h.multi_label for h in heads))
     if config.predict.tune_thresholds and not multi_label:
         raise TextnnError("predict.tune_thresholds has no effect, as no row has several labels. Remove it.")
     for part in config.parts:
         if multi_label and isinstance(part.model, CountedConfig):
-            raise TextnnError(
-                f"{part.prefix}model.type: naive_bayes can't give a row several labels. Use linear."
-            )
+            raise TextnnError(f"{part.prefix}model.type: naive_bayes can't give a row several labels. Use linear.")
         weights = part.train.class_weights
         if isinstance(weights, dict) and (unknown := weights.keys() - labels):
             raise TextnnError(

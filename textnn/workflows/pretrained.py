@@ -55,9 +55,7 @@ def find_vectors(part: Part, config: EmbeddingConfig, tokens: Tokens) -> Vectors
     return vectors
 
 
-def report_coverage(
-    source: str, vectors: Vectors, tokenizer: Tokenizer, tokens: Tokens, rows: Examples
-) -> None:
+def report_coverage(source: str, vectors: Vectors, tokenizer: Tokenizer, tokens: Tokens, rows: Examples) -> None:
     counts = tokens.counts()
     known = vectors.rows_for(tokens.lexicon, tokenizer.config.lowercase) >= 0
     known &= np.array([word not in _UNKNOWN_PIECES for word in tokens.lexicon], bool)
@@ -67,15 +65,11 @@ def report_coverage(
         f"tokens, and {share:.1%} of the text"
     )
     sample = sample_texts(rows)
-    pieces_per_word = len(tokenizer(sample).texts.ids) / max(
-        1, len(Tokenizer(TokenizerConfig())(sample).texts.ids)
-    )
+    pieces_per_word = len(tokenizer(sample).texts.ids) / max(1, len(Tokenizer(TokenizerConfig())(sample).texts.ids))
     if share < 0.8:
         progress.warn(f"{source} knows little of this text. Is it for another language?")
     elif tokenizer.config.type == "pretrained" and pieces_per_word > 1.8:
-        progress.warn(
-            f"{source} cuts a word into {pieces_per_word:.1f} pieces on average. Is it for another language?"
-        )
+        progress.warn(f"{source} cuts a word into {pieces_per_word:.1f} pieces on average. Is it for another language?")
 
 
 @torch.no_grad()

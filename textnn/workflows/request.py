@@ -50,15 +50,11 @@ class Request:
         is_data = where == "overrides"
         overrides = {"data.train": path, **overrides} if is_data and path else dict(overrides)
         rows = source if is_data and path is None else None
-        settings = overridden(
-            settings, {k: v for k, v in overrides.items() if not is_data or not _needs_model(k)}
-        )
+        settings = overridden(settings, {k: v for k, v in overrides.items() if not is_data or not _needs_model(k)})
         common = check(Common, {k: v for k, v in settings.items() if not _needs_model(k)}, where)
         if is_data and common.train.init_from is None:
             source_key = "model.embedding.pretrained"
-            return Request(
-                name, None, common, overrides, rows, task, anchored(pretrained, Path(), source_key)
-            )
+            return Request(name, None, common, overrides, rows, task, anchored(pretrained, Path(), source_key))
         if task or pretrained:
             raise TextnnError(
                 "--task and --pretrained steer the recipe for DATA. "
@@ -99,9 +95,7 @@ def _adapting(run: Path, settings: Settings, overrides: Settings, where: str) ->
     for new, old in zip(config.parts, earlier.parts, strict=True):
         changed = [f"model.{key}" for key in differences(new.model.model_dump(), old.model.model_dump())]
         changed += [
-            f"tokenizer.{k}"
-            for k in ("type", "lowercase")
-            if getattr(new.tokenizer, k) != getattr(old.tokenizer, k)
+            f"tokenizer.{k}" for k in ("type", "lowercase") if getattr(new.tokenizer, k) != getattr(old.tokenizer, k)
         ]
         for key in changed:
             if key.split(".")[-1] not in _ADAPTABLE:

@@ -51,18 +51,12 @@ def check_space(config: Config, settings: Settings, where: str) -> None:
     ends = {key: [own.low, own.high] if isinstance(own, Range) else own for key, own in sweep.space.items()}
     for key, own in sweep.space.items():
         if any(key == fixed or key.startswith(f"{fixed}.") for fixed in _FIXED):
-            raise TextnnError(
-                f"{where}: trials that differ in {key} can't be ranked. Use sweep.seeds or sweep.folds."
-            )
+            raise TextnnError(f"{where}: trials that differ in {key} can't be ranked. Use sweep.seeds or sweep.folds.")
         if isinstance(own, Range) and sweep.method == "grid":
-            raise TextnnError(
-                f"{where}: a grid needs a list for {key}. List its values, or set sweep.method=tpe."
-            )
+            raise TextnnError(f"{where}: a grid needs a list for {key}. List its values, or set sweep.method=tpe.")
         companions = [{}, *({other: value} for other in ends if other != key for value in ends[other])]
         for value in ends[key]:
-            _check_any(
-                settings, [companion | {key: value} for companion in companions], f"{where}, sweep.space"
-            )
+            _check_any(settings, [companion | {key: value} for companion in companions], f"{where}, sweep.space")
     if sweep.folds and (config.data.valid or config.data.split.column is not None):
         raise TextnnError(
             f"{where}: sweep.folds cuts its own validation rows. Remove data.valid and data.split.column."
@@ -126,6 +120,4 @@ def _ask(config: Config, trials: Sequence[Trial], maximise: bool) -> Settings:
         value = worst if trial.mean is None else trial.mean
         study.add_trial(optuna.trial.create_trial(params=params, distributions=shapes, value=value))
     asked = study.ask(shapes).params
-    return {
-        key: json.loads(asked[key]) if isinstance(own, list) else asked[key] for key, own in space.items()
-    }
+    return {key: json.loads(asked[key]) if isinstance(own, list) else asked[key] for key, own in space.items()}

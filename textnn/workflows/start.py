@@ -26,10 +26,7 @@ def check_memory(part: Part, featurizer: Featurizer, labels: int) -> None:
             sizes = {name: p.numel() for name, p in build(part.model, featurizer, labels).named_parameters()}
     except (RuntimeError, TypeError, OverflowError):  # a size that not even a 64-bit number holds
         sizes = {"model": 2**63}
-    needed, limit = (
-        _BYTES_PER_PARAMETER * sum(sizes.values()) / 1e9,
-        part.train.max_memory_gb or _memory() / 1e9,
-    )
+    needed, limit = (_BYTES_PER_PARAMETER * sum(sizes.values()) / 1e9, part.train.max_memory_gb or _memory() / 1e9)
     if needed > limit:
         raise TextnnError(
             f"the model has {sum(sizes.values()):,} parameters, most in {max(sizes, key=sizes.__getitem__)}, and "
@@ -77,6 +74,4 @@ def inherit(model: nn.Module, featurizer: Featurizer, earlier: FittedPart, label
 def label_places(heads: list[Head], old_heads: list[Head]) -> Array:
     """Where the earlier run's labels now stand: first in each head."""
     firsts = np.cumsum([0, *(len(head.labels) for head in heads)])
-    return np.array(
-        [first + i for first, old in zip(firsts, old_heads, strict=False) for i in range(len(old.labels))]
-    )
+    return np.array([first + i for first, old in zip(firsts, old_heads, strict=False) for i in range(len(old.labels))])

@@ -41,9 +41,7 @@ class Sweep:
         data = self._data(self.config)
         job = job_of(self._repeats(self.config)[0], data)
         if job.splits.valid is None:
-            raise TextnnError(
-                "a sweep chooses on validation rows. Set data.valid, data.split.valid or sweep.folds."
-            )
+            raise TextnnError("a sweep chooses on validation rows. Set data.valid, data.split.valid or sweep.folds.")
         self.digest, self.metric = job.splits.digest(), self.config.train.metric
         if self.metric in ("auto", "last"):
             several = any(head.multi_label for head in job.heads)
@@ -60,9 +58,7 @@ class Sweep:
                 self._save()
                 found = f"failed: {trial.error}" if trial.error else f"{self.metric} {trial.mean:.4f}"
                 progress.note(f"Trial {trial.number} of {count}, {dump_yaml(values, inline=True)}: {found}")
-            ranked = sorted(
-                self.trials, key=lambda t: (t.mean is None, (t.mean or 0) * (-1 if maximise else 1))
-            )
+            ranked = sorted(self.trials, key=lambda t: (t.mean is None, (t.mean or 0) * (-1 if maximise else 1)))
             if ranked[0].error:
                 raise TextnnError(f"every trial failed. The first: {ranked[0].error}")
             return Outcome(self.metric, ranked, self._train_best(ranked[0]))
@@ -83,9 +79,7 @@ class Sweep:
         seeds, folds = self.config.sweep.seeds, self.config.sweep.folds
         splits = [{"data.split.folds": folds, "data.split.fold": fold} for fold in range(folds or 0)] or [{}]
         return [
-            search.config_at(
-                config.model_dump(mode="json", exclude_unset=True), {"seed": seed, **split}, self.where
-            )
+            search.config_at(config.model_dump(mode="json", exclude_unset=True), {"seed": seed, **split}, self.where)
             for seed in (range(config.seed, config.seed + seeds) if isinstance(seeds, int) else seeds)
             for split in splits
         ]
@@ -118,9 +112,7 @@ class Sweep:
         return train(Request.of(path, {}), self.out / BEST_RUN, "resume")
 
     def _identity(self) -> dict[str, Any]:
-        config = self.config.model_dump(
-            mode="json", exclude={"sweep": {"trials"}, "data": {"train", "valid", "test"}}
-        )
+        config = self.config.model_dump(mode="json", exclude={"sweep": {"trials"}, "data": {"train", "valid", "test"}})
         return {**config, "the data": self.digest}
 
     def _save(self) -> None:
@@ -134,13 +126,9 @@ class Sweep:
         try:
             record = json.loads((self.out / SWEEP).read_bytes())
             changed = differences(self._identity(), record["identity"])
-            self.trials += [
-                Trial(*(t[name] for name in Trial.__dataclass_fields__)) for t in record["trials"]
-            ]
+            self.trials += [Trial(*(t[name] for name in Trial.__dataclass_fields__)) for t in record["trials"]]
         except (ValueError, KeyError, TypeError):
-            raise TextnnError(
-                f"{self.out / SWEEP} is damaged. Restore it, or choose another --out."
-            ) from None
+            raise TextnnError(f"{self.out / SWEEP} is damaged. Restore it, or choose another --out.") from None
         if changed:
             raise TextnnError(
                 f"{progress.listing(changed)} changed since the sweep in {self.out} began, so it can't resume. "

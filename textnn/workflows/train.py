@@ -95,9 +95,7 @@ def _left_alone(setup: Setup, folder: RunFolder, digest: str) -> Run | None:
         raise data_changed(folder.path)
     more = raises_limits(setup.job.config, folder)
     if run is not None and more and not folder.has_checkpoint:
-        raise TextnnError(
-            f"{folder.path} has no checkpoint to go on from. Start from it with train.init_from."
-        )
+        raise TextnnError(f"{folder.path} has no checkpoint to go on from. Start from it with train.init_from.")
     if run is None or more:
         return None
     progress.note(f"{folder.path} has finished. Raise train.epochs to train it further.")

@@ -56,9 +56,7 @@ def _class_names(feature: Any) -> list[str] | None:
         return _class_names(feature[0])
     if not isinstance(feature, dict):
         return None
-    return (
-        feature.get("names") if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
-    )
+    return feature.get("names") if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
 
 
 def _cells(column: pa.Array, names: list[str] | None) -> list[Any]:

@@ -73,8 +73,7 @@ def _values(file: File, in_array: bool) -> Iterator[tuple[int, Any]]:
             cursor.take(",")
         if cursor.take("]") != in_array or cursor.peek():
             raise TextnnError(
-                f"{file.name}, line {cursor.line}: the JSON is cut short, or goes on past its end. "
-                "Save the file again."
+                f"{file.name}, line {cursor.line}: the JSON is cut short, or goes on past its end. Save the file again."
             )
 
 

@@ -36,9 +36,7 @@ class RnnEncoder(nn.Module):
         for how in self.config.pooling:
             if how == "last":
                 is_last = texts.positions == texts.lengths[texts.owners] - 1
-                pooled += [
-                    pool(h, order.keep(is_last), "sum") for h, order in zip(states, orders, strict=True)
-                ]
+                pooled += [pool(h, order.keep(is_last), "sum") for h, order in zip(states, orders, strict=True)]
             else:
                 pooled.append(pool(x, forwards, how))
         return torch.cat(pooled, dim=1)

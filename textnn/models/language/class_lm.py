@@ -18,9 +18,7 @@ class ClassLM(CountedModel):
         self.config, self.size = config, vocabulary
 
     def count(self, corpus: Ragged) -> None:
-        pairs, counts = np.unique(
-            previous(corpus).astype(np.int64) * self.size + corpus.ids, return_counts=True
-        )
+        pairs, counts = np.unique(previous(corpus).astype(np.int64) * self.size + corpus.ids, return_counts=True)
         before, words = np.divmod(pairs, self.size)
         bigrams = Ragged(words, np.searchsorted(before, np.arange(self.size + 1)))
         classes, emissions = 0.5 + torch.rand(2, self.size, self.config.classes).numpy()
@@ -47,6 +45,4 @@ class ClassLM(CountedModel):
     def _probabilities(self, before: Array, words: Array) -> Array:
         classes, emissions = self.arrays["classes"], self.arrays["emissions"]
         blocks = (slice(start, start + _BLOCK) for start in range(0, len(words), _BLOCK))
-        return np.concatenate(
-            [np.einsum("nc,nc->n", classes[before[b]], emissions[words[b]]) for b in blocks]
-        )
+        return np.concatenate([np.einsum("nc,nc->n", classes[before[b]], emissions[words[b]]) for b in blocks])

@@ -88,9 +88,7 @@ class KneserNey(CountedModel):
             firsts, ends = np.searchsorted(keys, [contexts * self.base, (contexts + 1) * self.base])
             seen = spans(firsts, ends - firsts)
             log_probs[rows] += self.arrays[f"{n - 1}.backoffs"][contexts, None]
-            log_probs[np.repeat(rows, ends - firsts), keys[seen] % self.base] = self.arrays[f"{n}.log_probs"][
-                seen
-            ]
+            log_probs[np.repeat(rows, ends - firsts), keys[seen] % self.base] = self.arrays[f"{n}.log_probs"][seen]
         return log_probs
 
     def _marked(self, texts: Ragged) -> Array:

@@ -68,9 +68,7 @@ class NetworkLM(nn.Module):
             return F.cross_entropy(self.logits(query, tape), on(self.bias, query.targets))
         if sampler is None:
             hidden = self._finish(query, *self.words.gather(query.words, tape))
-            return softmax_loss(
-                hidden, self.output_table.weight, self.bias, on(hidden, query.targets), tape.workspace
-            )
+            return softmax_loss(hidden, self.output_table.weight, self.bias, on(hidden, query.targets), tape.workspace)
         chosen = sampler(query.targets)
         if self.tied:  # one table, so one gather
             rows, places = self.words.gather(np.concatenate([query.words, chosen.ids]), tape)
@@ -80,9 +78,7 @@ class NetworkLM(nn.Module):
             weight, _ = self.output.gather(chosen.ids, tape)
         bias = self.bias.index_select(0, on(rows, chosen.ids)) + on(rows, chosen.correction)
         hidden = self._finish(query, rows, places[: len(query.words)])
-        return softmax_loss(
-            hidden, weight, bias, on(rows, chosen.targets), Workspace()
-        )  # too small for bfloat16
+        return softmax_loss(hidden, weight, bias, on(rows, chosen.targets), Workspace())  # too small for bfloat16
 
     def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
         hidden = self._finish(query, *self.words.gather(query.words, tape))

@@ -34,9 +34,7 @@ class NgramLM(NetworkLM):
         if sums and config.tied:
             self.recall = nn.Parameter(torch.zeros(sums * config.embedding.dim))
         if config.direct_order:
-            self.direct = Table(
-                config.direct_size // _DIRECT_WIDTH, EmbeddingConfig(dim=_DIRECT_WIDTH, scale=0)
-            )
+            self.direct = Table(config.direct_size // _DIRECT_WIDTH, EmbeddingConfig(dim=_DIRECT_WIDTH, scale=0))
 
     def forward(self, recent: Tensor, sums: list[Tensor]) -> Tensor:
         """From the context's vectors (batch, context * dim) and the decayed sums to the output's input."""
