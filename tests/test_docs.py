@@ -1,0 +1,35 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from textnn.config.checking import check
+from textnn.config.loading import is_override, overridden, parse_overrides
+from textnn.config.schema import Config
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = re.findall(r"(?m)^\|.*\| ((?:`[^`]+=[^`]+` ?)+) \|$", (ROOT / "docs/techniques.md").read_text("utf-8"))
+
+
+def test_the_config_page_is_current():
+    made = subprocess.check_output(
+        [sys.executable, "-X", "utf8", ROOT / "scripts/config_reference.py"], encoding="utf-8"
+    )
+    assert (ROOT / "docs/config.md").read_text("utf-8") == made
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_example_of_a_technique_is_a_valid_config():
+    assert len(EXAMPLES) > 40
+    for example in EXAMPLES:
+        overrides = re.findall("`([^`]+)`", example)
+        assert all(map(is_override, overrides))
+        check(Config, overridden({"model": {"type": "dan"}}, parse_overrides(overrides)), example)
