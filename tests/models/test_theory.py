@@ -15,6 +15,7 @@ from torch.testing import assert_close
 from textnn.config.layers import FeedForwardConfig
 from textnn.config.training import Sgd, TrainConfig
 from textnn.inference.logits import batches, tokenize
+from textnn.models import naive_bayes
 from textnn.models.feed_forward import FeedForward, initialise, linear
 from textnn.models.language import rnn_lm
 from textnn.models.table import Tape
@@ -92,7 +93,9 @@ def test_an_rnn_carries_its_state_across_the_pieces_of_a_long_text(fit, stories,
     assert model.evaluate(stories) == pytest.approx(whole, rel=1e-5)
 
 
-def test_naive_bayes_is_scikit_learns(fit, topics):
+@pytest.mark.parametrize("most_dense", [0, 10**6])
+def test_naive_bayes_is_scikit_learns(fit, topics, monkeypatch, most_dense):
+    monkeypatch.setattr(naive_bayes, "_MOST_DENSE", most_dense)
     model = fit("naive_bayes", {"data.split.valid": 0, "model.alpha": 0.3})
     (texts, labels), counter = zip(*topics, strict=True), CountVectorizer(analyzer=str.split)
     theirs = MultinomialNB(alpha=0.3).fit(counter.fit_transform(texts), labels)

@@ -25,6 +25,7 @@ def spelt(tokens):
         ("word", "我爱NLP。", ["我", "爱", "nlp", "。"]),
         ("word", "Cafe\u0301 café", ["café", "café"]),
         ("word", "hi👩‍👩‍👧🇫🇷👍🏽", ["hi", "👩‍👩‍👧", "🇫🇷", "👍🏽"]),
+        ("word", "naïve_1 #\ufe0f\u20e3 <unk>s", ["naïve_1", "#\ufe0f\u20e3", "<unk>", "s"]),
         ("word", "a\xa0b\u3000c", ["a", "b", "c"]),
         ("whitespace", " It's  5pm, ", ["it's", "5pm,"]),
         ("character", "e\u0301 👍🏽", ["é", " ", "👍🏽"]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -66,7 +67,8 @@ def check_labels(name: str, column: Tokens, max_labels: int) -> None:
 
 def by_head(logits: Array, heads: Sequence[Head]) -> list[Array]:
     """A model gives the logits of all heads side by side."""
-    return np.split(logits, np.cumsum([len(head.labels) for head in heads[:-1]], dtype=int), axis=1)
+    edges = accumulate((len(head.labels) for head in heads), initial=0)
+    return [logits[:, first:end] for first, end in pairwise(edges)]
 
 
 def across_heads(targets: Sequence[Tokens], heads: Sequence[Head]) -> Ragged:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 
 from textnn.errors import TextnnError
@@ -35,4 +34,4 @@ def logit_blocks(run: Run, texts: Texts) -> Iterator[Array]:
     """The weighted sum of the parts' logits, for consecutive texts."""
     for batch in batches(run, texts):
         terms = [part.weight * logits_of(part.model, own) for part, own in zip(run.parts, batch, strict=True)]
-        yield np.add.reduce(terms)
+        yield sum(terms[1:], terms[0])

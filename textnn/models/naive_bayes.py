@@ -1,11 +1,17 @@
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from textnn.config.classifiers import NaiveBayesConfig
 from textnn.models.counted import CountedModel
+from textnn.ops.bags import bag_sum
 from textnn.text.featurizer import Featurizer, Fields
 from textnn.text.ragged import Ragged
+
+_MOST_DENSE = 10_000_000
 
 
 class NaiveBayes(CountedModel):
@@ -34,10 +40,20 @@ class NaiveBayes(CountedModel):
         self.arrays["unseen"] = np.log(unseen).astype(np.float32)
 
     def forward(self, batch: Fields) -> Tensor:
-        logits = np.tile(self.arrays["prior"].astype(np.float64), (len(batch), 1))
-        for place, (bag, size) in enumerate(zip(batch.bags, self.sizes, strict=True)):
+        logits = self.arrays["prior"]
+        for bag, gains in zip(batch.bags, self._gains, strict=True):
             assert bag.weights is not None
+            dense = isinstance(gains, Tensor)
+            total = bag_sum(gains, bag).numpy() if dense else (bag.matrix(gains.shape[0]) @ gains).toarray()
+            logits = logits + total + bag.sums(bag.weights)[:, None] * self.arrays["unseen"]
+        return torch.from_numpy(logits)
+
+    @cached_property
+    def _gains(self) -> list[Any]:
+        """(features, labels) for each bag: an ordinary table where that is small, and else a sparse matrix."""
+        found = []
+        for place, size in enumerate(self.sizes):
             gains = Ragged(*(self.arrays[f"{place}.{name}"] for name in ("labels", "offsets", "gains")))
-            logits += (bag.matrix(size) @ gains.matrix(self.outputs)).toarray()
-            logits += np.outer(bag.sums(bag.weights), self.arrays["unseen"])
-        return torch.from_numpy(logits.astype(np.float32))
+            matrix = gains.matrix(self.outputs)
+            found.append(torch.from_numpy(matrix.toarray()) if size * self.outputs <= _MOST_DENSE else matrix)
+        return found

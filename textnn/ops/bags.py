@@ -12,8 +12,10 @@ from textnn.text.ragged import Array, Ragged
 
 def on(like: Tensor, array: Array) -> Tensor:
     """An array as a tensor on that device: whole numbers as int64, fractions in that precision."""
-    dtype = like.dtype if array.dtype.kind == "f" else torch.bool if array.dtype.kind == "b" else torch.int64
-    return torch.from_numpy(array).to(like.device, dtype)
+    if array.dtype.kind == "f":
+        return torch.from_numpy(array).to(like)
+    tensor = torch.from_numpy(array if array.dtype.kind == "b" else array.astype(np.int64, copy=False))
+    return tensor if like.is_cpu else tensor.to(like.device)
 
 
 def distinct(ids: Array) -> tuple[Array, Array]:
@@ -23,12 +25,12 @@ def distinct(ids: Array) -> tuple[Array, Array]:
     first = np.ones(len(ids), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
     inverse = np.empty(len(ids), np.int64)
-    inverse[packed & 0xFFFFFFFF] = np.cumsum(first) - 1
+    inverse[packed & 0xFFFFFFFF] = first.cumsum() - 1
     return ordered[first], inverse
 
 
 def gather_sum(rows: Tensor, ids: Tensor, offsets: Tensor, weights: Tensor | None = None) -> Tensor:
-    return F.embedding_bag(ids, rows, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True)
+    return torch.embedding_bag(rows, ids, offsets, per_sample_weights=weights, include_last_offset=True)[0]
 
 
 def scatter_sum(rows: Tensor, sources: Tensor, targets: Tensor, weights: Tensor | None, size: int) -> Tensor:

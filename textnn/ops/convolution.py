@@ -38,15 +38,17 @@ class Windows:
         firsts = texts.offsets[:-1] + gap * np.arange(1, len(texts) + 1)
         words = np.full(len(texts.ids) + gap * (len(texts) + 1), padding)
         words[spans(firsts, texts.lengths)] = texts.ids
-        counts = [np.maximum(texts.lengths + width - 1, 1) for width in widths]
-        starts = [spans(firsts - width + 1, count) for width, count in zip(widths, counts, strict=True)]
+        sizes = np.array(widths)[:, None]
+        counts = np.maximum(texts.lengths + sizes - 1, 1).ravel()  # (widths * texts,)
+        starts, groups = spans((firsts - sizes + 1).ravel(), counts), offsets_of(counts)
+        edges = groups[:: len(texts)]
         cells, slot, bases = [], 0, words * slots
-        for width, start in zip(widths, starts, strict=True):
-            cells.append(np.stack([bases[start + k] + (slot + k) for k in range(width)], axis=1).ravel())
+        for width, first, end in zip(widths, edges, edges[1:], strict=False):
+            steps = np.arange(width)
+            cells.append((bases.take(starts[first:end, None] + steps) + (slot + steps)).ravel())
             slot += width
-        sizes = np.repeat(widths, [len(start) for start in starts])
-        groups = Ragged(np.arange(len(sizes)), offsets_of(np.concatenate(counts)))
-        return Windows(widths, words, np.concatenate(starts), groups, Ragged(np.concatenate(cells), offsets_of(sizes)))
+        sums = Ragged(np.concatenate(cells), offsets_of(sizes.repeat(edges[1:] - edges[:-1])))
+        return Windows(widths, words, starts, Ragged(np.arange(len(starts)), groups), sums)
 
 
 def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:

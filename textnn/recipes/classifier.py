@@ -16,7 +16,7 @@ TABLE_NUMBERS = 12_000_000
 
 
 def classifier_recipe(data: Summary, pretrained: str | None, has_tokenizer: bool) -> Recipe:
-    small, medium = data.words <= SMALL_WORDS, data.words <= MEDIUM_WORDS
+    medium, refit = data.words <= MEDIUM_WORDS, data.words <= SMALL_WORDS or _has_few_rows(data)
     width = 16 if data.labels <= 6 else 32 if data.labels <= 30 else 64
     features = _features(data, width, characters=medium)
     bag = _bag(data, features, width)
@@ -35,20 +35,25 @@ def classifier_recipe(data: Summary, pretrained: str | None, has_tokenizer: bool
     settings = {
         "data": {"split": {"valid": round(max(held_out, 1e-6), 6)}},
         "model": bag["model"],
-        "train": {**bag["train"], "refit": small, "table_storage": "float16"},
+        "train": {**bag["train"], "refit": refit, "table_storage": "float16"},
         "mix": [{"weight": weight, **part} for weight, part in list(parts.values())[1:]],
         "predict": {"tune_thresholds": data.multi_label},
     }
     shape = f"{data.rows:,} rows of about {data.words_per_row:.0f} words, {data.labels:,} labels"
-    fitting = "validated, then refitted on all rows" if small else "fitted once"
+    fitting = "validated, then refitted on all rows" if refit else "fitted once"
     return Recipe(f"{shape}: {' + '.join(parts)}, {fitting}", settings)
+
+
+def _has_few_rows(data: Summary) -> bool:
+    """Long texts make many words of few rows, and every one of those rows still counts."""
+    return data.rows <= 15_000 and data.words <= 4 * MEDIUM_WORDS
 
 
 def _features(data: Summary, width: int, characters: bool) -> list[Settings]:
     rows = TABLE_NUMBERS // width
     words: Settings = {"type": "word_ngrams", "weighting": "tfidf", "sizes": [1, 2, 3]}
     if not characters:
-        return [words | {"min_count": 3, "max_size": min(rows, 600_000)}]
+        return [words | {"min_count": 3, "max_size": min(rows, 500_000)}]
     letters = {"type": "char_ngrams", "weighting": "tfidf", "sizes": [2, 3, 4, 5], "scale": 0.7}
     return [words | {"skips": [2, 3], "max_size": rows * 3 // 4}, letters | {"max_size": rows // 4}]
 
@@ -64,7 +69,7 @@ def _bag(data: Summary, features: list[Settings], width: int) -> Settings:
         "shortcut": True,
         "dropout": 0.3 if data.labels <= 30 else 0.1,
     }
-    epochs = 6 if data.words <= MEDIUM_WORDS else 3
+    epochs = 6 if data.words <= MEDIUM_WORDS or _has_few_rows(data) else 3
     return {"model": model, "train": _training(data, epochs, 2e-3, 1.0, 0.3)}
 
 

@@ -54,7 +54,7 @@ class Classification:
             yield logits_of(self.model, fields.take(rows))
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def logits_of(model: nn.Module, batch: Fields) -> Array:
     return model(batch).cpu().numpy()
 

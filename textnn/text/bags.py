@@ -32,10 +32,10 @@ class Bag:
         weights, scales = counts.weights, np.full(len(counts), self.config.scale, np.float32)
         if self.importance is not None:
             weights = (1 + np.log(weights)) * self.importance.take(counts.ids)
-            scales /= np.sqrt(counts.sums(weights * weights)).clip(min=1e-12)
+            scales /= np.maximum(np.sqrt(counts.sums(weights * weights)), 1e-12)
         elif self.config.weighting == "mean":
-            scales /= counts.sums(weights).clip(min=1)
-        return counts.weighted(weights * np.repeat(scales, counts.lengths))
+            scales /= np.maximum(counts.sums(weights), 1)
+        return counts.weighted(weights * scales.repeat(counts.lengths))
 
 
 def _label_ratio(present: Ragged, size: int, labels: Ragged) -> Array:

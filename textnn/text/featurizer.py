@@ -90,9 +90,10 @@ class Featurizer:
         assert self.subwords is not None
         parts = self.subwords.spell(words)
         offsets = offsets_of(parts.lengths + 1)
-        weights = np.repeat(1 / np.sqrt(parts.lengths.clip(min=1)), parts.lengths + 1)
-        weights[offsets[:-1]] = 1
-        ids = np.insert(parts.ids + len(self.vocabulary), parts.offsets[:-1], self.vocabulary.ids(words))
+        ids = np.empty(offsets[-1], np.int32)
+        ids[np.arange(len(parts.ids)) + parts.owners + 1] = parts.ids + len(self.vocabulary)
+        weights = (np.maximum(parts.lengths, 1) ** -0.5).repeat(parts.lengths + 1)
+        ids[offsets[:-1]], weights[offsets[:-1]] = self.vocabulary.ids(words), 1
         return Ragged(ids, offsets).weighted(weights)
 
 

@@ -17,7 +17,7 @@ VERSION = 1
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _START, _END = np.uint64(0xA0761D6478BD642F), np.uint64(0xE7037ED1A0B428DB)
 _NONE = np.uint64(0)  # the hash of a window that runs past the end of its text
-_BLOCK = 1 << 16  # tokens at a time: their arrays stay in the processor's cache
+_BLOCK = 1 << 14  # tokens at a time: their arrays stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,21 @@ class NgramKind:
         marked = np.zeros(count + reach, np.uint64)
         marked[np.arange(len(symbols.ids)) + 2 * symbols.owners + 1] = symbols.ids
         marked[offsets[:-1]], marked[offsets[1:] - 1] = _START, _END
-        left = np.repeat(offsets[1:], symbols.lengths + 2) - np.arange(count)  # symbols from here to the end
+        left = offsets[1:].repeat(symbols.lengths + 2) - np.arange(count)  # symbols from here to the end
 
-        columns, rolling = [], marked[:count]
-        if 1 in self.sizes:
-            columns.append(np.where((rolling == _START) | (left == 1), _NONE, rolling))
-        for size in range(2, max(self.sizes) + 1):
-            rolling = rolling * MULTIPLIER + marked[size - 1 : count + size - 1]
-            if size in self.sizes:
-                columns.append(rolling * (left >= size))
-        for skip in self.skips:
-            pair = marked[:count] * (MULTIPLIER + np.uint64(2 * skip)) + marked[skip : count + skip]
-            columns.append(pair * (left > skip))
-        return Ragged(np.stack(columns, axis=1).ravel(), offsets * len(columns))
+        sizes = sorted(set(self.sizes))
+        hashes = np.empty((len(sizes) + len(self.skips), count), np.uint64)
+        rolling = marked[:count]
+        for size in range(1, sizes[-1] + 1):
+            if size > 1:
+                rolling = rolling * MULTIPLIER + marked[size - 1 : count + size - 1]
+            if size in sizes:
+                fits = left >= size if size > 1 else (rolling != _START) & (left > 1)
+                np.multiply(rolling, fits, out=hashes[sizes.index(size)])
+        for row, skip in enumerate(self.skips, len(sizes)):
+            pairs = marked[:count] * (MULTIPLIER + np.uint64(2 * skip)) + marked[skip : count + skip]
+            np.multiply(pairs, left > skip, out=hashes[row])
+        return Ragged(hashes.T.ravel(), offsets * len(hashes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,7 @@ class NgramIndex:
             found = (self._find(texts.take(rows).renumber(words)) for rows in texts.blocks(_BLOCK))
         else:
             spellings = self.spell(tokens.lexicon)
-            found = (texts.take(rows).expand(spellings) for rows in texts.blocks(_BLOCK // 4))
+            found = (texts.take(rows).expand(spellings) for rows in texts.blocks(_BLOCK // 2))
         return Ragged.join([block.tallied() for block in found] or [texts.tallied()])
 
     def spell(self, words: Sequence[str]) -> Ragged:
@@ -98,11 +100,13 @@ class NgramIndex:
         ngrams = self.kind.hashes(symbols)
         keys, directory, shift = self._directory
         places = directory.take((ngrams.ids >> shift).view(np.int64))
-        behind = np.flatnonzero(keys.take(places) < ngrams.ids)
+        found = keys.take(places)
+        (behind,) = (found < ngrams.ids).nonzero()
         while len(behind):
-            places[behind] += 1
-            behind = behind[keys.take(places[behind]) < ngrams.ids[behind]]
-        return Ragged(places, ngrams.offsets).keep(keys.take(places) == ngrams.ids)
+            places[behind] = ahead = places[behind] + 1
+            found[behind] = met = keys.take(ahead)
+            behind = behind[met < ngrams.ids[behind]]
+        return Ragged(places, ngrams.offsets).keep(found == ngrams.ids)
 
     @cached_property
     def _directory(self) -> tuple[Array, Array, np.uint64]:
@@ -114,7 +118,7 @@ class NgramIndex:
 
 
 def _word_symbols(words: Sequence[str]) -> Array:
-    return np.array([xxh3_64_intdigest(word.encode()) for word in words], np.uint64)
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, words)), np.uint64, len(words))
 
 
 def _character_symbols(words: Sequence[str]) -> Ragged:

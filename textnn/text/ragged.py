@@ -17,14 +17,14 @@ Array = NDArray[Any]
 
 def offsets_of(lengths: Array) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    lengths.cumsum(out=offsets[1:])
     return offsets
 
 
 def spans(starts: Array, lengths: Array) -> Array:
     """The ranges `start, start + 1, ...` of the given lengths, end to end."""
     offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class Ragged:
 
     @cached_property
     def lengths(self) -> Array:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def owners(self) -> Array:
         """The row of each id."""
-        return np.repeat(np.arange(len(self)), self.lengths)
+        return np.arange(len(self)).repeat(self.lengths)
 
     @property
     def positions(self) -> Array:
@@ -74,6 +74,8 @@ class Ragged:
         return spans(np.zeros(len(self), np.int64), self.lengths)
 
     def take(self, rows: Array | slice) -> "Ragged":
+        if isinstance(rows, slice) and rows == slice(0, len(self)):
+            return self
         lengths = self.lengths[rows]
         if isinstance(rows, slice):
             start, offsets = self.offsets[rows.start], offsets_of(lengths)
@@ -82,11 +84,11 @@ class Ragged:
 
     def keep(self, mask: Array) -> "Ragged":
         """The same rows, holding only the ids that the mask marks."""
-        kept = np.flatnonzero(mask)
-        return self._at(kept, np.searchsorted(kept, self.offsets))
+        (kept,) = mask.nonzero()
+        return self._at(kept, kept.searchsorted(self.offsets))
 
     def renumber(self, new_ids: Array) -> "Ragged":
-        return Ragged(new_ids[self.ids], self.offsets, self.weights)
+        return Ragged(new_ids.take(self.ids), self.offsets, self.weights)
 
     def expand(self, parts: "Ragged") -> "Ragged":
         """Replace each id with that row of `parts`."""
@@ -96,8 +98,11 @@ class Ragged:
     def tallied(self) -> "Ragged":
         """Each row's distinct ids in order, weighted by how often the row holds them."""
         bases = np.arange(len(self) + 1) << 32
-        packed, counts = np.unique(np.repeat(bases[:-1], self.lengths) + self.ids, return_counts=True)
-        return Ragged(packed.astype(np.int32), np.searchsorted(packed, bases), counts.astype(np.float32))
+        packed = np.concatenate([(-1,), bases[:-1].repeat(self.lengths) + self.ids, bases[-1:]])
+        packed.sort()
+        (changes,) = (packed[1:] != packed[:-1]).nonzero()
+        distinct, counts = packed[changes[1:]], changes[1:] - changes[:-1]
+        return Ragged(distinct.astype(np.int32), distinct.searchsorted(bases), counts.astype(np.float32))
 
     def weighted(self, weights: Array) -> "Ragged":
         return Ragged(self.ids, self.offsets, weights.astype(np.float32, copy=False))
@@ -113,7 +118,7 @@ class Ragged:
         """Consecutive rows, in blocks of bounded size. A row that is too long has a block to itself."""
         start = 0
         while start < len(self):
-            stop = int(np.searchsorted(self.offsets, self.offsets[start] + most_ids, side="right")) - 1
+            stop = int(self.offsets.searchsorted(self.offsets[start] + most_ids, side="right")) - 1
             stop = min(max(stop, start + 1), start + (most_rows or len(self)))
             yield slice(start, stop)
             start = stop

@@ -28,12 +28,12 @@ class Texts:
     def tokenize(tokenizers: Iterable[Tokenizer], text: pa.Array, tags: pa.Array | None = None) -> "Texts":
         whole = {tokenizer: _in_chunks(tokenizer, text) for tokenizer in dict.fromkeys(tokenizers)}
         tokens = {tokenizer: found.head(tokenizer.config.max_tokens) for tokenizer, found in whole.items()}
-        cut = np.any([tokens[key].texts.lengths < whole[key].texts.lengths for key in whole], axis=0)
+        cut = max(np.count_nonzero(tokens[key].texts.lengths < whole[key].texts.lengths) for key in whole)
         tagged = None if tags is None else _in_chunks(_TAGS, tags)
         if tagged is not None:
             for found in whole.values():
                 _check_alignment(found, tagged)
-        return Texts(tokens, tagged, int(cut.sum()))
+        return Texts(tokens, tagged, int(cut))
 
     def __len__(self) -> int:
         return len(next(iter(self.tokens.values())))

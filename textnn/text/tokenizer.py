@@ -1,9 +1,11 @@
 """Texts to tokens. Each distinct string is tokenised once, however often it occurs."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,7 +26,8 @@ UNKNOWN_TOKEN = "<unk>"
 
 # Scripts written without spaces: there, each character with its marks is a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc"
-_WORD = regex.compile(rf"{UNKNOWN_TOKEN}|[\w--[{_UNSPACED}]]+|\X", regex.V1)
+_ASCII = r"(?:[a-zA-Z0-9_]++|[!-/:-@\n])(?![^\x00-\x7f])"  # adds no token of its own, but finds most of them faster
+_WORD = regex.compile(rf"{UNKNOWN_TOKEN}|{_ASCII}|[\w--[{_UNSPACED}]]+|\X", regex.V1)
 _UNBROKEN = regex.compile(r"[^\s\x1c-\x1f]+")
 _CHARACTER = regex.compile(r"\X")
 _WIDE = rf"[{_UNSPACED}\u3001-\u303f\uff01-\uff65]"
@@ -86,12 +89,8 @@ class Tokenizer:
             split = pc.utf8_split_whitespace(strings)
             chunks, offsets = split.values, split.offsets.to_numpy().astype(np.int64)
         encoded = chunks.dictionary_encode()
-        places: dict[str, int] = {}
-        pieces = [
-            [places.setdefault(token, len(places)) for token in tokens]
-            for tokens in self._split(encoded.dictionary.to_pylist())
-        ]
-        return Tokens(list(places), Ragged(encoded.indices.to_numpy(), offsets).expand(Ragged.of(pieces)))
+        pieces = self._tokenize_distinct(encoded.dictionary.to_pylist())
+        return Tokens(pieces.lexicon, Ragged(encoded.indices.to_numpy(), offsets).expand(pieces.texts))
 
     def split(self, text: str) -> list[str]:
         """The plain twin of a call: one text's tokens, with nothing shared between its words."""
@@ -118,13 +117,24 @@ class Tokenizer:
         """All that a `bpe` tokenizer can give, whether or not training meets it."""
         return sorted(self._pieces.get_vocab()) if self.config.type == "bpe" else []
 
+    def _tokenize_distinct(self, chunks: list[str]) -> Tokens:
+        if self.config.type == "word":  # one pass over them all, with a line end after each
+            end, found = "\n", _WORD.findall(self._normalised("\n".join([*chunks, ""])))
+        else:
+            end, found = "", [token for tokens in self._split(chunks) for token in (*tokens, "")]
+        places = defaultdict(count().__next__, {end: -1})  # numbers each token as it first comes
+        ids = np.fromiter(map(places.__getitem__, found), np.int32, len(found))
+        ends = np.flatnonzero(ids < 0)
+        return Tokens(list(places)[1:], Ragged(ids[ids >= 0], np.append(0, ends - np.arange(len(ends)))))
+
+    def _normalised(self, text: str) -> str:
+        return unicodedata.normalize("NFC", text.lower() if self.config.lowercase else text)
+
     def _split(self, chunks: list[str]) -> list[list[str]]:
-        if self.config.lowercase:
-            chunks = [chunk.lower() for chunk in chunks]
-        chunks = [unicodedata.normalize("NFC", chunk) for chunk in chunks]
+        chunks = [self._normalised(chunk) for chunk in chunks]
         match self.config.type:
             case "word":
-                return [[c] if c.isascii() and c.isalnum() else _WORD.findall(c) for c in chunks]
+                return [_WORD.findall(chunk) for chunk in chunks]
             case "whitespace":
                 return [[chunk] if chunk else [] for chunk in chunks]
             case "character":

@@ -1,6 +1,7 @@
 """Which tokens a model knows, and their ids."""
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Vocabulary:
         return RESERVED + len(self.words)
 
     def ids(self, words: Sequence[str]) -> Array:
-        return np.array([self._ids.get(word, UNKNOWN) for word in words], np.int32)
+        return np.fromiter(map(self._ids.get, words, repeat(UNKNOWN)), np.int32, len(words))
 
     def encode(self, tokens: Tokens) -> Ragged:
         return tokens.texts.renumber(self.ids(tokens.lexicon))
