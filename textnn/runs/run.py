@@ -1,0 +1,60 @@
+"""A trained run in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+
+from textnn.config.schema import Config
+from textnn.corpus.heads import Head
+from textnn.data.rows import Columns
+from textnn.errors import TextnnError
+from textnn.models.counted import CountedModel
+from textnn.text.featurizer import Featurizer
+from textnn.text.ragged import Array
+from textnn.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class FittedPart:
+    featurizer: Featurizer
+    model: nn.Module
+    weight: float = 1.0
+    best_epoch: int | None = None
+
+    @property
+    def parameters(self) -> int:
+        if isinstance(self.model, CountedModel):
+            return sum(array.size for array in self.model.arrays.values() if array.dtype.kind == "f")
+        return sum(parameter.numel() for parameter in self.model.parameters())
+
+
+@dataclass(frozen=True)
+class Run:
+    config: Config
+    parts: Sequence[FittedPart]
+    heads: Sequence[Head]
+    """Empty for a language model."""
+    columns: Columns
+    trained_on: Array
+    """The sorted fingerprints of the training texts."""
+    data_digest: str
+
+    @property
+    def tokenizers(self) -> list[Tokenizer]:
+        return [part.featurizer.tokenizer for part in self.parts]
+
+    def as_classifier(self, command: str) -> "Run":
+        if not self.heads:
+            raise TextnnError(f"{command} needs a classifier, and this run is a language model. Use score or sample.")
+        return self
+
+    def as_language_model(self, command: str) -> "Run":
+        if self.heads:
+            raise TextnnError(f"{command} needs a language model, and this run is a classifier. Use predict.")
+        return self
+
+    def count_seen(self, fingerprints: Array) -> int:
+        nearest = self.trained_on.take(np.searchsorted(self.trained_on, fingerprints), mode="clip")
+        return int((nearest == fingerprints).sum())
