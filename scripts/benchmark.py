@@ -55,7 +55,8 @@ def compare(name: str, folder: Path) -> None:
     variants: dict[str, dict[str, str]] = {"": {}}
     if language:
         variants[", sampled softmax"] = {"train.softmax": "sampled"}
-    plain, found = [], {variant: list[tuple[float, float]]() for variant in variants}
+    plain = []
+    found = {variant: list[tuple[float, float]]() for variant in variants}
     for seed in range(seeds):
         baseline = Baseline(kind, train, seed)
         seconds = mean(baseline.epoch(sample) for _ in range(1 if sample else epochs))

@@ -41,7 +41,8 @@ def tokens_a_second(score: Callable[[list[str]], object], lines: list[str]) -> s
 
 def ranked_first(model: LanguageModel, lines: list[str]) -> str:
     """How often a real sentence has a lower perplexity than both its shuffle and as many random letters."""
-    draw, real = random.Random(0), [line.split() for line in lines if len(line.split()) >= 5][:500]
+    draw = random.Random(0)
+    real = [line.split() for line in lines if len(line.split()) >= 5][:500]
     shuffled = [draw.sample(words, len(words)) for words in real]
     letters = [["".join(draw.choices(string.ascii_lowercase, k=len(word))) for word in words] for words in real]
     scores = zip(*(model.score(map(" ".join, some)) for some in (real, shuffled, letters)), strict=True)
@@ -51,8 +52,10 @@ def ranked_first(model: LanguageModel, lines: list[str]) -> str:
 def network_row(path: Path, test: Path) -> None:
     """A mix's first part is what its config trains without the mix."""
     run = load_run(path)
-    model, lines = LanguageModel(replace(run, parts=[replace(run.parts[0], weight=1.0)])), harness.lines(test)
-    found, size = model.evaluate(lines), f"{4 * run.parts[0].parameters / 1e6:.1f}"
+    model = LanguageModel(replace(run, parts=[replace(run.parts[0], weight=1.0)]))
+    lines = harness.lines(test)
+    found = model.evaluate(lines)
+    size = f"{4 * run.parts[0].parameters / 1e6:.1f}"
     perplexities = f"{found['perplexity']:.2f}", f"{found['line_perplexity']:.2f}"
     speed = tokens_a_second(model.score, lines)
     harness.row("its network alone", *perplexities, "", speed, size, ranked_first(model, lines))
@@ -81,7 +84,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as out:
             source = harness.CONFIGS / config if config else files["train"]
             run = harness.train(source, *(f"data.{k}={v}" for k, v in files.items()), *overrides, out=Path(out))
-            model, lines, test = textnn.load(out), harness.lines(files["test"]), run.result["test"]
+            model = textnn.load(out)
+            lines = harness.lines(files["test"])
+            test = run.result["test"]
             assert isinstance(model, LanguageModel)
             perplexities = f"{test['perplexity']:.2f}", f"{test['line_perplexity']:.2f}"
             costs = f"{run.seconds:.0f}", tokens_a_second(model.score, lines), f"{run.disk_mb:.1f}"

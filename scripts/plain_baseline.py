@@ -49,7 +49,8 @@ class Baseline:
     def __init__(self, kind: str, train: Path, seed: int) -> None:
         torch.manual_seed(seed)
         self.kind, self.random = kind, random.Random(seed)
-        self.words, self.labels = Numbering(2), Numbering(0)
+        self.words = Numbering(2)
+        self.labels = Numbering(0)
         self.batches = self._read(train)
         self.words.closed = True
         self.model = self._build(len(self.words), len(self.labels))

@@ -29,7 +29,8 @@ def reading(data: Path, scratch: Path) -> None:
 def million(data: Path, scratch: Path) -> None:
     """Twelve words a row: three from its label's own twenty, and nine of 50,000 drawn by Zipf's law."""
     draw, rows, size = np.random.default_rng(0), 10**6, 50_000
-    labels, zipf = draw.integers(2000, size=rows), 1 / np.arange(1, size + 1)
+    labels = draw.integers(2000, size=rows)
+    zipf = 1 / np.arange(1, size + 1)
     own = draw.integers(size, size=(2000, 20))[labels[:, None], draw.integers(20, size=(rows, 3))]
     words = draw.permuted(np.hstack([own, draw.choice(size, (rows, 9), p=zipf / zipf.sum())]), axis=1)
     with (scratch / "rows.tsv").open("w") as file:
@@ -45,14 +46,16 @@ def kills(data: Path, scratch: Path) -> None:
     arguments = [str(data / "trec/train.tsv.gz"), "train.checkpoint_seconds=0.2"]
     harness.train(*arguments, out=scratch / "whole")
     command = [sys.executable, "-m", "textnn", "train", *arguments, "--out", str(scratch / "broken"), "--resume"]
-    draw, stages = random.Random(0), list[str]()
+    draw = random.Random(0)
+    stages = list[str]()
 
     def latest() -> tuple[int, str]:
         saved = (scratch / "broken/checkpoint").glob("*.safetensors")
         return max(((path.stat().st_mtime_ns, path.stem) for path in saved), default=(0, ""))
 
     while len(stages) < 20 and not (scratch / "broken/model.json").exists():
-        before, child = (latest(), subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+        before = latest()
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while child.poll() is None and latest() == before:
             time.sleep(0.01)
         time.sleep(draw.uniform(0, 0.5))

@@ -27,14 +27,16 @@ def texts_of(path: Path) -> list[str]:
 
 
 def trained(data: Path, out: Path) -> tuple[Classifier, harness.Trained]:
-    run, model = harness.train(data / "train.tsv.gz", out=out), textnn.load(out)
+    run = harness.train(data / "train.tsv.gz", out=out)
+    model = textnn.load(out)
     assert isinstance(model, Classifier)
     return model, run
 
 
 def imdb(data: Path, out: Path) -> None:
     model, run = trained(data / "imdb", out)
-    rows, texts = harness.labelled_rows(data / "imdb/train.tsv.gz"), texts_of(data / "imdb/test.tsv.gz")
+    rows = harness.labelled_rows(data / "imdb/train.tsv.gz")
+    texts = texts_of(data / "imdb/test.tsv.gz")
     start = time.perf_counter()
     peer = peers.fit_fasttext(rows, {"wordNgrams": 2, "epoch": 10})
     harness.row(
@@ -48,7 +50,9 @@ def imdb(data: Path, out: Path) -> None:
 
 
 def mr(data: Path, out: Path) -> None:
-    model, texts, draw = (trained(data / "mr", out)[0], texts_of(data / "mr/test.tsv.gz")[::2], random.Random(0))
+    model = trained(data / "mr", out)[0]
+    texts = texts_of(data / "mr/test.tsv.gz")[::2]
+    draw = random.Random(0)
     times = []
     for text in texts:
         start = time.perf_counter()

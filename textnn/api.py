@@ -34,6 +34,7 @@ def train(
     """
     mode = choose_mode(resume, overwrite)
     with progress.quiet(quiet):
+        overrides = [overrides] if isinstance(overrides, str) else overrides
         changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
         request = Request.of(source, changes, task, pretrained)
         result = training.train(request, Path(out or default_path(request.name, mode)), mode)

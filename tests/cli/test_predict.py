@@ -98,6 +98,7 @@ def test_refusals(cli, model, files):
     cli("predict", model.path, *source, "--keep", "txet").refused("Did you mean text")
     cli("predict", model.path, *source, "--output", "out.xls").refused(".parquet")
     cli("predict", model.path, *source, "--output", files / "topics.csv").refused("is the input")
+    cli("predict", model.path, "--input", files / "t*.csv", "--output", files / "topics.csv").refused("is the input")
     cli("predict", model.path, "soup", *source).refused("one or the other")
 
 

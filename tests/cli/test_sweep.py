@@ -65,3 +65,16 @@ def test_a_bad_space_is_refused_before_training(sweep):
     sweep("sweep.space.train.l2={low: 0, high: 1}").refused("a grid needs a list")
     sweep("sweep.space.train.epochs=[1, 2]", "data.split.valid=0").refused("chooses on validation rows")
     assert not Path("runs").exists()
+
+
+def test_a_range_of_whole_ends_suits_its_key(sweep):
+    space = "sweep.space.train.l2={low: 0, high: 1}", "sweep.space.train.batch_size={low: 8, high: 64}"
+    (trial,) = sweep(*space, "sweep.method=random", "sweep.trials=1", "--json").json["trials"]
+    assert 0 < trial["values"]["train.l2"] < 1
+    assert isinstance(trial["values"]["train.batch_size"], int)
+
+
+def test_a_small_vocabulary_does_not_win_by_its_perplexity(cli, files):
+    Path("c.yaml").write_text(f"data: {{train: {files / 'stories.txt'}}}\nmodel: {{type: kneser_ney}}")
+    found = cli("sweep", "c.yaml", "sweep.space.tokenizer.max_size=[2, 100]", "--json").json
+    assert (found["metric"], found["trials"][0]["values"]) == ("bits_per_character", {"tokenizer.max_size": 100})

@@ -27,7 +27,9 @@ def test_a_run_of_format_1_still_gives_its_results(path):
 
 
 def test_every_type_has_such_a_run():
-    assert {name for config in sections_in(ModelConfig) for name in type_names(config)} <= {p.name for p in RELEASED.iterdir()}
+    assert {name for config in sections_in(ModelConfig) for name in type_names(config)} <= {
+        p.name for p in RELEASED.iterdir()
+    }
 
 
 def test_a_moved_run_predicts_without_its_data_or_its_extras(fit, topics, tmp_path):
@@ -56,6 +58,13 @@ def test_a_damaged_or_newer_run_is_refused(tmp_path, name, change, message):
     (run / name).write_bytes(change((run / name).read_bytes()))
     with pytest.raises(TextnnError, match=message):
         textnn.load(run)
+
+
+def test_a_damaged_evaluation_may_be_deleted(cli, fit):
+    path = fit("dan").path
+    for damaged in ("{bro", "[]", '{"valid": {}, "test": null}'):
+        (path / "evaluation.json").write_text(damaged)
+        cli("report", path).refused("evaluation.json is damaged", "Delete it")
 
 
 def test_no_link_leads_out_of_a_run(tmp_path):

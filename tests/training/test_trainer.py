@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
+import textnn
 from textnn import TextnnError
 from textnn.errors import Interrupted, StorageError
 from textnn.training import checkpoint
@@ -97,6 +98,17 @@ def test_a_finished_run_takes_a_higher_limit(fit, tmp_path, limit):
     assert_same_run(fit("cnn", keys).path, fit("cnn", keys, out=tmp_path, resume=True).path)
 
 
+def test_a_runs_own_config_may_be_edited_to_raise_a_limit_and_nothing_else(fit, tmp_path):
+    fit("dan", out=tmp_path)
+    config = tmp_path / "config.yaml"
+    config.write_text(config.read_text().replace("epochs: 2", "epochs: 3"))
+    textnn.train(config, tmp_path, resume=True)
+    assert len(history(tmp_path)) == 3
+    config.write_text(config.read_text().replace("lr: 0.02", "lr: 0.5"))
+    with pytest.raises(TextnnError, match="was started with"):
+        textnn.train(config, tmp_path, resume=True)
+
+
 def test_resume_starts_a_new_run_and_leaves_a_finished_one_alone(fit, tmp_path):
     fit("dan", out=tmp_path, resume=True)
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("[!.]*")}
@@ -163,8 +175,6 @@ def test_a_missing_device_is_named(fit):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("kind", ["linear", "dan", "cnn", "rnn", "attention", "ngram_lm", "rnn_lm"])
 def test_a_run_moves_from_the_gpu_to_the_cpu(fit, kind, topics, stories):
-    import textnn
-
     model, rows = fit(kind, {"train.device": "cuda"}), stories if kind.endswith("_lm") else topics
     moved = textnn.load(model.path, device="cpu")
     assert moved.evaluate(rows)["loss"] == pytest.approx(model.evaluate(rows)["loss"], rel=1e-2)

@@ -28,9 +28,9 @@ def test_labelled_rows_get_a_refitted_mix(default, topics):
 
 
 def test_a_recipe_is_an_ordinary_config_and_overrides_apply_on_top(files, tmp_path, capsys):
-    first = textnn.train(files / "topics.csv", tmp_path / "a", overrides=["train.epochs=2", "mix.0.train.epochs=1"])
+    first = textnn.train(files / "topics.csv", tmp_path / "a", overrides=["train.epochs=2", "train.loss=hinge"])
     assert "Recipe: 120 rows" in capsys.readouterr().err
-    assert [part.best_epoch for part in first._run.parts] == [2, 1, None]
+    assert [part.best_epoch for part in first._run.parts] == [2, 2, None]
     assert textnn.train(tmp_path / "a/config.yaml", tmp_path / "b").predict("soup") == first.predict("soup")
 
 
@@ -39,7 +39,7 @@ def test_a_recipe_is_an_ordinary_config_and_overrides_apply_on_top(files, tmp_pa
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_a_recipe_is_valid_and_its_tables_bounded_for_any_shape(rows, words, labels, multi_label):
     summary = Summary(rows, words, 6 * words, labels, multi_label, tokenised=False, has_unknowns=False)
-    model = check(Config, classifier_recipe(summary, None, False).settings, "recipe").model
+    model = check(Config, classifier_recipe(summary, None).settings, "recipe").model
     assert sum(bag.max_size for bag in model.features) * model.embedding.dim <= 12_000_000
 
 

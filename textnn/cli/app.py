@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from typing import Annotated, NoReturn
 
@@ -49,6 +50,7 @@ def main() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so that no half-written file is left
     try:
         app(prog_name="textnn")
     except StorageError as error:

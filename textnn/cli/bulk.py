@@ -1,5 +1,6 @@
 """What `predict` and `score` share: texts in, a batch at a time, and one result out for each."""
 
+import glob
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -53,8 +54,12 @@ class Pipe:
             )
         if self.output and self.output.suffix.lower() not in writers.FORMATS:
             raise TextnnError(f"--output {self.output}: end its name in .csv, .tsv, .jsonl or .parquet.")
-        if self.output and self.output.exists() and self.input and self.output.resolve() == Path(self.input).resolve():
-            raise TextnnError(f"--output {self.output} is the input. Choose another name.")
+        if self.output and self.output.is_dir():
+            raise TextnnError(f"--output {self.output} is a folder. Name a file.")
+        if self.output and self.output.exists() and self.input:
+            read = [Path(match).resolve() for match in (self.input, *glob.glob(self.input, recursive=True))]  # noqa: PTH207
+            if any(map(self.output.resolve().is_relative_to, read)):
+                raise TextnnError(f"--output {self.output} is the input, or part of it. Choose another name.")
 
     def run(self, columns: Columns, answers: Answers) -> None:
         blank, total = dict.fromkeys(answers.example), 0
@@ -103,7 +108,8 @@ class Pipe:
             _warn_of_positionals(self.texts)
             yield Rows("the arguments", np.arange(len(self.texts)) + 1, as_strings(self.texts), [])
             return
-        source, config = self.input or "-", check(Reading, overridden({}, self.settings), "--set").data
+        source = self.input or "-"
+        config = check(Reading, overridden({}, self.settings), "--set").data
         keep = self.keep if self.keep == "all" else [name.strip() for name in self.keep.split(",")] if self.keep else []
         reader = Reader([source], config, "predict", columns, "test", keep)
         lines = source == "-" and config.format is None

@@ -82,7 +82,9 @@ def _listed(evidence: list[Record]) -> str:
 
 def _painted(text: str, evidence: list[Record]) -> str:
     """Green speaks for the label and red against it, in bold where it is strong."""
-    strongest, pieces, done = max((abs(e["weight"]) for e in evidence), default=0), [], 0
+    strongest = max((abs(e["weight"]) for e in evidence), default=0)
+    pieces = []
+    done = 0
     for found in sorted(evidence, key=lambda found: found["start"]):
         if abs(found["weight"]) > 0.1 * strongest:
             style = f"{int(abs(found['weight']) > 0.5 * strongest)};{32 if found['weight'] > 0 else 31}"

@@ -1,6 +1,5 @@
 """`textnn sweep`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +45,7 @@ def sweep(
         raise Exit(stop.status if isinstance(stop, Interrupted) else 130) from None
     ranked, best = outcome.ranked, outcome.best
     if json:
-        trials = [{**asdict(trial), "mean": trial.mean, "spread": trial.spread} for trial in ranked]
+        trials = [trial.as_json() for trial in ranked]
         places = {"config": str(out / BEST_CONFIG), "run": str(best.path)}
         emit_json({"metric": outcome.metric, "trials": trials, **places, "valid": best.valid, "test": best.test})
         return

@@ -54,7 +54,8 @@ def train(
         progress.note(f"{stop} It is saved: to go on, repeat the command with --resume --out {out}")
         raise Exit(stop.status) from None
     parts = result.run.parts
-    best_epoch, parameters = parts[0].best_epoch, sum(part.parameters for part in parts)
+    best_epoch = parts[0].best_epoch
+    parameters = sum(part.parameters for part in parts)
     if json:
         facts = {"run": str(out), "best_epoch": best_epoch, "parameters": parameters, "steps": result.steps}
         emit_json({**facts, "ranks": 1, "seconds": result.seconds, "valid": result.valid, "test": result.test})

@@ -40,11 +40,11 @@ def writer(path: Path, example: Record) -> Iterator[Write]:
                 yield lambda kept, records: file.writelines(line + "\n" for line in json_lines(kept, records))
                 return
             write = _delimited_writer(csv.writer(file, delimiter="," if kind == "csv" else "\t"), example)
-        names: list[list[str]] = []
+        names: set[tuple[str, ...]] = set()
 
         def checked(kept: Sequence[KeptColumn], records: Sequence[Record]) -> None:
-            names[:] = [*names[:1], [column.name for column in kept]]
-            if names[0] != names[-1]:
+            names.add(tuple(column.name for column in kept))
+            if len(names) > 1:
                 raise TextnnError("the input files have different columns. Name the ones to keep with --keep.")
             write(kept, records)
 

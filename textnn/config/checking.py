@@ -69,12 +69,15 @@ def _locate(
             path.append(step)
             kind = settings.get("type", error["loc"][place - 2])
             siblings, owner = here, keys.of_type(here, kind)
-            here, settings = keys.below(owner, step), settings.get(step)
+            here = keys.below(owner, step)
+            settings = settings.get(step)
     return path, here, owner, siblings
 
 
 def _unknown_key(path: list[str], owner: keys.Sections, siblings: keys.Sections, schema: type[Section]) -> str:
-    key, name, prefix = ".".join(path), path[-1], "".join(f"{step}." for step in path[:-1])
+    key = ".".join(path)
+    name = path[-1]
+    prefix = "".join(f"{step}." for step in path[:-1])
     takers = [kind for other in siblings if name in other.model_fields for kind in keys.type_names(other)]
     if takers:
         kind = " or ".join(keys.type_names(owner[0]))

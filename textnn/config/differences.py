@@ -5,7 +5,8 @@ def differences(new: Any, old: Any, key: str = "") -> dict[str, tuple[Any, Any]]
     """The dotted keys at which two dumped configs differ, with both values."""
     alike = isinstance(new, list | tuple) and isinstance(old, list | tuple) and len(new) == len(old)
     if alike and any(isinstance(item, dict) for item in new):
-        new, old = dict(enumerate(new)), dict(enumerate(old))
+        new = dict(enumerate(new))
+        old = dict(enumerate(old))
     if not (isinstance(new, dict) and isinstance(old, dict)):
         return {} if new == old else {key: (new, old)}
     names = ["type"] if new.get("type") != old.get("type") else list(new | old)

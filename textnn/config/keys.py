@@ -49,3 +49,14 @@ def dotted_keys(sections: Sections, prefix: str = "") -> Iterator[str]:
         yield prefix + key
         if key != "mix":
             yield from dotted_keys(below(sections, key), f"{prefix}{key}.")
+
+
+def takes_only_whole_numbers(sections: Sections, dotted: str) -> bool:
+    def holds(annotation: Any, kind: type) -> bool:
+        return annotation is kind or any(holds(argument, kind) for argument in get_args(annotation))
+
+    *above, last = [step for step in dotted.split(".") if not step.isdigit()]
+    for step in above:
+        sections = below(sections, step)
+    annotations = [section.model_fields[last].annotation for section in sections if last in section.model_fields]
+    return any(holds(annotation, int) for annotation in annotations)

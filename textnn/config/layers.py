@@ -39,6 +39,8 @@ class EmbeddingConfig(Section):
     def _check(self) -> Self:
         if self.pretrained is None:
             self.refuse("extra_words", "rescale", because="without pretrained")
+        if not self.dropout:
+            self.refuse("dropout_per", because="without dropout")
         if not self.subwords:
             self.refuse("max_subwords", because="without subwords")
         return self

@@ -49,7 +49,7 @@ class Range(Section):
     low: int | float
     """The least value."""
     high: int | float
-    """The greatest value. Whole numbers are drawn when both ends are whole."""
+    """The greatest value. Whole numbers are drawn for a key that takes no others."""
     log: Flag = False
     """Draw evenly in the logarithm."""
 
@@ -148,6 +148,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.data.valid:
+            self.data.split.refuse("folds", under="data.split.", because="beside data.valid")
         for index, extra in enumerate(self.mix):
             for key in extra.train.model_fields_set.intersection(RUN_WIDE):
                 raise ValueError(f"mix.{index}.train.{key} holds for the whole run. Move it to train.{key}.")
@@ -157,6 +159,7 @@ class Config(Section):
                 _refuse_training(extra.train, f"mix.{index}.train.")
         if all(isinstance(part.model, CountedConfig) for part in self.parts):
             _refuse_training(self.train, "train.")
+            self.train.refuse("table_storage", "tensorboard", under="train.", because="on a counted model")
         for part in self.parts:
             self._refuse_other_task(part)
             if part.tokenizer.type == "pretrained" and not self.tokenizer_source(part):
@@ -187,6 +190,8 @@ class Config(Section):
             raise ValueError("mix: give every part a weight or none, and leave some of 1 for the first model.")
 
     def _check_classifier(self, part: Part) -> None:
+        if part.model.type == "linear":
+            part.train.refuse("max_norm", under=f"{part.prefix}train.", because="on linear, which has no layers")
         if part.train.metric == "perplexity":
             raise ValueError(f"{part.prefix}train.metric: a classifier has no perplexity. Use loss.")
         if self.data.tags is None and isinstance(part.model, NetworkConfig):

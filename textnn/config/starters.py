@@ -66,7 +66,8 @@ def _lines(section: Section, prefix: str, unused: set[str]) -> list[str]:
     for key in sorted(fields, key=lambda key: key != "type"):
         if prefix + key in (*unused, *_UNPRINTED):
             continue
-        value, given = getattr(section, key), key in section.model_fields_set
+        value = getattr(section, key)
+        given = key in section.model_fields_set
         mark = "" if given else "# "
         if isinstance(value, Section):
             if inner := _lines(value, f"{prefix}{key}.", unused):

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from textnn.config.section import Count, Flag, Many, NonNegative, Positive, Section, Share, default_type
 
+HIGHER_IS_BETTER = ("accuracy", "macro_f1")
+DEVICES = r"^(auto|cpu|mps|cuda(:\d+)?)$"
 Factor = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -159,14 +161,14 @@ class TrainConfig(Section):
     patience: Count | None = None
     """Stop after this many epochs without a better metric."""
     max_steps: Count | None = None
-    """Stop after this many steps."""
+    """Stop after this many steps, in each part and phase."""
     max_minutes: Positive | None = None
-    """Stop after this much training."""
+    """Stop after this much training, in each part and phase."""
     refit: Flag = False
     """Then train afresh on training and validation rows together, up to the best epoch."""
     init_from: str | None = None
     """A finished run to start from. Its architecture is kept, and its vocabulary and labels extended."""
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
+    device: Annotated[str, Field(pattern=DEVICES)] = "auto"
     """`auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the large matrix products in training. `auto` takes bfloat16 where the hardware has it."""
@@ -178,6 +180,11 @@ class TrainConfig(Section):
     """Write live curves to the run's `tensorboard` folder. Needs the extra of that name."""
     max_memory_gb: Positive | None = None
     """Refuse a model that needs more memory to train. By default, what the machine has."""
+
+    @property
+    def limits(self) -> list[float | None]:
+        """The keys that end training, and that a resumed run may raise."""
+        return [self.epochs, self.max_steps, self.max_minutes, self.patience]
 
     @model_validator(mode="after")
     def _check(self) -> Self:

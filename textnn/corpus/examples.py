@@ -60,7 +60,8 @@ class Examples:
         for name in self.table.column_names:
             if name.startswith("label"):
                 lists = self.table[name].combine_chunks()
-                names, offsets = (lists.flatten().dictionary_encode(), lists.offsets.to_numpy().astype(np.int64))
+                names = lists.flatten().dictionary_encode()
+                offsets = lists.offsets.to_numpy().astype(np.int64)
                 ids = Ragged(names.indices.to_numpy(), offsets - offsets[0])
                 found.append(Tokens(names.dictionary.to_pylist(), ids))
         return found
@@ -104,7 +105,9 @@ class Splits:
 def split(rows: Examples, valid: Examples | None, test: Examples | None, config: DataConfig) -> Splits:
     """Hold out of `rows` whichever of `valid` and `test` is not given."""
     given = ({"valid": 0.0, "folds": None, "fold": 0} if valid else {}) | ({"test": 0.0} if test else {})
-    shares, labels, names = config.split.model_copy(update=given), rows.labels(), rows.table.column_names
+    shares = config.split.model_copy(update=given)
+    labels = rows.labels()
+    names = rows.table.column_names
     if "split" in names:
         sides = rows.table["split"].to_numpy()
     elif "group" in names:
@@ -129,6 +132,7 @@ def _strata(labels: Sequence[Tokens], count: int) -> Array:
     """Each row's first label in the first column, as its rank by name."""
     strata = np.full(count, -1)
     if labels:
-        ids, ranks = labels[0].texts, np.argsort(np.argsort(np.array(labels[0].lexicon, object)))
+        ids = labels[0].texts
+        ranks = np.argsort(np.argsort(np.array(labels[0].lexicon, object)))
         strata[ids.lengths > 0] = ranks[ids.ids[ids.offsets[:-1][ids.lengths > 0]]]
     return strata

@@ -47,9 +47,17 @@ class Head:
         return probabilities >= np.asarray(self.thresholds or 0.5)
 
 
+def usual_metric(heads: Sequence[Head]) -> str:
+    """What `train.metric: auto` stands for. A language model has no heads."""
+    if not heads:
+        return "perplexity"
+    return "macro_f1" if any(head.multi_label for head in heads) else "accuracy"
+
+
 def check_labels(name: str, column: Tokens, max_labels: int) -> None:
     """Refuse a column that no classifier could learn."""
-    distinct, rows = len(column.lexicon), int((column.texts.lengths > 0).sum())
+    distinct = len(column.lexicon)
+    rows = int((column.texts.lengths > 0).sum())
     if distinct < 2:
         found = f"only one label, {column.lexicon[0]!r:.60}" if distinct else "no labels"
         raise TextnnError(f"the column {name!r} has {found}. A classifier needs two: check data.label.")

@@ -28,8 +28,12 @@ class Batcher:
     """One pass over one table."""
 
     def __init__(self, layout: Layout, request: Request, separator: str | None, omissions: Omissions) -> None:
-        self._table, self._header, self._choice = layout.table, layout.header, layout.choice
-        self._purpose, self._config, self._separator = request.purpose, request.config, separator
+        self._table = layout.table
+        self._header = layout.header
+        self._choice = layout.choice
+        self._purpose = request.purpose
+        self._config = request.config
+        self._separator = separator
         self._omissions = omissions
         choice = layout.choice
         others = [i for i in (choice.tags, choice.group, choice.split) if i is not None]

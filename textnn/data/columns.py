@@ -43,7 +43,7 @@ def choose_columns(table: Table, header: Header, request: Request) -> Choice:
     if request.wants_labels and needed and len(choice.label) != len(needed):
         raise TextnnError(
             f"{table.name} has {counted(len(choice.label), 'label column')}, and needs {len(needed)} "
-            f"({listing(needed)}). Add the missing ones, or name them with data.label."
+            f"({listing(needed)}). Give it as many, or name them with data.label."
         )
     return choice
 
@@ -79,7 +79,9 @@ class _Finder:
         return Choice((0,), (1,) if self._request.wants_labels and self._header.width > 1 else ())
 
     def choose(self) -> Choice:
-        request, config, inherited = self._request, self._request.config, self._request.inherited
+        request = self._request
+        config = self._request.config
+        inherited = self._request.inherited
         text = self._given("data.text", config.text)
         label = self._given("data.label", config.label) if request.wants_labels else ()
         tags = self._given("data.tags", [config.tags]) if request.purpose != "language" else ()

@@ -74,7 +74,8 @@ def split_named(rows: Rows) -> Array:
     codes = np.array([CODES.get(SPLITS.get(plain(name), ""), -1) for name in names], np.int8)
     sides = codes[encoded.indices.to_numpy()]
     if len(unknown := np.flatnonzero(sides < 0)):
-        line, cell = rows.line[unknown[0]], rows.split[int(unknown[0])].as_py()[:60]
+        line = rows.line[unknown[0]]
+        cell = rows.split[int(unknown[0])].as_py()[:60]
         raise TextnnError(
             f"{rows.source}, line {line}: data.split.column holds {cell!r}. Write train, valid or test there."
         )

@@ -35,7 +35,8 @@ def write_arpa(run: Run, path: Path) -> None:
 
 def _lines(model: KneserNey, n: int, block: slice, words: np.ndarray) -> list[str]:
     log_probs = model.arrays[f"{n}.log_probs"][block] / math.log(10)
-    places, columns = np.arange(block.start, block.start + len(log_probs)), []
+    places = np.arange(block.start, block.start + len(log_probs))
+    columns = []
     for order in range(n, 1, -1):
         places, last = np.divmod(model.arrays[f"{order}.keys"][places], model.base)
         columns.append(words[last])

@@ -40,7 +40,8 @@ class ClassifierGraph(nn.Module):
 
     def __init__(self, run: Run) -> None:
         super().__init__()
-        self.heads, self.weights = run.heads, [part.weight for part in run.parts]
+        self.heads = run.heads
+        self.weights = [part.weight for part in run.parts]
         self.parts = nn.ModuleList(
             _NaiveBayes(part.model) if isinstance(part.model, NaiveBayes) else part.model for part in run.parts
         )
@@ -100,7 +101,8 @@ def _network(model: Network, inputs: Inputs) -> Tensor:
             parts = [*(plain_pool(vectors, mask, how) for how in encoder.pooling), *parts]
         elif isinstance(encoder, CnnEncoder):
             config = encoder.config
-            weights, biases = (encoder.weight.split(list(config.widths)), encoder.bias.view(len(config.widths), -1))
+            weights = encoder.weight.split(list(config.widths))
+            biases = encoder.bias.view(len(config.widths), -1)
             activation = partial(activate, name=config.activation)
             parts.insert(0, plain_convolution(vectors, mask, weights, biases, activation, config.pooling))
     return model.output(model.hidden(torch.cat(parts, dim=1)))

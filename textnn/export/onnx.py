@@ -66,17 +66,17 @@ def _probabilities(run: Run, texts: list[str]) -> Array:
 
 
 def _export_graph(run: Run, path: Path) -> None:
-    featurizers, texts, model = (
-        [part.featurizer for part in run.parts],
-        ["a b c d e f g", "h", "i j"],
-        run.parts[0].model,
-    )
+    featurizers = [part.featurizer for part in run.parts]
+    texts = ["a b c d e f g", "h", "i j"]
+    model = run.parts[0].model
     any_size = torch.export.Dim.DYNAMIC
     graph: torch.nn.Module
     if isinstance(model, NgramLM):
-        graph, inputs = LanguageGraph(model), runtime.language_inputs(run.config, featurizers[0], texts)
+        graph = LanguageGraph(model)
+        inputs = runtime.language_inputs(run.config, featurizers[0], texts)
     else:
-        graph, inputs = ClassifierGraph(run), next(runtime.classifier_inputs(run.config, featurizers, texts))
+        graph = ClassifierGraph(run)
+        inputs = next(runtime.classifier_inputs(run.config, featurizers, texts))
     shapes = {name: {0: any_size, 1: any_size} if run.heads else {0: any_size} for name in inputs}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -95,7 +95,8 @@ def _export_graph(run: Run, path: Path) -> None:
 
 def _copy_runtime(package: Path) -> None:
     """The runtime and the modules that it imports, under a name that can't be taken for an installed textnn."""
-    source, waiting = Path(textnn.__file__).parent, ["export.runtime"]
+    source = Path(textnn.__file__).parent
+    waiting = ["export.runtime"]
     while waiting:
         relative = Path(*waiting.pop().split(".")).with_suffix(".py")
         if (source / relative).is_file() and not (package / relative).exists():

@@ -51,8 +51,10 @@ def language_inputs(config: Config, featurizer: Featurizer, prefixes: Sequence[s
 
 def _padded(field: Ragged) -> tuple[Array, Array]:
     mask = np.arange(max(2, field.lengths.max())) < field.lengths[:, None]
-    ids, weights = np.zeros(mask.shape, np.int64), np.zeros(mask.shape, np.float32)
-    ids[mask], weights[mask] = field.ids, 1 if field.weights is None else field.weights
+    ids = np.zeros(mask.shape, np.int64)
+    weights = np.zeros(mask.shape, np.float32)
+    ids[mask] = field.ids
+    weights[mask] = 1 if field.weights is None else field.weights
     return ids, weights
 
 

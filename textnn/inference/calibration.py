@@ -49,7 +49,8 @@ def _temperature(head: Head, logits: Array, targets: Tokens) -> float:
     def loss(log_temperature: float) -> float:
         return tally([logits], [targets], [replace(head, temperature=np.exp(log_temperature))])[0].metrics()["loss"]
 
-    rows, bounds = int((targets.texts.lengths > 0).sum()), (0.1, 50.0)
+    rows = int((targets.texts.lengths > 0).sum())
+    bounds = (0.1, 50.0)
     if rows < ENOUGH_ROWS:
         bounds = (0.8, 4.0)  # a few rows that are all right would otherwise make the model certain
         progress.warn(
@@ -63,7 +64,8 @@ def _thresholds(head: Head, logits: Array, targets: Tokens) -> list[float]:
     """Each label's threshold of best F1. A label with few rows takes the one that is best for all."""
     labelled = targets.texts.lengths > 0
     truth = targets.texts.matrix(len(targets.lexicon))[:, : len(head.labels)].toarray()[labelled] > 0
-    probabilities, positives = head.probabilities(logits[labelled]), truth.sum(axis=0)
+    probabilities = head.probabilities(logits[labelled])
+    positives = truth.sum(axis=0)
     f1 = np.array([
         2 * (given & truth).sum(axis=0) / (given.sum(axis=0) + positives).clip(min=1)
         for given in (probabilities >= threshold for threshold in _THRESHOLDS)
@@ -79,7 +81,8 @@ def _with_fitted_weights(run: Run, valid: Examples) -> Run:
     featurizer = run.parts[0].featurizer
     corpus = as_corpus(featurizer(valid.tokenize([featurizer.tokenizer])).words)
     log_probs = np.array([cast(Predictor, part.model).log_probs(corpus) for part in run.parts])
-    probabilities, weights = np.exp(log_probs - log_probs.max(axis=0)), np.ones(len(run.parts))
+    probabilities = np.exp(log_probs - log_probs.max(axis=0))
+    weights = np.ones(len(run.parts))
     for _ in range(100):
         weights = (weights * (probabilities / (weights @ probabilities)).mean(axis=1)).clip(min=1e-6)
     weights /= weights.sum()

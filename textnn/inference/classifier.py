@@ -57,11 +57,13 @@ class Classifier:
         tags: Iterable[str] | None = None,
     ) -> list[Prediction]:
         """One prediction for each text. `tags` is for a model that was trained with `data.tags`."""
-        if not (top_k is None or top_k == "all" or (isinstance(top_k, int) and top_k >= 1)):
+        if not (top_k is None or top_k == "all" or (isinstance(top_k, int | np.integer) and top_k >= 1)):
             raise TextnnError(f"top_k is {top_k!r}. Give a number from 1, or all.")
         if threshold is not None and not 0 <= threshold <= 1:
             raise TextnnError(f"the threshold is {threshold}. Give a probability from 0 to 1.")
-        run, strings, tagged = (self._run, inputs.as_strings(texts), None if tags is None else inputs.as_strings(tags))
+        run = self._run
+        strings = inputs.as_strings(texts)
+        tagged = None if tags is None else inputs.as_strings(tags)
         tokens = tokenize(run, strings, tagged)
         inputs.warn_if_truncated(tokens.truncated)
         found: list[list[Prediction]] = [[] for _ in run.heads]

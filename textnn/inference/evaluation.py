@@ -36,6 +36,9 @@ def _evaluate_classifier(run: Run, rows: Examples) -> Evaluation:
     texts = rows.tokenize(run.tokenizers)
     warn_if_truncated(texts.truncated)
     targets = [head.encode(column) for head, column in zip(run.heads, rows.labels(), strict=True)]
+    for head, column in zip(run.heads, targets, strict=True):
+        if not head.multi_label and (several := int((column.texts.lengths > 1).sum())):
+            progress.warn(f"the model gives one {head.name} a row, so {several:,} rows with several count as wrong")
     outcomes = tally(logit_blocks(run, texts), targets, run.heads)
     heads, details = {}, {}
     for outcome in outcomes:
@@ -55,10 +58,12 @@ def _evaluate_classifier(run: Run, rows: Examples) -> Evaluation:
 
 
 def _evaluate_language(run: Run, rows: Examples) -> Evaluation:
-    model, lines = Mixture(run), rows.text.combine_chunks()
+    model = Mixture(run)
+    lines = rows.text.combine_chunks()
     scores = model.score_lines(lines, running=model.across_lines)
     alone = model.score_lines(lines, running=False) if model.across_lines else scores
-    tokens, spelt = int(scores.tokens.sum()), scores.log_probs + scores.spelling
+    tokens = int(scores.tokens.sum())
+    spelt = scores.log_probs + scores.spelling
     characters = pc.sum(pc.utf8_length(lines)).as_py() + len(lines)
     found = {
         "tokens": tokens,

@@ -14,7 +14,8 @@ _Z = 1.959964
 
 
 def head_figures(outcome: Outcomes) -> dict[str, Any]:
-    metrics, rows = outcome.metrics(), len(outcome.rows)
+    metrics = outcome.metrics()
+    rows = len(outcome.rows)
     right, given, true = (counts.tolist() for counts in outcome.label_counts())
     per_label = {
         name: {"precision": r / max(1, g), "recall": r / max(1, t), "f1": 2 * r / (g + t), "support": t}
@@ -37,7 +38,8 @@ def head_figures(outcome: Outcomes) -> dict[str, Any]:
 def wilson_interval(share: float, rows: int) -> list[float]:
     """The 95% interval of a share."""
     spread = _Z**2 / rows
-    middle, half = share + spread / 2, math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    middle = share + spread / 2
+    half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
     return [max(0.0, (middle - half) / (1 + spread)), min(1.0, (middle + half) / (1 + spread))]
 
 
@@ -45,7 +47,7 @@ def confusions(outcome: Outcomes) -> list[dict[str, Any]]:
     """Every pair of a true label and a wrong prediction, the commonest first."""
     if outcome.head.multi_label:
         return []
-    wrong, names = ~outcome.correct, outcome.names
+    wrong, names = ~outcome.hits, outcome.names
     pairs, counts = np.unique(_first(outcome.truth)[wrong] * len(names) + outcome.given.ids[wrong], return_counts=True)
     return [
         {"label": names[pairs[i] // len(names)], "predicted": names[pairs[i] % len(names)], "rows": int(counts[i])}
@@ -57,7 +59,8 @@ def reliability(outcome: Outcomes) -> list[dict[str, Any]]:
     """Mean confidence beside accuracy, in equal bins of confidence."""
     if outcome.head.multi_label:
         return []
-    bins, correct = np.minimum((outcome.confidence * _BINS).astype(int), _BINS - 1), outcome.correct
+    bins = np.minimum((outcome.confidence * _BINS).astype(int), _BINS - 1)
+    correct = outcome.correct
     return [
         {
             "confidence": float(outcome.confidence[bins == b].mean()),
@@ -70,7 +73,8 @@ def reliability(outcome: Outcomes) -> list[dict[str, Any]]:
 
 def coverage(outcome: Outcomes) -> list[dict[str, float]]:
     """For a few thresholds: the share of rows that reach it, and the accuracy on those."""
-    ranked, correct = np.sort(outcome.confidence)[::-1], outcome.correct
+    ranked = np.sort(outcome.confidence)[::-1]
+    correct = outcome.correct
     # Rounded down, so that the threshold as printed gives the figures beside it.
     thresholds = {math.floor(ranked[math.ceil(share * len(ranked)) - 1] * 1e4) / 1e4 for share in _COVERAGES}
     return [

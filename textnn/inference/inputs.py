@@ -17,8 +17,10 @@ from textnn.runs.run import Run
 
 def as_strings(texts: str | Iterable[str]) -> pa.Array:
     """A lone string is one text."""
-    if isinstance(texts, pa.Array):
-        return texts.cast(pa.large_string())
+    if isinstance(texts, pa.Array | pa.ChunkedArray):
+        if texts.type == pa.large_string() and isinstance(texts, pa.Array) and not texts.null_count:
+            return texts
+        texts = texts.to_pylist()
     values = [texts] if isinstance(texts, str) else list(texts)
     for place, value in enumerate(values):
         if not isinstance(value, str):

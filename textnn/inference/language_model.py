@@ -48,13 +48,17 @@ class LanguageModel:
         lines = Ragged(np.arange(len(split.values)), split.offsets.to_numpy().astype(np.int64))
         filled = pc.utf8_length(pc.utf8_trim_whitespace(split.values)).to_numpy() > 0
         filled[lines.offsets[:-1][lines.sums(filled.astype(np.int64)) == 0]] = True  # an empty text is one line
-        lines, found = lines.keep(filled), self._model.score_lines(split.values.filter(filled), running=False)
-        log_probs, tokens = lines.sums(found.log_probs + found.spelling), lines.sums(found.tokens)
+        lines = lines.keep(filled)
+        found = self._model.score_lines(split.values.filter(filled), running=False)
+        log_probs = lines.sums(found.log_probs + found.spelling)
+        tokens = lines.sums(found.tokens)
         columns = log_probs, tokens, lines.sums(found.unknown), perplexity(-log_probs / tokens)
         return list(starmap(Score, zip(*(column.tolist() for column in columns), strict=True)))
 
     def next_words(self, prefix: str, top_k: int | None = 10) -> list[tuple[str, float]]:
         """The likeliest next tokens and their probabilities; all with `top_k=None`. A line's end is "\\n"."""
+        if top_k is not None and top_k < 1:
+            raise TextnnError(f"top_k is {top_k}. Give a number from 1, or None for all.")
         probabilities = np.exp(self._model.next_log_probs(Ragged.of([self._encode(prefix)]))[0])
         ranked = np.argsort(-probabilities, kind="stable")[:top_k].tolist()
         return [(self._model.vocabulary.spell(token), float(probabilities[token])) for token in ranked]

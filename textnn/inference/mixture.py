@@ -31,7 +31,8 @@ class LineScores:
 class Mixture:
     def __init__(self, run: Run) -> None:
         self.parts = run.parts
-        self.tokenizer, self.vocabulary = run.tokenizers[0], run.parts[0].featurizer.vocabulary
+        self.tokenizer = run.tokenizers[0]
+        self.vocabulary = run.parts[0].featurizer.vocabulary
         self.across_lines = any(getattr(part.model, "across_lines", False) for part in run.config.parts)
 
     def log_probs(self, texts: Ragged) -> Array:

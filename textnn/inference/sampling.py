@@ -31,7 +31,8 @@ class Sampling:
 
     def continuations(self, model: Mixture, prompt: list[int], count: int, seed: int | None) -> list[list[int]]:
         """The ids that follow the prompt in each sample, without its last line end."""
-        random, samples = np.random.default_rng(seed), [list[int]() for _ in range(count)]
+        random = np.random.default_rng(seed)
+        samples = [list[int]() for _ in range(count)]
         step = max(1, _MOST_PROBABILITIES // len(model.vocabulary))
         for going in (samples[first : first + step] for first in range(0, count, step)):
             while going:

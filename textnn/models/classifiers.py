@@ -94,7 +94,8 @@ def _with_dropout(batch: Fields, config: LinearConfig | NetworkConfig) -> Fields
     words, tags, bags = batch.words, batch.tags, []
     if config.word_dropout:
         kept = survivors(len(words.ids), config.word_dropout)
-        words, tags = words.keep(kept), None if tags is None else tags.keep(kept)
+        words = words.keep(kept)
+        tags = None if tags is None else tags.keep(kept)
     for bag, feature in zip(batch.bags, config.features, strict=True):
         if feature.dropout:
             bag = bag.keep(survivors(len(bag.ids), feature.dropout))

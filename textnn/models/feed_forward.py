@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from textnn.config.layers import Activation, FeedForwardConfig, Initialisation
+from textnn.errors import TextnnError
 from textnn.ops.dropout import dropout
 
 
@@ -80,6 +81,11 @@ class FeedForward(nn.Module):
         super().__init__()
         self.config = config
         widths = [inputs, *config.hidden]
+        if config.residual and not config.gated and all(a != b for a, b in pairwise(widths)):
+            raise TextnnError(
+                f"model.residual has no effect, as no hidden layer is as wide as its input: the widths are {widths}. "
+                "Repeat a width in model.hidden."
+            )
         self.layers = nn.Sequential(*(Layer(a, b, config) for a, b in pairwise(widths)))
         self.norm = nn.LayerNorm(widths[-1]) if config.layer_norm else nn.Identity()
         self.width = widths[-1] + (inputs if config.shortcut else 0)

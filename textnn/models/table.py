@@ -55,7 +55,8 @@ class Table(nn.Module):
 def vector_dropout(rows: Tensor, places: Array, config: EmbeddingConfig, training: bool) -> tuple[Tensor, Array]:
     """Dropout on gathered rows. Drawing it per token gives every token a row of its own."""
     if training and config.dropout and config.dropout_per == "token":
-        rows, places = rows.index_select(0, on(rows, places)), torch.arange(len(places)).numpy()
+        rows = rows.index_select(0, on(rows, places))
+        places = torch.arange(len(places)).numpy()
     return dropout(rows, config.dropout, training), places
 
 

@@ -58,7 +58,8 @@ class _BagSum(torch.autograd.Function):
 
 def bag_sum(rows: Tensor, bags: Ragged) -> Tensor:
     """The weighted sum of each bag's rows. An empty bag gives zeros."""
-    ids, weights = on(rows, bags.ids), None if bags.weights is None else on(rows, bags.weights)
+    ids = on(rows, bags.ids)
+    weights = None if bags.weights is None else on(rows, bags.weights)
     if torch.is_grad_enabled() and rows.requires_grad:
         return _BagSum.apply(rows, bags, ids, weights)
     return gather_sum(rows.detach(), ids, on(rows, bags.offsets), weights)

@@ -34,13 +34,15 @@ class Windows:
 
     @staticmethod
     def over(texts: Ragged, widths: Sequence[int], padding: int) -> "Windows":
-        gap, slots = max(widths), sum(widths)
+        gap = max(widths)
+        slots = sum(widths)
         firsts = texts.offsets[:-1] + gap * np.arange(1, len(texts) + 1)
         words = np.full(len(texts.ids) + gap * (len(texts) + 1), padding)
         words[spans(firsts, texts.lengths)] = texts.ids
         sizes = np.array(widths)[:, None]
         counts = np.maximum(texts.lengths + sizes - 1, 1).ravel()  # (widths * texts,)
-        starts, groups = spans((firsts - sizes + 1).ravel(), counts), offsets_of(counts)
+        starts = spans((firsts - sizes + 1).ravel(), counts)
+        groups = offsets_of(counts)
         edges = groups[:: len(texts)]
         cells, slot, bases = [], 0, words * slots
         for width, first, end in zip(widths, edges, edges[1:], strict=False):
@@ -61,7 +63,8 @@ class _MaxOverTime(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool) -> Tensor:
         values = window_values(rows, weight, windows, bfloat16)
-        ids, offsets = on(rows, windows.groups.ids), on(rows, windows.groups.offsets[:-1])
+        ids = on(rows, windows.groups.ids)
+        offsets = on(rows, windows.groups.offsets[:-1])
         best, _, _, winners = torch.embedding_bag(values, ids, offsets, mode=2)  # the first wins a tie
         ctx.save_for_backward(rows, weight, winners)
         ctx.windows = windows
@@ -79,7 +82,8 @@ class _MaxOverTime(torch.autograd.Function):
             return values.view(len(windows.widths), -1, filters).mT.contiguous().index_select(0, width_of)
 
         places = by_slot(on(rows, windows.starts).take(winners)) + offset_of[:, None, None]
-        words, shares = on(rows, windows.words).take(places).flatten(), by_slot(grad.contiguous()).flatten()
+        words = on(rows, windows.words).take(places).flatten()
+        shares = by_slot(grad.contiguous()).flatten()
         owners = on(rows, np.repeat(np.arange(slots * filters), places.shape[2]))  # the filter's slot
         if rows.is_cpu:  # ReLU and dropout leave most shares at zero, and padding has nothing to give or learn
             live = on(rows, np.flatnonzero((shares.numpy() != 0) & (words.numpy() != len(rows) - 1)))

@@ -1,12 +1,18 @@
 """Choosing a device and a precision."""
 
+import re
+
 import torch
 
+from textnn.config.training import DEVICES
 from textnn.errors import TextnnError
 
 
 def choose_device(name: str) -> torch.device:
-    gpus, apple = torch.cuda.device_count() if torch.cuda.is_available() else 0, torch.mps.is_available()
+    if not re.fullmatch(DEVICES, str(name)):
+        raise TextnnError(f"the device is {name!r}. Choose auto, cpu, cuda, cuda:N or mps.")
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    apple = torch.mps.is_available()
     if name == "auto":
         name = "cuda" if gpus else "mps" if apple else "cpu"
     device = torch.device(name)

@@ -20,7 +20,9 @@ class _SoftmaxLoss(torch.autograd.Function):
         bfloat16 = workspace.bfloat16
         low = torch.bfloat16 if bfloat16 else exact
         weight, bias, rows = weight.to(low), bias.to(low), max(64, _MOST_LOGITS // len(weight))
-        loss, grad_hidden, sums = hidden.new_zeros(()), [], list[Tensor]()
+        loss = hidden.new_zeros(())
+        grad_hidden = []
+        sums = list[Tensor]()
         for x, target in zip(hidden.to(low).split(rows), targets[:, None].split(rows), strict=True):
             p = workspace.buffer("logits", len(x), len(weight), x)  # then probabilities, then gradients
             torch.mm(x, weight.T, out=p).add_(bias)

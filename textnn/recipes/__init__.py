@@ -9,3 +9,14 @@ class Recipe:
     description: str
     """What was chosen and why, in a line."""
     settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    source: str
+    has_tokenizer: bool
+
+    @property
+    def tokenizer(self) -> dict[str, Any]:
+        """The keys that make use of its own tokenizer, which knows what to do about case."""
+        return {"type": "pretrained", "lowercase": False} if self.has_tokenizer else {}

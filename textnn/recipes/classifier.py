@@ -1,11 +1,8 @@
 """The default classifier: small models trained apart, whose logits are added. docs/recipes.md gives the rules."""
 
-from typing import Any
-
-from textnn.recipes import Recipe
+from textnn.config.loading import Settings
+from textnn.recipes import Pretrained, Recipe
 from textnn.recipes.summary import Summary
-
-Settings = dict[str, Any]
 
 SMALL_WORDS = 400_000
 """Up to here there is time for everything, twice: once to validate, and once on all rows."""
@@ -15,14 +12,15 @@ TABLE_NUMBERS = 12_000_000
 """What the bags' tables may hold together, which bounds the model's size."""
 
 
-def classifier_recipe(data: Summary, pretrained: str | None, has_tokenizer: bool) -> Recipe:
-    medium, refit = data.words <= MEDIUM_WORDS, data.words <= SMALL_WORDS or _has_few_rows(data)
+def classifier_recipe(data: Summary, pretrained: Pretrained | None) -> Recipe:
+    medium = data.words <= MEDIUM_WORDS
+    refit = data.words <= SMALL_WORDS or _has_few_rows(data)
     width = 16 if data.labels <= 6 else 32 if data.labels <= 30 else 64
     features = _features(data, width, characters=medium)
     bag = _bag(data, features, width)
     parts = {"a bag of n-grams": (1.0, bag)}
     if pretrained is not None:
-        parts["a CNN on the pretrained table"] = (3.0, _table_cnn(data, pretrained, has_tokenizer))
+        parts["a CNN on the pretrained table"] = (3.0, _table_cnn(data, pretrained))
     elif medium and data.words_per_row <= LONG_TEXT_WORDS:
         parts["a small CNN"] = (1.0, _small_cnn(data))
     if not data.multi_label and data.rows * data.words_per_row * min(data.labels, 100) < 3e8:
@@ -82,11 +80,11 @@ def _small_cnn(data: Summary) -> Settings:
     }
 
 
-def _table_cnn(data: Summary, source: str, has_tokenizer: bool) -> Settings:
-    embedding = {"pretrained": source, "freeze": True, "rescale": True, "scale": 0.2, "extra_words": 40_000}
+def _table_cnn(data: Summary, pretrained: Pretrained) -> Settings:
+    embedding = {"pretrained": pretrained.source, "freeze": True, "rescale": True, "scale": 0.2, "extra_words": 40_000}
     return {
         "model": _cnn(embedding | {"dropout": 0.3}, word_dropout=0.1),
-        "tokenizer": {"max_size": 40_000} | ({"type": "pretrained", "lowercase": False} if has_tokenizer else {}),
+        "tokenizer": {"max_size": 40_000} | pretrained.tokenizer,
         "train": _training(data, 8 if data.words <= MEDIUM_WORDS else 3, 3e-3, 0.1, 0.1),
     }
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from textnn.recipes import Recipe
+from textnn.recipes import Pretrained, Recipe
 from textnn.recipes.summary import Summary
 
 TRAINED_TOKENS = 4_000_000
@@ -22,12 +22,12 @@ def language_tokenizer(data: Summary) -> tuple[str, dict[str, Any]]:
     return "prose, so words", {"type": "word", "lowercase": False, **cuts}
 
 
-def language_recipe(data: Summary, pretrained: str | None) -> Recipe:
+def language_recipe(data: Summary, pretrained: Pretrained | None) -> Recipe:
     reason, tokenizer = language_tokenizer(data)
     names = is_word_list(data)
     tokens = data.rows * (1 + (data.characters_per_row if names else data.words_per_row))
     embedding = {"init": "normal", "scale": 0.05}
-    embedding |= {"pretrained": pretrained, "rescale": True} if pretrained else {"dim": 32 if names else 128}
+    embedding |= {"pretrained": pretrained.source, "rescale": True} if pretrained else {"dim": 32 if names else 128}
     model = {
         "type": "ngram_lm",
         "embedding": embedding,
@@ -51,7 +51,7 @@ def language_recipe(data: Summary, pretrained: str | None) -> Recipe:
     }
     settings = {
         "data": {"split": {"valid": round(max(1e-6, min(0.1, 50_000 / tokens)), 6)}},
-        "tokenizer": tokenizer,
+        "tokenizer": tokenizer | (pretrained.tokenizer if pretrained else {}),
         "model": model,
         "train": train,
     }

@@ -32,7 +32,8 @@ class Summary:
 
     @staticmethod
     def of(examples: Examples) -> "Summary":
-        texts, columns = sample_texts(examples), examples.labels()
+        texts = sample_texts(examples)
+        columns = examples.labels()
         words = Tokenizer(TokenizerConfig())(texts)
         chunks = [chunk for text in texts.to_pylist() for chunk in text.split()]
         attached = sum(chunk[-1] in ",;:!?" and chunk[0].isalnum() for chunk in chunks)

@@ -24,14 +24,16 @@ class Chart:
     @staticmethod
     def of(title: str, x_name: str, lines: dict[str, list[Point]]) -> "Chart":
         xs, ys = zip(*(point for line in lines.values() for point in line), strict=True)
-        across, up = _ticks(xs, whole=x_name == "epoch"), _ticks(ys, whole=False)
+        across = _ticks(xs, whole=x_name == "epoch")
+        up = _ticks(ys, whole=False)
         placed = {name: [(_place(x, across), _place(y, up)) for x, y in line] for name, line in lines.items()}
         x_ticks, y_ticks = ([(_place(tick, ticks), f"{tick:.6g}") for tick in ticks] for ticks in (across, up))
         return Chart(title, x_name, placed, x_ticks, y_ticks)
 
 
 def _ticks(values: Sequence[float], whole: bool) -> list[float]:
-    low, high = min(values), max(values)
+    low = min(values)
+    high = max(values)
     rough = max((high - low) or abs(high) or 1, 1e-9) / 5
     power = 10 ** math.floor(math.log10(rough))
     step = max(next(power * m for m in (1, 2, 5, 10) if power * m >= rough), whole)

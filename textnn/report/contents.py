@@ -67,7 +67,8 @@ def _run(path: Path) -> RunContents:
     folder = RunFolder(path)
     if not folder.is_started:
         folder.require_finished()
-    config, evaluation = folder.read_config(), folder.read_evaluation()
+    config = folder.read_config()
+    evaluation = folder.read_evaluation()
     lines = (folder / METRICS).read_bytes().splitlines() if (folder / METRICS).exists() else []
     return RunContents(
         str(path),

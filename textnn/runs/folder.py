@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,13 +17,21 @@ from textnn.runs.files import PARTIAL, inside, write_text
 
 CONFIG, MANIFEST, WEIGHTS = "config.yaml", "model.json", "model.safetensors"
 VOCABULARY, FEATURES = "vocabulary.json", "features.safetensors"
-METRICS, EVALUATION, CHECKPOINTS = "metrics.jsonl", "evaluation.json", "checkpoint"
+METRICS = "metrics.jsonl"
+EVALUATION = "evaluation.json"
+CHECKPOINTS = "checkpoint"
 CURVES = "tensorboard"
 SWEEP, BEST_CONFIG, BEST_RUN = "sweep.json", "best.yaml", "best"  # in the folder of a sweep
+_STARTED = f"{CHECKPOINTS}/started.yaml"
 _LOCK = ".lock"
 _HEADING = "# The config of a textnn run, with every default filled in.\n"
 # In the order of deleting. The manifest marks a finished run, and the config marks the folder as ours.
-_OURS = (MANIFEST, f"{CHECKPOINTS}/*fit-*.safetensors", f"{CURVES}/events.out.tfevents.*", WEIGHTS, VOCABULARY, FEATURES, METRICS, EVALUATION, CONFIG)
+_OURS = (
+    MANIFEST,
+    f"{CHECKPOINTS}/*fit-*.safetensors",
+    f"{CURVES}/events.out.tfevents.*",
+    *(_STARTED, WEIGHTS, VOCABULARY, FEATURES, METRICS, EVALUATION, CONFIG),
+)
 
 Mode = Literal["new", "resume", "overwrite"]
 
@@ -48,26 +55,41 @@ class RunFolder:
 
     @property
     def has_checkpoint(self) -> bool:
-        return any((self / CHECKPOINTS).glob("*.safetensors"))
+        return any((self / CHECKPOINTS).glob("*fit-*.safetensors"))
 
     def checkpoint(self, phase: str, part: int) -> Path:
         return self / f"{CHECKPOINTS}/{phase}-{part}.safetensors"
 
-    def read_config(self) -> Config:
-        with (self / CONFIG).open("rb") as file:
-            settings = parse_yaml(file.read(MAX_BYTES + 1), str(self / CONFIG))
-        return check(Config, settings if isinstance(settings, dict) else {}, str(self / CONFIG))
+    def read_config(self, name: str = CONFIG) -> Config:
+        with (self / name).open("rb") as file:
+            settings = parse_yaml(file.read(MAX_BYTES + 1), str(self / name))
+        return check(Config, settings if isinstance(settings, dict) else {}, str(self / name))
+
+    def read_started_config(self) -> Config:
+        """A user may edit the run's own config and resume with it, so the checkpoints keep a copy."""
+        return self.read_config(_STARTED if (self / _STARTED).exists() else CONFIG)
 
     def write_config(self, config: Config) -> None:
-        write_text(self / CONFIG, _HEADING + dump_yaml(config.model_dump(mode="json")))
+        for name in (CONFIG, _STARTED):
+            write_text(self / name, _HEADING + dump_yaml(config.model_dump(mode="json")))
 
     def read_evaluation(self) -> dict[str, Any]:
         """Empty if the file was deleted, as it may be."""
-        return json.loads((self / EVALUATION).read_bytes()) if (self / EVALUATION).exists() else {}
+        try:
+            record = json.loads((self / EVALUATION).read_bytes())
+            if all(record[side] is None or record[side].keys() == {"figures", "details"} for side in ("valid", "test")):
+                return record
+        except FileNotFoundError:
+            return {}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            pass
+        raise TextnnError(f"{self / EVALUATION} is damaged. Delete it: the model does not need it.")
 
     def require_finished(self) -> None:
         if not self.path.is_dir():
             raise TextnnError(f"{self.path}: no such run folder. Give the folder that `textnn train` wrote.")
+        if (self / SWEEP).exists():
+            raise TextnnError(f"{self.path} is a sweep. Its best run is {self.path / BEST_RUN}.")
         if not self.is_finished and self.is_started:
             raise TextnnError(f"{self.path} has not finished training. Run its train command with --resume.")
         if not self.is_finished:
@@ -86,8 +108,8 @@ class RunFolder:
         others = [p for p in self.path.glob("*") if p.name != _LOCK and p.suffix != PARTIAL]
         if mode == "new" and others:
             raise TextnnError(f"{self.path} exists and is not empty. Choose another --out, or pass --overwrite.")
-        for path in (path for pattern in _OURS for path in self.path.glob(pattern)):
-            raise TextnnError(f"{path} is in the way, and is not part of a run. Move it, or choose another --out.")
+        if theirs := [path for pattern in _OURS for path in self.path.glob(pattern)]:
+            raise TextnnError(f"{theirs[0]} is in the way, and is not part of a run. Move it, or choose another --out.")
 
     @contextmanager
     def claimed(self, mode: Mode) -> Iterator[None]:
@@ -138,10 +160,9 @@ def choose_mode(resume: bool, overwrite: bool) -> Mode:
 
 def default_path(name: str, mode: Mode) -> Path:
     """A new folder in `runs/`; or, to resume or overwrite, the latest of that name."""
-    paths = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
-    latest = next(paths)
-    for path in paths if latest.exists() else ():
-        if not path.exists():
-            return path if mode == "new" else latest
-        latest = path
-    return latest
+    latest = path = Path("runs", name)
+    number = 1
+    while path.exists():
+        number += 1
+        latest, path = path, Path("runs", f"{name}-{number}")
+    return path if mode == "new" else latest

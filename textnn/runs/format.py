@@ -8,13 +8,10 @@ from typing import Any
 import safetensors.numpy
 import safetensors.torch
 import torch
-import xxhash
 from safetensors import SafetensorError
 from torch import Tensor
 
 import textnn
-from textnn.config.models import embedding_of, features_of
-from textnn.config.schema import Part
 from textnn.corpus.heads import Head
 from textnn.data.rows import Columns
 from textnn.errors import TextnnError
@@ -25,11 +22,6 @@ from textnn.runs.files import replacing, write_text
 from textnn.runs.folder import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, RunFolder
 from textnn.runs.run import FittedPart, Run
 from textnn.text import ngrams, storage, tokenizer
-from textnn.text.bags import Bag
-from textnn.text.featurizer import Featurizer
-from textnn.text.ngrams import NgramIndex, NgramKind
-from textnn.text.ragged import Array
-from textnn.text.vocabulary import Vocabulary
 
 VERSIONS = {"format_version": 1, "tokenizer_version": tokenizer.VERSION, "ngram_hash_version": ngrams.VERSION}
 
@@ -41,7 +33,7 @@ def save_run(run: Run, folder: RunFolder) -> None:
         "textnn_version": textnn.__version__,
         "columns": asdict(run.columns),
         "heads": [asdict(head) for head in run.heads],
-        "parts": [{"weight": part.weight, "best_epoch": part.best_epoch} for part in run.parts],
+        "parts": [{"weight": part.weight, "best_epoch": part.best_epoch, "limits": part.limits} for part in run.parts],
         "data_digest": run.data_digest,
     }
     # Nothing takes its place until everything is written, and the manifest goes last.
@@ -55,6 +47,7 @@ def save_run(run: Run, folder: RunFolder) -> None:
 def load_run(path: Path, device: str = "auto") -> Run:
     folder = RunFolder(path)
     folder.require_finished()
+    chosen = choose_device(device)
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         for name, known in VERSIONS.items():
@@ -63,7 +56,7 @@ def load_run(path: Path, device: str = "auto") -> Run:
                     f"{path} has {name} {manifest[name]}, from textnn {manifest.get('textnn_version')}, "
                     f"and this textnn reads up to {known}. Upgrade textnn."
                 )
-        return _restore(folder, manifest, choose_device(device))
+        return _restore(folder, manifest, chosen)
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
         cause = " ".join(str(error).split())[:200]
         raise TextnnError(f"{path} is damaged or incomplete ({cause}). Copy it again, or train it again.") from None
@@ -91,7 +84,6 @@ def _restore(folder: RunFolder, manifest: dict[str, Any], device: torch.device) 
         own = {name.partition(".")[2]: w for name, w in weights.items() if name.startswith(f"{number}.")}
         model.load_state_dict({k: w.float() if w.is_floating_point() else w for k, w in own.items()}, assign=True)
         parts.append(FittedPart(featurizer, model.to(device).eval().requires_grad_(False), **facts))
-    columns = {key: tuple(v) if isinstance(v, list) else v for key, v in manifest["columns"].items()}
-    return Run(config, parts, heads, Columns(**columns), arrays["trained_on"], manifest["data_digest"])  # type: ignore[arg-type]
-
-
+    named = manifest["columns"]
+    columns = Columns(tuple(named["text"]), tuple(named["label"]), named["tags"], named["label_separator"])
+    return Run(config, parts, heads, columns, arrays["trained_on"], manifest["data_digest"])

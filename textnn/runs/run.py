@@ -20,8 +20,10 @@ from textnn.text.tokenizer import Tokenizer
 class FittedPart:
     featurizer: Featurizer
     model: nn.Module
-    weight: float = 1.0
-    best_epoch: int | None = None
+    weight: float
+    best_epoch: int | None
+    limits: list[float | None]
+    """Those that it was trained under."""
 
     @property
     def parameters(self) -> int:

@@ -11,7 +11,8 @@ from textnn.text.vocabulary import RESERVED
 def word_vectors(run: Run, name: str) -> Vectors:
     """Those of the run's first model that has any, with their subwords added in."""
     for part, fitted in zip(run.config.parts, run.parts, strict=True):
-        table, featurizer = getattr(fitted.model, "words", None), fitted.featurizer
+        table = getattr(fitted.model, "words", None)
+        featurizer = fitted.featurizer
         if isinstance(table, Table) and part.model.type != "linear":
             words = featurizer.vocabulary.words
             rows = table.weight[RESERVED:] if featurizer.subwords is None else table.sums(featurizer.spell(words), None)

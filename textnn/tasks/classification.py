@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
-from textnn.corpus.heads import Head
+from textnn.corpus.heads import Head, usual_metric
 from textnn.models.table import Table, Tape
 from textnn.tasks.losses import multi_label_loss, single_label_loss
 from textnn.tasks.scores import mean_metrics, tally
@@ -29,9 +29,14 @@ class Classification:
     def __init__(
         self, model: nn.Module, config: TrainConfig, heads: Sequence[Head], train: Labelled, valid: Labelled | None
     ) -> None:
-        self.model, self.config, self.heads, self.train, self.valid = model, config, heads, train, valid
-        self.examples, self.batch_size = len(train.fields), config.batch_size
-        self.metric = "macro_f1" if any(head.multi_label for head in heads) else "accuracy"
+        self.model = model
+        self.config = config
+        self.heads = heads
+        self.train = train
+        self.valid = valid
+        self.examples = len(train.fields)
+        self.batch_size = config.batch_size
+        self.metric = usual_metric(heads)
         self.whole_tables: list[Table] = []
         self.weights = [_class_weights(config, column) for column in train.targets]
 

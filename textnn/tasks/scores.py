@@ -23,7 +23,7 @@ class Outcomes:
     confidence: Array
     """The probability of each row's likeliest label."""
     losses: Array
-    """Each row's cross-entropy, or NaN where its label is unknown to the model."""
+    """Each row's cross-entropy, or NaN where the model could not give its labels."""
 
     @property
     def hits(self) -> Array:
@@ -85,5 +85,5 @@ def _judge(head: Head, logits: Array, truth: Ragged) -> tuple[Ragged, Array, Arr
         losses = (scores - log_probs).sum(axis=1) - known.sums(scores[known.owners, known.ids])
     else:
         given = Ragged(log_probs.argmax(axis=1), np.arange(len(logits) + 1))
-        losses = np.where(known.lengths > 0, -known.sums(log_probs[known.owners, known.ids]), np.nan)
+        losses = np.where(known.lengths == 1, -known.sums(log_probs[known.owners, known.ids]), np.nan)
     return given, np.exp(log_probs.max(axis=1)), losses

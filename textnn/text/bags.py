@@ -29,7 +29,8 @@ class Bag:
 
     def weigh(self, counts: Ragged) -> Ragged:
         assert counts.weights is not None
-        weights, scales = counts.weights, np.full(len(counts), self.config.scale, np.float32)
+        weights = counts.weights
+        scales = np.full(len(counts), self.config.scale, np.float32)
         if self.importance is not None:
             weights = (1 + np.log(weights)) * self.importance.take(counts.ids)
             scales /= np.maximum(np.sqrt(counts.sums(weights * weights)), 1e-12)

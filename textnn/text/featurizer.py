@@ -93,7 +93,8 @@ class Featurizer:
         ids = np.empty(offsets[-1], np.int32)
         ids[np.arange(len(parts.ids)) + parts.owners + 1] = parts.ids + len(self.vocabulary)
         weights = (np.maximum(parts.lengths, 1) ** -0.5).repeat(parts.lengths + 1)
-        ids[offsets[:-1]], weights[offsets[:-1]] = self.vocabulary.ids(words), 1
+        ids[offsets[:-1]] = self.vocabulary.ids(words)
+        weights[offsets[:-1]] = 1
         return Ragged(ids, offsets).weighted(weights)
 
 

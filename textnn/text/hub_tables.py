@@ -27,7 +27,8 @@ def read_table(source: str) -> Vectors:
     """A transformer's input embeddings, or a static model's. Nothing else of the model is used."""
     from tokenizers import Tokenizer
 
-    definition, path = read_tokenizer(source), _file(source, "model.safetensors")
+    definition = read_tokenizer(source)
+    path = _file(source, "model.safetensors")
     try:
         ids = Tokenizer.from_str(definition).get_vocab()
     except Exception as error:  # the library has no class of its own

@@ -15,7 +15,8 @@ VERSION = 1
 """Saved in every run. A change to the hash of any n-gram needs a new version, beside this one."""
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_START, _END = np.uint64(0xA0761D6478BD642F), np.uint64(0xE7037ED1A0B428DB)
+_START = np.uint64(0xA0761D6478BD642F)
+_END = np.uint64(0xE7037ED1A0B428DB)
 _NONE = np.uint64(0)  # the hash of a window that runs past the end of its text
 _BLOCK = 1 << 14  # tokens at a time: their arrays stay in the processor's cache
 

@@ -20,7 +20,8 @@ class Spelling:
         counts = Counter("".join(vocabulary.words))
         total = counts.total() + len(vocabulary) + 1
         self.characters = {character: math.log(count / total) for character, count in counts.items()}
-        self.end, self.unseen = math.log(len(vocabulary) / total), -math.log(total * _UNSEEN_CHARACTERS)
+        self.end = math.log(len(vocabulary) / total)
+        self.unseen = -math.log(total * _UNSEEN_CHARACTERS)
 
     def log_probs(self, tokens: Tokens) -> Array:
         """For each text, the log-probability of its unknown words' spellings. `<unk>` itself has none."""

@@ -87,7 +87,8 @@ class Tokenizer:
             chunks, offsets = strings, np.arange(len(strings) + 1)
         else:
             split = pc.utf8_split_whitespace(strings)
-            chunks, offsets = split.values, split.offsets.to_numpy().astype(np.int64)
+            chunks = split.values
+            offsets = split.offsets.to_numpy().astype(np.int64)
         encoded = chunks.dictionary_encode()
         pieces = self._tokenize_distinct(encoded.dictionary.to_pylist())
         return Tokens(pieces.lexicon, Ragged(encoded.indices.to_numpy(), offsets).expand(pieces.texts))
@@ -119,9 +120,11 @@ class Tokenizer:
 
     def _tokenize_distinct(self, chunks: list[str]) -> Tokens:
         if self.config.type == "word":  # one pass over them all, with a line end after each
-            end, found = "\n", _WORD.findall(self._normalised("\n".join([*chunks, ""])))
+            end = "\n"
+            found = _WORD.findall(self._normalised("\n".join([*chunks, ""])))
         else:
-            end, found = "", [token for tokens in self._split(chunks) for token in (*tokens, "")]
+            end = ""
+            found = [token for tokens in self._split(chunks) for token in (*tokens, "")]
         places = defaultdict(count().__next__, {end: -1})  # numbers each token as it first comes
         ids = np.fromiter(map(places.__getitem__, found), np.int32, len(found))
         ends = np.flatnonzero(ids < 0)
@@ -162,7 +165,8 @@ def learn_bpe(config: TokenizerConfig, text: pa.ChunkedArray) -> Tokenizer:
 
     plain = Tokenizer(TokenizerConfig(type="whitespace", lowercase=config.lowercase))
     pieces = Pieces(models.BPE())
-    pieces.pre_tokenizer, pieces.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
+    pieces.pre_tokenizer = pre_tokenizers.ByteLevel()
+    pieces.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=config.max_size or 4000, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
     )

@@ -33,7 +33,8 @@ def read_vectors(path: Path, wanted: Container[str], first: int) -> Vectors:
     """The vectors of the wanted words, in any case, and of the file's first words. Every line is checked."""
     import fsspec
 
-    words, vectors = list[str](), list[Array]()
+    words = list[str]()
+    vectors = list[Array]()
     try:
         with fsspec.open(path.absolute().as_posix(), "rb", compression="infer", expand=False) as file:
             binary = ".bin" in path.suffixes
@@ -77,10 +78,12 @@ def _text_entries(file: IO[bytes], path: Path) -> Iterator[tuple[str, str, bytes
     if (opening := next(filled, None)) is None:
         return
     if counts := _COUNT_LINE.fullmatch(opening[1]):
-        promised, dim = int(counts[1]), int(counts[2])
+        promised = int(counts[1])
+        dim = int(counts[2])
     else:  # the numbers that end the first line give the width
         fields = opening[1].split()[:0:-1]
-        promised, dim = None, next((i for i, f in enumerate(fields) if np.isnan(_parse(f)[0])), len(fields))
+        promised = None
+        dim = next((i for i, f in enumerate(fields) if np.isnan(_parse(f)[0])), len(fields))
         filled = (entry for entry in chain([opening], filled))
     count = 0
     for count, (number, line) in enumerate(filled, 1):  # noqa: B007
@@ -100,7 +103,8 @@ def _text_entries(file: IO[bytes], path: Path) -> Iterator[tuple[str, str, bytes
 def _binary_entries(file: IO[bytes], path: Path) -> Iterator[tuple[str, str, bytes]]:
     if not (counts := _COUNT_LINE.fullmatch(file.readline(100))):
         raise TextnnError(f"{path}, line 1: no count and width, so not word2vec binary. Use a .vec or .txt file.")
-    size, held = 4 * int(counts[2]), bytearray()
+    size = 4 * int(counts[2])
+    held = bytearray()
     for number in range(1, int(counts[1]) + 1):
         while not 0 <= (space := held.find(b" ")) < len(held) - size:
             if len(held) > _MOST_LINE_BYTES or not (more := file.read(1 << 16)):

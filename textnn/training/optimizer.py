@@ -35,7 +35,8 @@ class Optimizer:
         self._clip([update.grad for update in updates.values()])
         self._apply(updates, rate, steps_done)
         for name, (index, _) in rows.items():
-            wholes, parts = ([self.parameters[name], *self.state[name]], [updates[name].weight, *updates[name].state])
+            wholes = [self.parameters[name], *self.state[name]]
+            parts = [updates[name].weight, *updates[name].state]
             for whole, part in zip(wholes, parts, strict=True):
                 whole.index_copy_(0, index, part)
         if self.config.max_norm:
@@ -57,7 +58,9 @@ class Optimizer:
             grad, parameter.grad = parameter.grad, None
             if name in rows:
                 index, leaf = rows[name]
-                weight, grad, state = leaf.detach(), leaf.grad, [s.index_select(0, index) for s in state]
+                weight = leaf.detach()
+                grad = leaf.grad
+                state = [s.index_select(0, index) for s in state]
             if grad is not None:
                 updates[name] = Update(weight, grad.contiguous(), state)  # fused Adam misreads other layouts
         return updates

@@ -36,7 +36,8 @@ def new_state(rule: OptimizerConfig, weight: Tensor) -> list[Tensor]:
 
 
 def apply(rule: OptimizerConfig, updates: list[Update], lr: float, steps_done: int) -> None:
-    weights, grads = [u.weight for u in updates], [u.grad for u in updates]
+    weights = [u.weight for u in updates]
+    grads = [u.grad for u in updates]
     first, second = ([u.state[i] for u in updates if len(u.state) > i] for i in (0, 1))
     device = weights[0].device if isinstance(rule, Adam) else "cpu"
     steps = list(torch.full((len(updates),), float(steps_done), device=device))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from textnn.config.training import Plateau, TrainConfig
+from textnn.config.training import HIGHER_IS_BETTER, Plateau, TrainConfig
 
 
 @dataclass
@@ -27,7 +27,7 @@ class State:
         if valid is None or metric == "last":
             self.best_epoch = epoch
             return False
-        score = [valid[metric] if metric in ("accuracy", "macro_f1") else -valid[metric], -valid["loss"]]
+        score = [valid[metric] if metric in HIGHER_IS_BETTER else -valid[metric], -valid["loss"]]
         if self.best is None or score > self.best:  # the loss breaks a tie
             self.best, self.best_epoch, self.stale = score, epoch, 0
             return True

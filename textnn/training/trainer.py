@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textnn.config.training import TrainConfig
+from textnn.config.schema import Part
 from textnn.corpus.order import batches
 from textnn.errors import Interrupted, TextnnError
 from textnn.models.table import Tape
@@ -43,15 +43,21 @@ class Trainer:
     """Trains a task's model, from its checkpoint if there is one, and leaves it with its best weights."""
 
     def __init__(
-        self, task: Task, config: TrainConfig, seed: int, checkpoint: Checkpoint | None, last_epoch: int | None = None
+        self, task: Task, part: Part, seed: int, checkpoint: Checkpoint | None, last_epoch: int | None = None
     ) -> None:
-        self.task, self.model, self.config, self.seed, self.checkpoint = (task, task.model, config, seed, checkpoint)
+        self.task = task
+        self.model = task.model
+        self.config = config = part.train
+        self.seed = seed
+        self.checkpoint = checkpoint
+        self._prefix = part.prefix
         self.device = next(self.model.parameters()).device
         self.optimizer = Optimizer(self.model, config, task.whole_tables)
         self.steps_per_epoch = -(-task.examples // task.batch_size)
         planned = (last_epoch or config.epochs) * self.steps_per_epoch
         self.last_step = min(planned, config.max_steps or planned)
-        self.state, self._best_weights = State(), dict[str, Tensor]()
+        self.state = State()
+        self._best_weights = dict[str, Tensor]()
         self._losses: list[Tensor] = []  # not yet read, since reading one makes the host wait for a GPU
         self._workspace = Workspace(bfloat16=config.precision == "bfloat16")
         self._restore()
@@ -115,7 +121,8 @@ class Trainer:
         self.state.step += 1
 
     def _mean_loss(self) -> float:
-        state, losses = self.state, torch.stack(self._losses).tolist() if self._losses else []
+        state = self.state
+        losses = torch.stack(self._losses).tolist() if self._losses else []
         for step, loss in enumerate(losses, state.step - len(losses) + 1):
             if not loss < _DIVERGED:
                 raise self._divergence(f"the loss is {loss:.3g}", step)
@@ -134,13 +141,17 @@ class Trainer:
         return loss
 
     def _divergence(self, finding: str, step: int) -> TextnnError:
+        rules = {"optimizer": self.config.optimizer, "table_optimizer": self.config.table_optimizer}
+        rate, key = max((rule.lr, key) for key, rule in rules.items() if rule)
         return TextnnError(
-            f"training diverged: {finding} at step {step:,}, with a learning rate of "
-            f"{self.config.optimizer.lr * self._rate(step - 1):g}. Lower train.optimizer.lr, or set train.clip_norm."
+            f"training diverged: {finding} at step {step:,}, with a learning rate of {rate * self._rate(step - 1):g}. "
+            f"Lower {self._prefix}train.{key}.lr, or set {self._prefix}train.clip_norm."
         )
 
     def _evaluate(self) -> Evaluated:
-        state, config, train_loss = self.state, self.config, self._take_stock()
+        state = self.state
+        config = self.config
+        train_loss = self._take_stock()
         self.model.eval()
         valid = self.task.validate()
         self.model.train()
@@ -180,5 +191,6 @@ class Trainer:
 
         for name, tensor in self._live_tensors().items():
             tensor.copy_(tensors[name])
-        self.state, self._best_weights = State(**facts), under("best.")
+        self.state = State(**facts)
+        self._best_weights = under("best.")
         set_random_states(under("random."), self.device)

@@ -13,6 +13,9 @@ from textnn.workflows.prepare import read_data
 
 def rows_to_score(run: Run, data: str | None, overrides: Settings) -> tuple[str, Examples]:
     """What the rows are, and the rows: those of `data`, else the run's test rows, else its validation rows."""
+    for key in overrides if data is not None else ():
+        if key.split(".")[1] in ("train", "valid", "test", "split"):
+            raise TextnnError(f"{key} has no effect beside DATA, all of whose rows are scored. Remove one of them.")
     own = {"data": run.config.data.model_dump(mode="json")}
     sources = [data] if data is not None else overrides.get("data.test")
     config = check(Reading, overridden({} if sources else own, overrides), "overrides").data

@@ -44,7 +44,8 @@ class Fitter:
         for number, (part, featurizer) in enumerate(zip(config.parts, setup.featurizers, strict=True)):
             with seeded(config.seed + 1_000_003 * number, device):
                 fields = featurizer(setup.texts)
-                model, best_epoch = _new_model(setup, number, fields).to(device), None
+                model = _new_model(setup, number, fields).to(device)
+                best_epoch = None
                 if not isinstance(model, CountedModel):
                     held_out = (
                         Labelled(featurizer(valid_texts), targets_of(job, valid)) if valid and valid_texts else None
@@ -55,7 +56,9 @@ class Fitter:
                 for table in tables_of(model).values():
                     table.weight.data = table.weight.data.half().float()
             weight = first.parts[number].weight if first else config.weights[number]
-            parts.append(FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch))
+            parts.append(
+                FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch, part.train.limits)
+            )
         self._log.write()
         heads = (
             [new.calibrated_as(old) for new, old in zip(job.heads, first.heads, strict=True)] if first else job.heads
@@ -66,7 +69,7 @@ class Fitter:
         config, phase = setup.job.config, "refit" if first else "fit"
         part = config.parts[number]
         checkpoint = Checkpoint(self.folder.checkpoint(phase, number), self.data_digest) if self.folder else None
-        trainer = Trainer(task, part.train, config.seed, checkpoint, first.parts[number].best_epoch if first else None)
+        trainer = Trainer(task, part, config.seed, checkpoint, first.parts[number].best_epoch if first else None)
         before = trainer.state.step
         self._log.follow(trainer, part, number, phase)
         self.steps += trainer.state.step - before
@@ -75,7 +78,9 @@ class Fitter:
 
 def _new_model(setup: Setup, number: int, fields: Fields) -> nn.Module:
     """A counted model comes back finished, and any other ready for its first step."""
-    job, featurizer, vectors = setup.job, setup.featurizers[number], setup.vectors[number]
+    job = setup.job
+    featurizer = setup.featurizers[number]
+    vectors = setup.vectors[number]
     config = job.config.parts[number].model
     model = build(config, featurizer, sum(len(head.labels) for head in job.heads))
     if isinstance(model, NaiveBayes):

@@ -76,14 +76,16 @@ def inspect_data(reading: Reading) -> Inspection:
         raise TextnnError("tokenizer.type: inspect has no model to take a tokenizer from. Use another type.")
     readers = _readers(reading.data)
     columns = readers["train"].columns
-    audit, tally = Audit(columns.label), _Tally(reading.tokenizer)
+    audit = Audit(columns.label)
+    tally = _Tally(reading.tokenizer)
     with bar("reading", "rows") as progress:
         for split, rows in _batches(readers):
             audit.add(rows, split)
             if split == "train":
                 tally.add(rows)
             progress.update(len(rows))
-    repeats, labels = audit.repeats(), _label_counts(audit, columns, "train")
+    repeats = audit.repeats()
+    labels = _label_counts(audit, columns, "train")
     valid, test = (
         HeldOut(audit.rows[s], repeats.overlap[s], sorted(_label_counts(audit, columns, s).keys() - labels))
         if audit.rows[s]

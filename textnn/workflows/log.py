@@ -20,8 +20,10 @@ class TrainingLog:
 
     def follow(self, trainer: Trainer, part: Part, number: int, phase: str) -> None:
         """Run the trainer to its end. The records in its checkpoint take the place of any later ones."""
-        name, stage = (part.model.type + (" refit" if phase == "refit" else ""), {"part": number, "phase": phase})
-        first_step, size = trainer.state.step, sum(p.numel() for p in trainer.model.parameters())
+        name = part.model.type + (" refit" if phase == "refit" else "")
+        stage = {"part": number, "phase": phase}
+        first_step = trainer.state.step
+        size = sum(p.numel() for p in trainer.model.parameters())
         self._records += [stage | record for record in trainer.state.history]
         progress.note(
             f"{name}: {size:,} parameters, {trainer.steps_per_epoch:,} steps an epoch, {trainer.device}, "

@@ -5,12 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from textnn import progress
-from textnn.config.checking import check
 from textnn.config.data import DataConfig
-from textnn.config.loading import overridden
 from textnn.config.models import CountedConfig
 from textnn.config.schema import Config
-from textnn.config.starters import starter
 from textnn.config.training import TrainConfig
 from textnn.corpus.examples import Examples, Splits, split
 from textnn.corpus.heads import Head, check_labels
@@ -19,14 +16,13 @@ from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Purpose, Source, SplitName
 from textnn.errors import TextnnError
 from textnn.inference.inputs import as_source
-from textnn.recipes import Recipe
-from textnn.recipes.classifier import classifier_recipe
-from textnn.recipes.language import language_recipe, language_tokenizer
+from textnn.recipes import Pretrained
+from textnn.recipes.choice import config_for
 from textnn.recipes.summary import Summary
 from textnn.runs.format import load_run
 from textnn.runs.run import Run
 from textnn.workflows.pretrained import has_tokenizer
-from textnn.workflows.request import Request
+from textnn.workflows.request import Request, asked_type
 
 
 @dataclass(frozen=True)
@@ -54,14 +50,14 @@ class Job:
 
 def prepare(request: Request) -> Job:
     purposes: dict[object, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
-    config, task = request.config, request.task
-    if config is None and "model.type" in request.overrides:
-        config = check(Config, starter(request.overrides["model.type"]), "overrides")
-    if config is not None:
-        task = "lm" if config.is_language else "classify"
-    sources = request.common.data.train if request.rows is None else [as_source(request.rows)]
-    data = read_data(sources, request.common.data, purposes[task])
-    return job_of(request.config or _from_recipe(request, data), data)
+    sources = request.data.train if request.rows is None else [as_source(request.rows)]
+    data = read_data(sources, request.data, purposes[request.task])
+    if request.config is not None:
+        return job_of(request.config, data)
+    pretrained = Pretrained(request.pretrained, has_tokenizer(request.pretrained)) if request.pretrained else None
+    return job_of(
+        config_for(Summary.of(data.train), asked_type(request.overrides), pretrained, request.overrides), data
+    )
 
 
 def read_data(sources: Sequence[Source], config: DataConfig, purpose: Purpose) -> Data:
@@ -102,26 +98,6 @@ def job_of(config: Config, data: Data) -> Job:
     return Job(config, data.columns, splits, heads, earlier)
 
 
-def _from_recipe(request: Request, data: Data) -> Config:
-    summary, source = Summary.of(data.train), request.pretrained
-    if (kind := request.overrides.get("model.type")) is not None:
-        recipe = Recipe(f"the config of `textnn init --model {kind}`", starter(kind))
-        if not summary.labels:
-            recipe.settings["tokenizer"] = language_tokenizer(summary)[1]
-        if source:
-            recipe.settings["model"]["embedding"] = {"pretrained": source}
-            if has_tokenizer(source):
-                recipe.settings["tokenizer"] = {"type": "pretrained", "lowercase": False}
-    elif summary.labels:
-        recipe = classifier_recipe(summary, source, bool(source and has_tokenizer(source)))
-    else:
-        recipe = language_recipe(summary, source)
-        if source and has_tokenizer(source):
-            recipe.settings["tokenizer"] |= {"type": "pretrained"}
-    progress.note(f"Recipe: {recipe.description}")
-    return check(Config, overridden(recipe.settings, request.overrides), "the recipe, with your overrides")
-
-
 def _heads(data: Data, splits: Splits, earlier: Run | None) -> list[Head]:
     names = data.columns.label
     if earlier is not None and len(earlier.heads) != len(names):
@@ -141,7 +117,8 @@ def _heads(data: Data, splits: Splits, earlier: Run | None) -> list[Head]:
 
 
 def _check_heads(config: Config, heads: Sequence[Head]) -> None:
-    labels, multi_label = ({label for head in heads for label in head.labels}, any(h.multi_label for h in heads))
+    labels = {label for head in heads for label in head.labels}
+    multi_label = any(h.multi_label for h in heads)
     if config.predict.tune_thresholds and not multi_label:
         raise TextnnError("predict.tune_thresholds has no effect, as no row has several labels. Remove it.")
     for part in config.parts:
@@ -159,5 +136,11 @@ def _check_without_validation(config: Config) -> None:
     trains: list[TrainConfig] = [part.train for part in config.parts]
     if any(train.schedule.type == "plateau" for train in trains):
         raise TextnnError("the plateau schedule needs validation rows. Set data.valid or data.split.valid.")
-    if config.data.split.valid or any(train.patience for train in trains):
-        progress.warn("there are no validation rows, so training runs to its end and keeps the last weights")
+    lost = {
+        "early stopping": config.data.split.valid or any(train.patience for train in trains),
+        "refit": config.train.refit,
+        "fitting of the mixture's weights": config.is_language and config.mix and config.mix[0].weight is None,
+        "tuning of thresholds": config.predict.tune_thresholds,
+    }
+    if any(lost.values()):
+        progress.warn(f"there are no validation rows, so no {', no '.join(name for name in lost if lost[name])}")

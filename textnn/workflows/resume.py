@@ -10,22 +10,19 @@ from textnn.errors import TextnnError
 from textnn.runs.folder import RunFolder
 
 _LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience)")
-# Data may move, since its contents are checked, and none of the others shapes the weights.
-_FREE = re.compile(
-    r"data\.(train|valid|test|max_\w+)|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb)|sweep\..*"
-)
+HARMLESS = re.compile(r"data\.(train|valid|test|max_\w+)|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb)")
+"""Keys that may change on resuming. Data may move, since its contents are checked."""
 
 
-def raises_limits(config: Config, folder: RunFolder) -> bool:
-    """Whether the config asks for more training than the run's own did. Any other change is an error."""
-    changes = differences(config.model_dump(mode="json"), folder.read_config().model_dump(mode="json"))
-    for key, (new, old) in changes.items():
-        if not _FREE.fullmatch(key) and not (_LIMIT.fullmatch(key) and _is_higher(new, old, key)):
+def check_unchanged(config: Config, folder: RunFolder) -> None:
+    """Limits may rise. Any other change that would shape the weights is an error."""
+    now, then = (own.model_dump(mode="json", exclude={"sweep"}) for own in (config, folder.read_started_config()))
+    for key, (new, old) in differences(now, then).items():
+        if not HARMLESS.fullmatch(key) and not (_LIMIT.fullmatch(key) and _is_higher(new, old, key)):
             raise TextnnError(
                 f"{folder.path} was started with {key}={dump_yaml(old, inline=True):.80}, and can't resume with "
                 f"{dump_yaml(new, inline=True):.80}. Restore it, or start again with --overwrite or another --out."
             )
-    return any(_LIMIT.fullmatch(key) for key in changes)
 
 
 def _is_higher(new: Any, old: Any, key: str) -> bool:

@@ -2,17 +2,20 @@
 
 import json
 import math
+import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import product
+from typing import Any
 
 from textnn import progress
+from textnn.config import keys
 from textnn.config.checking import check
 from textnn.config.loading import Settings, overridden
 from textnn.config.schema import Config, Range
 from textnn.errors import TextnnError
 
-_FIXED = ("seed", "sweep", "data.split", "data.valid", "data.test", "train.metric")
+_FIXED = ("seed", "sweep", "data.split", "data.valid", "data.test", "data.label", "train.metric")
 _DEFAULT_TRIALS = 20
 
 
@@ -26,6 +29,9 @@ class Trial:
     seconds: float
     error: str | None = None
 
+    def as_json(self) -> dict[str, Any]:
+        return {**asdict(self), "mean": self.mean, "spread": self.spread}
+
     @property
     def mean(self) -> float | None:
         return None if self.error else sum(self.scores) / len(self.scores)
@@ -33,9 +39,7 @@ class Trial:
     @property
     def spread(self) -> float | None:
         """The sample standard deviation."""
-        if self.mean is None or len(self.scores) < 2:
-            return None
-        return math.sqrt(sum((score - self.mean) ** 2 for score in self.scores) / (len(self.scores) - 1))
+        return None if self.error or len(self.scores) < 2 else statistics.stdev(self.scores)
 
 
 def config_at(settings: Settings, values: Settings, where: str) -> Config:
@@ -48,10 +52,14 @@ def check_space(config: Config, settings: Settings, where: str) -> None:
     sweep = config.sweep
     if not sweep.space:
         raise TextnnError(f"{where}: sweep.space is empty. Give it a dotted key and its values.")
+    fixed = _FIXED if config.data.valid else (*_FIXED, "data.train")
     ends = {key: [own.low, own.high] if isinstance(own, Range) else own for key, own in sweep.space.items()}
     for key, own in sweep.space.items():
-        if any(key == fixed or key.startswith(f"{fixed}.") for fixed in _FIXED):
-            raise TextnnError(f"{where}: trials that differ in {key} can't be ranked. Use sweep.seeds or sweep.folds.")
+        if any(key == other or key.startswith(f"{other}.") for other in fixed):
+            raise TextnnError(
+                f"{where}: trials that differ in {key} can't be ranked. Remove it from sweep.space; "
+                "sweep.seeds and sweep.folds average over seeds and splits."
+            )
         if isinstance(own, Range) and sweep.method == "grid":
             raise TextnnError(f"{where}: a grid needs a list for {key}. List its values, or set sweep.method=tpe.")
         companions = [{}, *({other: value} for other in ends if other != key for value in ends[other])]
@@ -101,12 +109,13 @@ def _ask(config: Config, trials: Sequence[Trial], maximise: bool) -> Settings:
     from optuna import distributions as dist
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    space, shapes = config.sweep.space, dict[str, dist.BaseDistribution]()
+    space = config.sweep.space
+    shapes = dict[str, dist.BaseDistribution]()
     for key, own in space.items():
         if isinstance(own, list):
             shapes[key] = dist.CategoricalDistribution([json.dumps(value) for value in own])
-        elif isinstance(own.low, int) and isinstance(own.high, int):
-            shapes[key] = dist.IntDistribution(own.low, own.high, log=own.log)
+        elif keys.takes_only_whole_numbers([Config], key):
+            shapes[key] = dist.IntDistribution(int(own.low), int(own.high), log=own.log)
         else:
             shapes[key] = dist.FloatDistribution(own.low, own.high, log=own.log)
     sampler = optuna.samplers.TPESampler if config.sweep.method == "tpe" else optuna.samplers.RandomSampler

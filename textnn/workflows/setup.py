@@ -81,7 +81,8 @@ def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
 
 
 def _vectors(job: Job, part: Part, tokenizer: Tokenizer, texts: Texts, rows: Examples) -> Vectors | None:
-    embedding, tokens = embedding_of(part.model), texts.tokens[tokenizer]
+    embedding = embedding_of(part.model)
+    tokens = texts.tokens[tokenizer]
     if embedding is None or embedding.pretrained is None or job.earlier is not None:
         return None
     vectors = pretrained.find_vectors(part, embedding, tokens)

@@ -7,6 +7,7 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from textnn.config.language_models import ClassLmConfig
 from textnn.config.schema import Part
 from textnn.corpus.heads import Head
 from textnn.errors import TextnnError
@@ -24,14 +25,17 @@ def check_memory(part: Part, featurizer: Featurizer, labels: int) -> None:
     try:
         with torch.device("meta"):
             sizes = {name: p.numel() for name, p in build(part.model, featurizer, labels).named_parameters()}
+        if isinstance(part.model, ClassLmConfig):
+            sizes = {"model.classes": 2 * len(featurizer.vocabulary) * part.model.classes}
     except (RuntimeError, TypeError, OverflowError):  # a size that not even a 64-bit number holds
         sizes = {"model": 2**63}
-    needed, limit = (_BYTES_PER_PARAMETER * sum(sizes.values()) / 1e9, part.train.max_memory_gb or _memory() / 1e9)
+    needed = _BYTES_PER_PARAMETER * sum(sizes.values()) / 1e9
+    limit = part.train.max_memory_gb or _memory() / 1e9
     if needed > limit:
         raise TextnnError(
             f"the model has {sum(sizes.values()):,} parameters, most in {max(sizes, key=sizes.__getitem__)}, and "
             f"needs about {needed:,.1f} GB, over the limit of {limit:,.1f} GB (train.max_memory_gb). "
-            f"Lower {part.prefix}model.embedding.dim, {part.prefix}model.hidden or tokenizer.max_size."
+            f"Lower the sizes under {part.prefix}model, or tokenizer.max_size."
         )
 
 
@@ -60,7 +64,8 @@ def inherit(model: nn.Module, featurizer: Featurizer, earlier: FittedPart, label
         places["words.weight"] = np.concatenate([np.arange(len(old.vocabulary)), subwords])
     if len(labels):
         places |= dict.fromkeys(("output.weight", "output.bias", "bias"), labels)
-    weights, old_weights = dict(model.named_parameters()), dict(earlier.model.named_parameters())
+    weights = dict(model.named_parameters())
+    old_weights = dict(earlier.model.named_parameters())
     if weights.keys() != old_weights.keys():
         raise TextnnError("only one of the data and the run of train.init_from has tags. Check data.tags.")
     for name, weight in old_weights.items():

@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from textnn.config.data import DataConfig, SplitConfig
 from textnn.config.differences import differences
 from textnn.config.loading import Settings
 from textnn.config.schema import Config
+from textnn.config.training import HIGHER_IS_BETTER
 from textnn.config.yaml_text import dump_yaml
+from textnn.corpus.heads import usual_metric
 from textnn.errors import TextnnError
 from textnn.runs.files import write_text
 from textnn.runs.folder import BEST_CONFIG, BEST_RUN, SWEEP, RunFolder, exclusive
@@ -20,6 +22,7 @@ from textnn.workflows import search
 from textnn.workflows.fit import Fitter
 from textnn.workflows.prepare import Data, job_of, read_data
 from textnn.workflows.request import Request
+from textnn.workflows.resume import HARMLESS
 from textnn.workflows.search import Trial
 from textnn.workflows.setup import set_up
 from textnn.workflows.train import Result, fit_and_validate, train
@@ -42,16 +45,19 @@ class Sweep:
         job = job_of(self._repeats(self.config)[0], data)
         if job.splits.valid is None:
             raise TextnnError("a sweep chooses on validation rows. Set data.valid, data.split.valid or sweep.folds.")
-        self.digest, self.metric = job.splits.digest(), self.config.train.metric
-        if self.metric in ("auto", "last"):
-            several = any(head.multi_label for head in job.heads)
-            self.metric = "perplexity" if self.config.is_language else "macro_f1" if several else "accuracy"
+        self.digest = job.splits.digest()
+        self.metric = self.config.train.metric
+        if self.config.is_language and any(key.startswith("tokenizer") for key in self.config.sweep.space):
+            self.metric = "bits_per_character"  # perplexity would only reward the smallest vocabulary
+        elif self.metric in ("auto", "last"):
+            self.metric = usual_metric(job.heads)
 
     def run(self) -> Outcome:
         with exclusive(self.out):
             self._restore()
             self._save()
-            maximise, count = self.metric in ("accuracy", "macro_f1"), search.trial_count(self.config)
+            maximise = self.metric in HIGHER_IS_BETTER
+            count = search.trial_count(self.config)
             for values in search.points(self.config, self.trials, maximise):
                 trial = self._try(values)
                 self.trials.append(trial)
@@ -112,11 +118,11 @@ class Sweep:
         return train(Request.of(path, {}), self.out / BEST_RUN, "resume")
 
     def _identity(self) -> dict[str, Any]:
-        config = self.config.model_dump(mode="json", exclude={"sweep": {"trials"}, "data": {"train", "valid", "test"}})
-        return {**config, "the data": self.digest}
+        config = self.config.model_dump(mode="json", exclude={"sweep": {"trials"}})
+        return {**config, "the data": self.digest, "the order of sweep.space": list(self.config.sweep.space)}
 
     def _save(self) -> None:
-        trials = [{**asdict(trial), "mean": trial.mean, "spread": trial.spread} for trial in self.trials]
+        trials = [trial.as_json() for trial in self.trials]
         record = {"format_version": 1, "metric": self.metric, "identity": self._identity(), "trials": trials}
         write_text(self.out / SWEEP, json.dumps(record, ensure_ascii=False, indent=1))
 
@@ -125,7 +131,7 @@ class Sweep:
             return
         try:
             record = json.loads((self.out / SWEEP).read_bytes())
-            changed = differences(self._identity(), record["identity"])
+            changed = [key for key in differences(self._identity(), record["identity"]) if not HARMLESS.fullmatch(key)]
             self.trials += [Trial(*(t[name] for name in Trial.__dataclass_fields__)) for t in record["trials"]]
         except (ValueError, KeyError, TypeError):
             raise TextnnError(f"{self.out / SWEEP} is damaged. Restore it, or choose another --out.") from None

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from textnn import progress
+from textnn.config.models import embedding_of
+from textnn.config.schema import Config
 from textnn.corpus.examples import Examples
 from textnn.errors import TextnnError
 from textnn.inference.calibration import calibrated
@@ -20,7 +22,7 @@ from textnn.training.checkpoint import data_changed
 from textnn.workflows.fit import Fitter
 from textnn.workflows.prepare import Job, prepare
 from textnn.workflows.request import Request
-from textnn.workflows.resume import raises_limits
+from textnn.workflows.resume import check_unchanged
 from textnn.workflows.setup import Setup, set_up
 
 
@@ -37,16 +39,19 @@ class Result:
 
 
 def train(request: Request, out: Path, mode: Mode) -> Result:
-    started, folder = time.monotonic(), RunFolder(out)
+    started = time.monotonic()
+    folder = RunFolder(out)
     with folder.claimed(mode):
         resuming = mode == "resume" and folder.is_started and (folder.has_checkpoint or folder.is_finished)
         job = _as_recorded(prepare(request), folder) if resuming else prepare(request)
-        setup, digest = set_up(job, job.splits.train), job.splits.digest()
+        setup = set_up(job, job.splits.train)
+        digest = job.splits.digest()
         if not resuming:
+            _refuse_to_replace_a_source(job.config, out)
             folder.clear()
-            folder.write_config(setup.job.config)
         elif (finished := _left_alone(setup, folder, digest)) is not None:
             return _result(finished, folder, 0, started)
+        folder.write_config(setup.job.config)
         fitter = Fitter(folder, digest)
         run, valid = fit_and_validate(setup, fitter)
         if job.config.train.refit and job.splits.valid:
@@ -56,7 +61,6 @@ def train(request: Request, out: Path, mode: Mode) -> Result:
             run = fitter.fit(setup, first=run)
         _record_evaluation(run, valid, job, folder)
         save_run(run, folder)
-        folder.write_config(run.config)  # last, so that raised limits count as met only once they are
         return _result(run, folder, fitter.steps, started)
 
 
@@ -84,22 +88,31 @@ def _as_recorded(job: Job, folder: RunFolder) -> Job:
     """A resumed run keeps the precision that `auto` chose for it."""
     if job.config.train.precision != "auto":
         return job
-    recorded = job.config.train.model_copy(update={"precision": folder.read_config().train.precision})
+    recorded = job.config.train.model_copy(update={"precision": folder.read_started_config().train.precision})
     return replace(job, config=job.config.model_copy(update={"train": recorded}))
 
 
 def _left_alone(setup: Setup, folder: RunFolder, digest: str) -> Run | None:
     """The finished run, unless there is more to do."""
-    run = load_run(folder.path, setup.job.config.train.device) if folder.is_finished else None
+    config = setup.job.config
+    run = load_run(folder.path, config.train.device) if folder.is_finished else None
     if run is not None and run.data_digest != digest:
         raise data_changed(folder.path)
-    more = raises_limits(setup.job.config, folder)
-    if run is not None and more and not folder.has_checkpoint:
-        raise TextnnError(f"{folder.path} has no checkpoint to go on from. Start from it with train.init_from.")
-    if run is None or more:
+    check_unchanged(config, folder)
+    if run is None:
         return None
-    progress.note(f"{folder.path} has finished. Raise train.epochs to train it further.")
-    return run
+    if [part.limits for part in run.parts] == [part.train.limits for part in config.parts]:
+        progress.note(f"{folder.path} has finished. Raise train.epochs to train it further.")
+        return run
+    if not folder.has_checkpoint:
+        raise TextnnError(f"{folder.path} has no checkpoint to go on from. Start from it with train.init_from.")
+    return None
+
+
+def _refuse_to_replace_a_source(config: Config, out: Path) -> None:
+    tables = [embedding.pretrained for part in config.parts if (embedding := embedding_of(part.model))]
+    if any(source and Path(source).resolve() == out.resolve() for source in (config.train.init_from, *tables)):
+        raise TextnnError(f"{out} is the run that this one starts from. Choose another --out.")
 
 
 def _record_evaluation(run: Run, valid: Evaluation | None, job: Job, folder: RunFolder) -> None:

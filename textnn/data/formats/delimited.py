@@ -65,7 +65,8 @@ def _quoted_records(file: File, separator: str) -> Iterator[Record]:
 
 def _parse(file: File, separator: str) -> Iterator[tuple[list[str], list[str] | Malformed]]:
     """Each row's lines and cells. After a malformed row, reading goes on from its second line."""
-    source, padded = file.lines(), _is_padded(file.head(), separator)
+    source = file.lines()
+    padded = _is_padded(file.head(), separator)
     again: deque[str] = deque()
 
     def rest_of_row(lines: list[str]) -> Iterator[str]:

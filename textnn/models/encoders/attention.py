@@ -18,7 +18,9 @@ class AttentionEncoder(nn.Module):
         self.queries = nn.Linear(config.key_dim, config.queries, bias=False)
 
     def forward(self, rows: Tensor, texts: Ragged, tape: Tape | None) -> Tensor:
-        ids, offsets, owners = on(rows, texts.ids), on(rows, texts.offsets), on(rows, texts.owners)
+        ids = on(rows, texts.ids)
+        offsets = on(rows, texts.offsets)
+        owners = on(rows, texts.owners)
         scores = self.queries(self.keys(rows).tanh())  # (distinct words, queries)
         highest = pool(scores.detach(), texts, "max")  # (texts, queries)
         weights = (scores.index_select(0, ids) - highest.index_select(0, owners)).exp()  # (tokens, queries)

@@ -106,7 +106,8 @@ class KneserNey(CountedModel):
         continues = np.append(words != self.start, False)
         counts = np.bincount(words[continues[:-1]], minlength=self.base)
         orders = [_Counted(unigrams, counts, np.zeros_like(unigrams), unigrams == self.start)]
-        places, ending_at = np.arange(len(words)), words.copy()
+        places = np.arange(len(words))
+        ending_at = words.copy()
         for _ in range(1, self.order):
             places = places[continues[places + 1]] + 1
             found = ending_at[places - 1] * self.base + words[places]

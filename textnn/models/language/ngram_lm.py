@@ -65,7 +65,8 @@ class NgramLM(NetworkLM):
     def _query(self, texts: Ragged, places: Array, cut: Array | bool) -> Query:
         config = self.config
         ids, real = contexts(texts, places, max(config.context, config.history, config.direct_order), cut)
-        recent, real = ids[:, : config.context].ravel(), real[:, : config.history]
+        recent = ids[:, : config.context].ravel()
+        real = real[:, : config.history]
         owners, ages = np.nonzero(real)
 
         def finish(rows: Tensor, index: Array) -> Tensor:
@@ -78,7 +79,9 @@ class NgramLM(NetworkLM):
 
     def _direct_rows(self, ids: Array) -> Ragged:
         """An n-gram's hash picks a row, and the rows from there on hold its weight for every word."""
-        hashes, starts, size = np.zeros(len(ids), np.uint64), [], len(self.direct.weight)
+        hashes = np.zeros(len(ids), np.uint64)
+        starts = []
+        size = len(self.direct.weight)
         for age in range(self.config.direct_order):
             hashes = (hashes + ids[:, age].astype(np.uint64) + np.uint64(1)) * MULTIPLIER
             starts.append((hashes >> np.uint64(32)).astype(np.int64))

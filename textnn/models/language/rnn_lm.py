@@ -33,7 +33,8 @@ class RnnLM(NetworkLM):
         return -(-len(corpus.ids) // self.config.span)
 
     def training_query(self, corpus: Ragged, examples: Array) -> Query:
-        starts, stops = self._boundaries(corpus, examples), self._boundaries(corpus, examples + 1)
+        starts = self._boundaries(corpus, examples)
+        stops = self._boundaries(corpus, examples + 1)
         runs = Ragged(corpus.ids[spans(starts, stops - starts)], offsets_of(stops - starts))
         runs = runs if self.config.across_lines else by_line(runs)
 
@@ -57,7 +58,8 @@ class RnnLM(NetworkLM):
         """The state at every place, a piece at a time, with the piece's first place."""
         table = self.words.weight
         for rows in texts.blocks(_PIECE):
-            block, start = texts.take(rows), int(texts.offsets[rows.start])
+            block = texts.take(rows)
+            start = int(texts.offsets[rows.start])
             inputs, state = previous(block), None
             if len(block) > 1:
                 yield start, self._states(table, Ragged(inputs, block.offsets))
