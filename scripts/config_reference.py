@@ -30,7 +30,7 @@ any data is read: an unknown key, a wrong type, a repeated key or an option that
 def rows(section: type[Section], shared: type[Section] | None = None) -> Iterator[str]:
     """Keys that are just as in the shared section are left to its table."""
     for key, field in section.model_fields.items():
-        common = shared and shared.model_fields.get(key)
+        common = shared.model_fields.get(key) if shared else None
         if not field.description or (common and common.default == field.default):
             continue
         default = field.default

@@ -12,10 +12,13 @@ from statistics import mean
 import harness
 
 import textnn
+from textnn.config.loading import read_settings
+from textnn.config.yaml_text import dump_yaml
 from textnn.inference.language_model import LanguageModel
 from textnn.runs.format import load_run
 
 KN = "model.type=kneser_ney"
+LARGE_MIX = [*read_settings(harness.CONFIGS / "ngram_lm_large.yaml")["mix"], {"model": {"type": "kneser_ney"}}]
 # The corpus, a config or None for a recipe, and overrides.
 CASES: dict[str, tuple[str, str | None, list[str]]] = {
     "kneser_ney": ("ptb", None, [KN]),
@@ -24,7 +27,7 @@ CASES: dict[str, tuple[str, str | None, list[str]]] = {
     "rnn_lm": ("ptb", None, ["model.type=rnn_lm", "train.epochs=4"]),
     "small": ("ptb", "ngram_lm_small.yaml", []),
     "default": ("ptb", None, []),
-    "large+5-gram": ("ptb", "ngram_lm_large.yaml", ["mix=[{model: {type: kneser_ney}}]"]),
+    "large+5-gram": ("ptb", "ngram_lm_large.yaml", [f"mix={dump_yaml(LARGE_MIX, inline=True)}"]),
     "brown-5-gram": ("brown", None, [KN, "tokenizer={type: whitespace, lowercase: false, min_count: 4}"]),
     "brown-mlp10": ("brown", "papers/bengio2003_mlp10.yaml", []),
 }
@@ -50,15 +53,15 @@ def ranked_first(model: LanguageModel, lines: list[str]) -> str:
 
 
 def network_row(path: Path, test: Path) -> None:
-    """A mix's first part is what its config trains without the mix."""
+    """A mix without its last part, the n-gram model. The others keep their proportions."""
     run = load_run(path)
-    model = LanguageModel(replace(run, parts=[replace(run.parts[0], weight=1.0)]))
-    lines = harness.lines(test)
+    parts = [replace(part, weight=part.weight / (1 - run.parts[-1].weight)) for part in run.parts[:-1]]
+    model, lines = LanguageModel(replace(run, parts=parts)), harness.lines(test)
     found = model.evaluate(lines)
-    size = f"{4 * run.parts[0].parameters / 1e6:.1f}"
+    size = f"{4 * sum(part.parameters for part in parts) / 1e6:.1f}"
     perplexities = f"{found['perplexity']:.2f}", f"{found['line_perplexity']:.2f}"
     speed = tokens_a_second(model.score, lines)
-    harness.row("its network alone", *perplexities, "", speed, size, ranked_first(model, lines))
+    harness.row("without the n-gram model", *perplexities, "", speed, size, ranked_first(model, lines))
 
 
 def kenlm_row(run: Path, lines: list[str]) -> None:

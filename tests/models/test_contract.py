@@ -33,7 +33,7 @@ AWKWARD = ["", " ", "soup", "unheard of", "goal " * 3000, "<pad> </s> 🙂", "a\
 
 def trained(request, fit):
     kind, keys = request.param
-    return fit(kind, keys | ({} if kind in ("naive_bayes", "class_lm", "kneser_ney") else {"train.epochs": 8}))
+    return fit(kind, keys | ({} if kind in ("naive_bayes", "class_lm", "kneser_ney") else {"train.epochs": 12, "train.metric": "last"}))
 
 
 @pytest.fixture(scope="module", params=CLASSIFIERS, ids=lambda case: f"{case[0]}{len(case[1])}")
@@ -76,11 +76,12 @@ def test_copies_of_a_classifier_agree(classifier):
 
 
 def test_the_telling_word_explains_the_label(classifier):
-    text = "the  very cheese today"
-    (prediction,) = classifier.predict([text], explain=True)
-    first = prediction.explanation[0]
-    assert (prediction.label, first.text, text[first.start : first.end]) == ("food", "cheese", "cheese")
-    assert first.weight > 0
+    words = {"soup": "food", "goal": "sport", "code": "tech", "apple": "food", "coach": "sport", "laptop": "tech"}
+    texts = [f"the  very {word} new" for word in words]
+    for text, word, prediction in zip(texts, words, classifier.predict(texts, explain=True), strict=True):
+        first = prediction.explanation[0]
+        assert (prediction.label, first.text, text[first.start : first.end]) == (words[word], word, word)
+        assert first.weight > 0
     assert classifier.predict([""], explain=True)[0].explanation == []
 
 

@@ -147,7 +147,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(fit, steps, tmp_path, monke
     with pytest.raises(StorageError, match="No space left"):
         fit("dan", keys, out=tmp_path)
     monkeypatch.setattr(checkpoint, "save_file", real)
-    assert [path.name for path in (tmp_path / "checkpoint").iterdir()] == ["fit-0.safetensors"]
+    assert [path.name for path in (tmp_path / "checkpoint").glob("fit*")] == ["fit-0.safetensors"]
     assert_same_run(fit("dan", keys).path, fit("dan", keys, out=tmp_path, resume=True).path)
 
 

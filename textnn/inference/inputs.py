@@ -40,7 +40,7 @@ def as_source(data: object) -> Source:
 def read_to_score(run: Run, source: Source, config: DataConfig) -> Examples:
     """New rows, found by the run's column names."""
     reader = Reader([source], config, "classify" if run.heads else "language", run.columns, "test")
-    for note in reader.notes:
+    for note in reader.notes if isinstance(source, str) else ():
         progress.note(note)
     rows = Examples.join(map(Examples.of, reader))
     labelled = rows.labelled()

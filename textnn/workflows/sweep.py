@@ -46,7 +46,7 @@ class Sweep:
         if job.splits.valid is None:
             raise TextnnError("a sweep chooses on validation rows. Set data.valid, data.split.valid or sweep.folds.")
         self.digest = job.splits.digest()
-        self.metric = self.config.train.metric
+        self.metric: str = self.config.train.metric
         if self.config.is_language and any(key.startswith("tokenizer") for key in self.config.sweep.space):
             self.metric = "bits_per_character"  # perplexity would only reward the smallest vocabulary
         elif self.metric in ("auto", "last"):
