@@ -21,7 +21,8 @@ any data is read: an unknown key, a wrong type, a repeated key or an option that
 - `KEY=VALUE` overrides a dotted key, with a YAML value: `train.epochs=3`, `"model.hidden=[300, 300]"`,
   `mix.0.weight=0.5`. A list or a mapping replaces the whole value. A new `type` drops the old type's own keys.
 - Relative paths in a file start at that file. Those in an override start at the working folder.
-- A single value stands for a list of one. `1e-3` is a number, and `no` and `010` are names.
+- A single value stands for a list of one. `1e-3` is a number, and `no` and `010` are names. A choice may be
+  in any case, as in `ReLU`.
 - A config may have 1 MB, 32 levels of nesting, and 100,000 values once its aliases are expanded.
 
 `scripts/config_reference.py` makes this page from the schema. [Techniques](techniques.md) has the formulas."""

@@ -52,6 +52,14 @@ def test_a_mistake_names_its_key_and_the_fix(kind, override, message):
     assert message in str(error.value)
 
 
+def test_a_choice_may_be_in_any_case_and_a_number_in_quotes():
+    typed = config(
+        "model.activation=GELU", "model.pooling=[Max]", "train.optimizer={type: AdamW, lr: '1e-2'}", kind="CNN"
+    )
+    assert typed == config("model.activation=gelu", "train.optimizer={type: adamw, lr: 0.01}")
+    assert config("data.label='2'", "data.text=Mean").data.label == ("2",)
+
+
 def test_yaml_means_what_was_typed():
     found = config("train.optimizer.lr=1e-3", "train.class_weights={no: 1, yes: 2, 010: 3, 1.0: 4}", "data.label=no")
     assert found.train.optimizer.lr == 0.001

@@ -33,7 +33,11 @@ AWKWARD = ["", " ", "soup", "unheard of", "goal " * 3000, "<pad> </s> 🙂", "a\
 
 def trained(request, fit):
     kind, keys = request.param
-    return fit(kind, keys | ({} if kind in ("naive_bayes", "class_lm", "kneser_ney") else {"train.epochs": 12, "train.metric": "last"}))
+    return fit(
+        kind,
+        keys
+        | ({} if kind in ("naive_bayes", "class_lm", "kneser_ney") else {"train.epochs": 12, "train.metric": "last"}),
+    )
 
 
 @pytest.fixture(scope="module", params=CLASSIFIERS, ids=lambda case: f"{case[0]}{len(case[1])}")

@@ -1,5 +1,6 @@
 """Checks settings against the schema, and words what is wrong for the person who wrote them."""
 
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -15,12 +16,30 @@ _RANK = {"extra_forbidden": 0, "value_error": 1}
 
 
 def check(schema: type[S], settings: dict[str, Any], where: str) -> S:
+    settings = _as_meant(settings, [schema])
     try:
         return schema.model_validate(settings)
     except ValidationError as failure:
         # A misspelt key explains a missing one. Of a union's errors, the deepest is the one that was meant.
         error = min(failure.errors(), key=lambda e: (_RANK.get(e["type"], 2), -len(e["loc"])))
         raise TextnnError(f"{where}: {_describe(error, schema, settings)}") from None
+
+
+def _as_meant(value: Any, annotations: list[Any]) -> Any:
+    """A choice may be typed in any case, as `ReLU`, and a number may be in quotes."""
+    if isinstance(value, list):
+        return [_as_meant(item, annotations) for item in value]
+    if isinstance(value, dict):
+        sections = [section for annotation in annotations for section in keys.sections_in(annotation)]
+        return {key: _as_meant(inner, keys.annotations(sections, key)) for key, inner in value.items()}
+    if not isinstance(value, str):
+        return value
+    if any(value.lower() in keys.choices_in(annotation) for annotation in annotations):
+        return value.lower()
+    kinds = [kind for kind in (str, int, float) if any(keys.holds(annotation, kind) for annotation in annotations)]
+    with suppress(ValueError):
+        return kinds[0](value) if kinds else value
+    return value
 
 
 def _describe(error: ErrorDetails, schema: type[Section], settings: dict[str, Any]) -> str:

@@ -29,15 +29,14 @@ def type_names(section: type[Section]) -> list[str]:
 
 def of_type(sections: Sections, name: object) -> Sections:
     """The one of these sections that has this `type`, or else all of them."""
-    return [section for section in sections if name in type_names(section)] or sections
+    return [section for section in sections if str(name).lower() in type_names(section)] or sections
 
 
 def below(sections: Sections, key: str | int) -> Sections:
     """The sections that may stand at a key of these. A list's items stand where the list does."""
     if isinstance(key, int):
         return sections
-    fields = [section.model_fields[key] for section in sections if key in section.model_fields]
-    return list(dict.fromkeys(inner for field in fields for inner in sections_in(field.annotation)))
+    return list(dict.fromkeys(inner for annotation in annotations(sections, key) for inner in sections_in(annotation)))
 
 
 def names(sections: Sections) -> list[str]:
@@ -51,12 +50,16 @@ def dotted_keys(sections: Sections, prefix: str = "") -> Iterator[str]:
             yield from dotted_keys(below(sections, key), f"{prefix}{key}.")
 
 
-def takes_only_whole_numbers(sections: Sections, dotted: str) -> bool:
-    def holds(annotation: Any, kind: type) -> bool:
-        return annotation is kind or any(holds(argument, kind) for argument in get_args(annotation))
+def annotations(sections: Sections, key: str) -> list[Any]:
+    return [section.model_fields[key].annotation for section in sections if key in section.model_fields]
 
+
+def holds(annotation: Any, kind: type) -> bool:
+    return annotation is kind or any(holds(argument, kind) for argument in get_args(annotation))
+
+
+def takes_only_whole_numbers(sections: Sections, dotted: str) -> bool:
     *above, last = [step for step in dotted.split(".") if not step.isdigit()]
     for step in above:
         sections = below(sections, step)
-    annotations = [section.model_fields[last].annotation for section in sections if last in section.model_fields]
-    return any(holds(annotation, int) for annotation in annotations)
+    return any(holds(annotation, int) for annotation in annotations(sections, last))

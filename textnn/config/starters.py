@@ -44,7 +44,8 @@ _UNPRINTED = ("mix", "sweep")
 
 
 def starter(kind: object) -> dict[str, Any]:
-    if not isinstance(kind, str) or kind not in _STARTERS:
+    kind = str(kind).lower()
+    if kind not in _STARTERS:
         raise TextnnError(f"there is no model type {kind!r}. Choose one of {', '.join(_STARTERS)}.")
     settings = parse_yaml(_STARTERS[kind], kind)
     settings["model"]["type"] = kind

@@ -25,4 +25,4 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Without instructions for it, bfloat16 is up to a hundred times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
