@@ -49,9 +49,8 @@ def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: 
 def compare(name: str, folder: Path) -> None:
     kind, data, epochs, seeds, sample = CASES[name]
     language = kind == "ngram_lm"
-    train, test = (
-        folder / data / f for f in (("train.txt.gz", "valid.txt.gz") if language else ("train.tsv.gz", "test.tsv.gz"))
-    )
+    train = folder / data / ("train.txt.gz" if language else "train.tsv.gz")
+    test = folder / data / ("valid.txt.gz" if language else "test.tsv.gz")
     variants: dict[str, dict[str, str]] = {"": {}}
     if language:
         variants[", sampled softmax"] = {"train.softmax": "sampled"}
@@ -59,15 +58,17 @@ def compare(name: str, folder: Path) -> None:
     found = {variant: list[tuple[float, float]]() for variant in variants}
     for seed in range(seeds):
         baseline = Baseline(kind, train, seed)
-        seconds = mean(baseline.epoch(sample) for _ in range(1 if sample else epochs))
-        plain.append((seconds, 0.0 if sample else baseline.quality(test)))
+        steps = baseline.plan(epochs)[:sample]
+        before = baseline.train(steps[: len(steps) // 2])  # half on each side of ours, as a machine's pace drifts
         for variant, keys in variants.items():
             found[variant].append(ours(kind, train, test, {"seed": seed, "train.epochs": epochs, **keys}, not sample))
+        after = baseline.train(steps[len(steps) // 2 :])
+        plain.append(((before + after) / 2, 0.0 if sample else baseline.quality(test)))
     plain_seconds, plain_quality = map(mean, zip(*plain, strict=True))
     for variant, results in found.items():
         seconds, quality = map(mean, zip(*results, strict=True))
         qualities = ["" if sample else f"{q:.1f}" if language else f"{q:.1%}" for q in (plain_quality, quality)]
-        speeds = f"{plain_seconds:.2f}", f"{seconds:.2f}", f"{plain_seconds / seconds:.1f}x"
+        speeds = f"{plain_seconds:.2f}", f"{seconds:.2f}", f"{plain_seconds / seconds:.2f}x"
         harness.row(f"{kind} on {data}{variant}", *speeds, *qualities)
 
 

@@ -56,9 +56,11 @@ class Baseline:
         self.model = self._build(len(self.words), len(self.labels))
         self.optimizer = torch.optim.Adam(self.model.parameters(), lr=1e-3, fused=True)
 
-    def epoch(self, most_steps: int | None = None) -> float:
-        """Train, and return the seconds that a whole epoch's steps take. Batching is not counted."""
-        chosen = self.random.sample(self.batches, min(len(self.batches), most_steps or len(self.batches)))
+    def plan(self, epochs: int) -> Batches:
+        return [batch for _ in range(epochs) for batch in self.random.sample(self.batches, len(self.batches))]
+
+    def train(self, chosen: Batches) -> float:
+        """Take these steps, and return the seconds that an epoch takes at their pace. Batching is not counted."""
         self.model.train()
         start = time.perf_counter()
         for inputs, targets in chosen:

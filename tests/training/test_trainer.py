@@ -148,7 +148,9 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(fit, steps, tmp_path, monke
         fit("dan", keys, out=tmp_path)
     monkeypatch.setattr(checkpoint, "save_file", real)
     assert [path.name for path in (tmp_path / "checkpoint").glob("fit*")] == ["fit-0.safetensors"]
+    (tmp_path / "checkpoint/.tmpAb12Cd").write_text("left by a kill")
     assert_same_run(fit("dan", keys).path, fit("dan", keys, out=tmp_path, resume=True).path)
+    assert not list(tmp_path.glob("checkpoint/.*"))
 
 
 @pytest.mark.parametrize("kind", ["dan", "ngram_lm"])

@@ -14,7 +14,7 @@ def evaluate(
     arguments: Annotated[
         list[str] | None,
         Argument(
-            metavar="[DATA] [KEY=VALUE]...",
+            metavar="DATA|KEY=VALUE",
             help="The rows to score, by default the run's test or validation rows; and data keys, to read them.",
         ),
     ] = None,

@@ -22,7 +22,7 @@ def inspect(
     ],
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Data and tokenizer keys, such as data.test=test.csv."),
+        typer.Argument(metavar="KEY=VALUE", help="Data and tokenizer keys, such as data.test=test.csv."),
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the figures as one JSON object.")] = False,
     dump: Annotated[bool, typer.Option("--dump", help="Print each row's text and label as JSON.")] = False,

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from textnn.runs.run import Run
 
 Texts = Annotated[
-    list[str] | None, Argument(metavar="[TEXT]...", help="Without any, standard input is read, one text a line.")
+    list[str] | None, Argument(metavar="TEXT", help="Without any, standard input is read, one text a line.")
 ]
 Input = Annotated[str | None, Option("--input", metavar="FILE|-", help="Read the texts from any source of data.")]
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write a .csv, .tsv, .jsonl or .parquet file.")]

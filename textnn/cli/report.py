@@ -10,7 +10,7 @@ from textnn.cli.output import emit, emit_json
 
 
 def report(
-    paths: Annotated[list[Path], Argument(metavar="RUN...", help="One run; several to compare; or a sweep.")],
+    paths: Annotated[list[Path], Argument(metavar="RUN", help="One run; several to compare; or a sweep.")],
     out: Annotated[
         Path | None, Option(metavar="FILE", help="By default report.html, in the run if there is only one.")
     ] = None,

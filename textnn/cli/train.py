@@ -50,9 +50,13 @@ def train(
 
     try:
         result = training.train(request, out, mode)
-    except Interrupted as stop:
-        progress.note(f"{stop} It is saved: to go on, repeat the command with --resume --out {out}")
-        raise Exit(stop.status) from None
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if RunFolder(out).has_checkpoint:
+            where = str(stop) if isinstance(stop, Interrupted) else "Stopped."
+            progress.note(f"{where} To go on from its checkpoint, repeat the command with --resume --out {out}")
+        if isinstance(stop, Interrupted):
+            raise Exit(stop.status) from None
+        raise
     parts = result.run.parts
     best_epoch = parts[0].best_epoch
     parameters = sum(part.parameters for part in parts)

@@ -9,6 +9,6 @@ def differences(new: Any, old: Any, key: str = "") -> dict[str, tuple[Any, Any]]
         old = dict(enumerate(old))
     if not (isinstance(new, dict) and isinstance(old, dict)):
         return {} if new == old else {key: (new, old)}
-    names = ["type"] if new.get("type") != old.get("type") else list(new | old)
+    names = sorted(new | old, key=lambda name: name != "type")  # another type explains the rest
     found = [differences(new.get(name), old.get(name), f"{key}.{name}".lstrip(".")) for name in names]
     return {path: values for some in found for path, values in some.items()}

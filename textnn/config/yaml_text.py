@@ -31,7 +31,11 @@ class _Dumper(yaml.SafeDumper):
         flat = self.default_flow_style or not any(isinstance(item, dict) for item in data)
         return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=flat)
 
+    def represent_dict(self, data: Any) -> yaml.MappingNode:
+        return self.represent_mapping("tag:yaml.org,2002:map", sorted(data.items(), key=lambda item: item[0] != "type"))
 
+
+_Dumper.add_representer(dict, _Dumper.represent_dict)
 _Dumper.add_representer(list, _Dumper.represent_list)
 for _tag, _pattern in {
     "null": r"~|null|Null|NULL|",

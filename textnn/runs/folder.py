@@ -22,6 +22,7 @@ EVALUATION = "evaluation.json"
 CHECKPOINTS = "checkpoint"
 CURVES = "tensorboard"
 SWEEP, BEST_CONFIG, BEST_RUN = "sweep.json", "best.yaml", "best"  # in the folder of a sweep
+HALF_SAVED = ".tmp??????"  # what safetensors leaves of a checkpoint, if it is killed while saving
 _STARTED = f"{CHECKPOINTS}/started.yaml"
 _LOCK = ".lock"
 _HEADING = "# The config of a textnn run, with every default filled in.\n"
@@ -29,6 +30,7 @@ _HEADING = "# The config of a textnn run, with every default filled in.\n"
 _OURS = (
     MANIFEST,
     f"{CHECKPOINTS}/*fit-*.safetensors",
+    f"{CHECKPOINTS}/{HALF_SAVED}",
     f"{CURVES}/events.out.tfevents.*",
     *(_STARTED, WEIGHTS, VOCABULARY, FEATURES, METRICS, EVALUATION, CONFIG),
 )

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from textnn.errors import TextnnError
 from textnn.runs.files import replacing
+from textnn.runs.folder import HALF_SAVED
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Checkpoint:
     def save(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         text = json.dumps({"data_digest": self.data_digest, **facts})
+        for leftover in self.path.parent.glob(HALF_SAVED):
+            leftover.unlink()
         with replacing(self.path) as partial:
             save_file(tensors, partial, {"facts": text, "checksum": _checksum(tensors, text)})
 
