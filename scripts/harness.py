@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,3 +89,15 @@ def lines(path: Path) -> list[str]:
 def labelled_rows(path: Path) -> list[tuple[str, str]]:
     """The label and the text of each row."""
     return [(label, text) for label, _, text in (line.partition("\t") for line in lines(path)[1:])]
+
+
+def run_checks(description: str | None, *checks: Callable[[Path, Path], None]) -> None:
+    """Give each check the folder of data sets, and an empty folder of its own."""
+    named = {check.__name__: check for check in checks}
+    options = parser(description)
+    options.add_argument("--only", nargs="+", choices=list(named), default=list(named))
+    arguments = options.parse_args()
+    header("", "")
+    for name in arguments.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            named[name](arguments.data, Path(scratch))

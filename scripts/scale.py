@@ -3,7 +3,6 @@
 import random
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -70,16 +69,5 @@ def kills(data: Path, scratch: Path) -> None:
     )
 
 
-def main() -> None:
-    checks = {check.__name__: check for check in (cnn, reading, million, kills)}
-    parser = harness.parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(checks), default=list(checks))
-    arguments = parser.parse_args()
-    harness.header("", "")
-    for name in arguments.only:
-        with tempfile.TemporaryDirectory() as scratch:
-            checks[name](arguments.data, Path(scratch))
-
-
 if __name__ == "__main__":
-    main()
+    harness.run_checks(__doc__, cnn, reading, million, kills)

@@ -1,7 +1,6 @@
 """A default classifier at work: speed beside fastText, memory, confidence, explanations and ONNX."""
 
 import random
-import tempfile
 import time
 from collections.abc import Callable
 from itertools import cycle, islice
@@ -104,16 +103,5 @@ def memory(data: Path, out: Path) -> None:
     harness.row("`predict` on short rows", "; ".join(peaks))
 
 
-def main() -> None:
-    checks = {check.__name__: check for check in (imdb, mr, clinc150, memory)}
-    parser = harness.parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(checks), default=list(checks))
-    arguments = parser.parse_args()
-    harness.header("", "")
-    for name in arguments.only:
-        with tempfile.TemporaryDirectory() as out:
-            checks[name](arguments.data, Path(out))
-
-
 if __name__ == "__main__":
-    main()
+    harness.run_checks(__doc__, imdb, mr, clinc150, memory)

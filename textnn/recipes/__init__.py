@@ -20,3 +20,8 @@ class Pretrained:
     def tokenizer(self) -> dict[str, Any]:
         """The keys that make use of its own tokenizer, which knows what to do about case."""
         return {"type": "pretrained", "lowercase": False} if self.has_tokenizer else {}
+
+
+def held_out_share(wanted: float, total: float) -> float:
+    """At most a tenth, and short enough to read in a config."""
+    return round(min(0.1, max(1e-6, wanted / total)), 6)

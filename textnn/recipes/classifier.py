@@ -1,13 +1,15 @@
 """The default classifier: small models trained apart, whose logits are added. docs/recipes.md gives the rules."""
 
 from textnn.config.loading import Settings
-from textnn.recipes import Pretrained, Recipe
+from textnn.recipes import Pretrained, Recipe, held_out_share
 from textnn.recipes.summary import Summary
 
 SMALL_WORDS = 400_000
 """Up to here there is time for everything, twice: once to validate, and once on all rows."""
 MEDIUM_WORDS = 1_500_000
 LONG_TEXT_WORDS = 100
+MOST_BAYES_WORK = 3e8
+"""Words times labels, which its counts grow with."""
 TABLE_NUMBERS = 12_000_000
 """What the bags' tables may hold together, which bounds the model's size."""
 
@@ -23,15 +25,12 @@ def classifier_recipe(data: Summary, pretrained: Pretrained | None) -> Recipe:
         parts["a CNN on the pretrained table"] = (3.0, _table_cnn(data, pretrained))
     elif medium and data.words_per_row <= LONG_TEXT_WORDS:
         parts["a small CNN"] = (1.0, _small_cnn(data))
-    if not data.multi_label and data.rows * data.words_per_row * min(data.labels, 100) < 3e8:
-        parts["naive Bayes"] = (
-            0.35 if medium else 0.2,
-            {"model": {"type": "naive_bayes", "alpha": 0.03, "features": features}},
-        )
-
-    held_out = min(0.1, (2000 if medium else 1000 if data.labels <= 10 else max(2000, 2 * data.labels)) / data.rows)
+    if not data.multi_label and data.words * min(data.labels, 100) < MOST_BAYES_WORK:
+        bayes = {"model": {"type": "naive_bayes", "alpha": 0.03, "features": features}}
+        parts["naive Bayes"] = (0.35 if medium else 0.2, bayes)
+    held_out = 1000 if not medium and data.labels <= 10 else max(2000, 2 * data.labels)
     settings = {
-        "data": {"split": {"valid": round(max(held_out, 1e-6), 6)}},
+        "data": {"split": {"valid": held_out_share(held_out, data.rows)}},
         "model": bag["model"],
         "train": {**bag["train"], "refit": refit, "table_storage": "float16"},
         "mix": [{"weight": weight, **part} for weight, part in list(parts.values())[1:]],

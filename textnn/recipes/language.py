@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from textnn.recipes import Pretrained, Recipe
+from textnn.recipes import Pretrained, Recipe, held_out_share
 from textnn.recipes.summary import Summary
 
 TRAINED_TOKENS = 4_000_000
@@ -50,7 +50,7 @@ def language_recipe(data: Summary, pretrained: Pretrained | None) -> Recipe:
         "sparse_updates": False,
     }
     settings = {
-        "data": {"split": {"valid": round(max(1e-6, min(0.1, 50_000 / tokens)), 6)}},
+        "data": {"split": {"valid": held_out_share(50_000, tokens)}},
         "tokenizer": tokenizer | (pretrained.tokenizer if pretrained else {}),
         "model": model,
         "train": train,

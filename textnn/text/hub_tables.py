@@ -78,7 +78,7 @@ def _download(source: str, name: str) -> Path | None:
         offline = isinstance(error, errors.LocalEntryNotFoundError)
         if isinstance(error, errors.EntryNotFoundError) and not offline:
             return None
-        cause = "the hub can't be reached" if offline else str(error).strip().splitlines()[0][:200]
+        cause = "the hub can't be reached, or refuses it" if offline else str(error).strip().splitlines()[0][:200]
         raise TextnnError(
             f"can't fetch {source}: {cause.rstrip('.')}. Check the name and the connection, or give a folder."
         ) from None

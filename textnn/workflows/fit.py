@@ -17,12 +17,13 @@ from textnn.runs.run import FittedPart, Run
 from textnn.tasks import Task
 from textnn.tasks.classification import Classification, Labelled
 from textnn.tasks.language import LanguageModelling, as_corpus
-from textnn.text.featurizer import Fields
+from textnn.text.featurizer import Featurizer, Fields
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.process import seeded
 from textnn.training.trainer import Trainer
 from textnn.workflows import pretrained, start
 from textnn.workflows.log import TrainingLog
+from textnn.workflows.prepare import Job
 from textnn.workflows.setup import Setup, targets_of
 
 
@@ -37,33 +38,30 @@ class Fitter:
 
     def fit(self, setup: Setup, first: Run | None = None) -> Run:
         """With `first`, the run that was validated, this is the refit, which keeps its epochs and calibration."""
-        job, config = setup.job, setup.job.config
-        valid = job.splits.valid if first is None else None
-        valid_texts = valid.tokenize([f.tokenizer for f in setup.featurizers]) if valid else None
-        device, parts = choose_device(config.train.device), []
-        for number, (part, featurizer) in enumerate(zip(config.parts, setup.featurizers, strict=True)):
-            with seeded(config.seed + 1_000_003 * number, device):
-                fields = featurizer(setup.texts)
-                model = _new_model(setup, number, fields).to(device)
-                best_epoch = None
-                if not isinstance(model, CountedModel):
-                    held_out = (
-                        Labelled(featurizer(valid_texts), targets_of(job, valid)) if valid and valid_texts else None
-                    )
-                    task = _task(setup, part, model, fields, held_out)
-                    best_epoch = self._train(task, setup, number, first)
-            if config.train.table_storage == "float16":  # so that what is scored is what is saved
-                for table in tables_of(model).values():
-                    table.weight.data = table.weight.data.half().float()
-            weight = first.parts[number].weight if first else config.weights[number]
-            parts.append(
-                FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch, part.train.limits)
-            )
+        job = setup.job
+        parts = [self._fit_part(setup, number, first) for number in range(len(job.config.parts))]
         self._log.write()
-        heads = (
-            [new.calibrated_as(old) for new, old in zip(job.heads, first.heads, strict=True)] if first else job.heads
-        )
-        return Run(config, parts, heads, job.columns, np.unique(setup.rows.keys), self.data_digest)
+        heads = job.heads
+        if first is not None:
+            heads = [new.calibrated_as(old) for new, old in zip(heads, first.heads, strict=True)]
+        return Run(job.config, parts, heads, job.columns, np.unique(setup.rows.keys), self.data_digest)
+
+    def _fit_part(self, setup: Setup, number: int, first: Run | None) -> FittedPart:
+        config = setup.job.config
+        part, featurizer = config.parts[number], setup.featurizers[number]
+        device = choose_device(config.train.device)
+        best_epoch = None
+        with seeded(config.seed + 1_000_003 * number, device):
+            fields = featurizer(setup.texts)
+            model = _new_model(setup, number, fields).to(device)
+            if not isinstance(model, CountedModel):
+                valid = None if first else _validation(setup.job, featurizer)
+                best_epoch = self._train(_task(setup, part, model, fields, valid), setup, number, first)
+        if config.train.table_storage == "float16":  # so that what is scored is what is saved
+            for table in tables_of(model).values():
+                table.weight.data = table.weight.data.half().float()
+        weight = first.parts[number].weight if first else config.weights[number]
+        return FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch, part.train.limits)
 
     def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
         config, phase = setup.job.config, "refit" if first else "fit"
@@ -97,6 +95,11 @@ def _new_model(setup: Setup, number: int, fields: Fields) -> nn.Module:
             labels = start.label_places(list(job.heads), list(job.earlier.heads))
             start.inherit(model, featurizer, job.earlier.parts[number], labels)
     return model
+
+
+def _validation(job: Job, featurizer: Featurizer) -> Labelled | None:
+    rows = job.splits.valid
+    return Labelled(featurizer(rows.tokenize([featurizer.tokenizer])), targets_of(job, rows)) if rows else None
 
 
 def _task(setup: Setup, part: Part, model: nn.Module, fields: Fields, valid: Labelled | None) -> Task:
