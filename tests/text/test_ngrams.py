@@ -8,6 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from textnn.config.layers import WordNgrams
 from textnn.config.tokenizer import TokenizerConfig
+from textnn.text import ngrams
 from textnn.text.bags import Bag
 from textnn.text.ngrams import NgramIndex, NgramKind
 from textnn.text.ragged import Ragged
@@ -35,6 +36,16 @@ def test_hashed_counts_equal_counted_tuples(texts, kind, min_count):
     index = NgramIndex.fit(kind, tokenize(texts), min_count, None)
     columns = index.counts(tokenize(texts)).matrix(len(index)).toarray().T.tolist()
     assert sorted(columns) == sorted([row[ngram] for row in plain] for ngram in kept)
+
+
+@pytest.mark.parametrize("of_words", [True, False])
+def test_counting_in_blocks_changes_nothing(topics, monkeypatch, of_words):
+    tokens = tokenize([text for text, _ in topics])
+    index = NgramIndex.fit(NgramKind(of_words, (1, 3)), tokens, 2, None)
+    whole = index.counts(tokens).matrix(len(index))
+    monkeypatch.setattr(ngrams, "_BLOCK", 20)
+    np.testing.assert_equal(NgramIndex.fit(index.kind, tokens, 2, None).keys, index.keys)
+    assert (index.counts(tokens).matrix(len(index)) != whole).nnz == 0
 
 
 def test_the_commonest_ngrams_are_kept_and_others_find_nothing():

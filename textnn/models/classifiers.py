@@ -43,7 +43,7 @@ class Network(nn.Module):
         vectors = _bag_vectors(self.bags, batch, tape)
         if self.encoder is not None:
             vectors.insert(0, self.encoder(*self._word_vectors(batch, tape), tape))
-        return torch.cat(vectors, dim=1)
+        return torch.cat(vectors, dim=1) if len(vectors) > 1 else vectors[0]
 
     def _word_vectors(self, batch: Fields, tape: Tape | None) -> tuple[Tensor, Ragged]:
         if batch.spellings is None:

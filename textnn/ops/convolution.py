@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from textnn.ops.bags import bag_sum, gather_sum, on, plain_pool, scatter_sum
+from textnn.ops.bags import bag_sum, gather_sum, on, plain_pool, pool, scatter_sum
 from textnn.ops.products import project
 from textnn.text.ragged import Array, Ragged, offsets_of, spans
 
@@ -98,7 +98,9 @@ class _MaxOverTime(torch.autograd.Function):
 
 def max_over_time(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
     """(widths * texts, filters): each filter's greatest value in each text. The padding row must be zeros."""
-    return _MaxOverTime.apply(rows, weight, windows, bfloat16)
+    if torch.is_grad_enabled():
+        return _MaxOverTime.apply(rows, weight, windows, bfloat16)
+    return pool(window_values(rows, weight, windows, bfloat16), windows.groups, "max")
 
 
 def plain_convolution(

@@ -1,8 +1,11 @@
 """Word and character n-grams: hashed on whole arrays, and known by their 64-bit hashes."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -18,7 +21,8 @@ MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _START = np.uint64(0xA0761D6478BD642F)
 _END = np.uint64(0xE7037ED1A0B428DB)
 _NONE = np.uint64(0)  # the hash of a window that runs past the end of its text
-_BLOCK = 1 << 14  # tokens at a time: their arrays stay in the processor's cache
+_MOST_THREADS = 4
+_BLOCK = 1 << 15  # tokens at a time: their arrays stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -35,26 +39,28 @@ class NgramKind:
 
     def hashes(self, symbols: Ragged) -> Ragged:
         """The n-grams of each row of hashed symbols, once it is marked at both ends."""
-        offsets = symbols.offsets + 2 * np.arange(len(symbols) + 1)
-        count, reach = offsets[-1], max(self.sizes + self.skips)
-        marked = np.zeros(count + reach, np.uint64)
-        marked[np.arange(len(symbols.ids)) + 2 * symbols.owners + 1] = symbols.ids
-        marked[offsets[:-1]], marked[offsets[1:] - 1] = _START, _END
-        left = offsets[1:].repeat(symbols.lengths + 2) - np.arange(count)  # symbols from here to the end
+        factors, lengths = self._factors
+        offsets = symbols.offsets + np.arange(0, 2 * len(symbols) + 1, 2)
+        count, starts, ends = offsets[-1], offsets[:-1], offsets[1:] - 1
+        marked = np.zeros(count + len(factors), np.uint64)
+        marked[np.arange(1, len(symbols.ids) + 1) + 2 * symbols.owners] = symbols.ids
+        marked[starts], marked[ends] = _START, _END
+        windows = np.ndarray((count, len(factors)), np.uint64, marked, strides=(8, 8))  # a view: row i starts at i
+        hashes = windows @ factors
+        left = ends.repeat(symbols.lengths + 2) - np.arange(count)  # symbols between here and the end
+        hashes *= left[:, None] >= lengths
+        if 1 in self.sizes:  # a mark alone is no n-gram
+            hashes[starts, 0] = hashes[ends, 0] = _NONE
+        return Ragged(hashes.ravel(), offsets * len(lengths))
 
-        sizes = sorted(set(self.sizes))
-        hashes = np.empty((len(sizes) + len(self.skips), count), np.uint64)
-        rolling = marked[:count]
-        for size in range(1, sizes[-1] + 1):
-            if size > 1:
-                rolling = rolling * MULTIPLIER + marked[size - 1 : count + size - 1]
-            if size in sizes:
-                fits = left >= size if size > 1 else (rolling != _START) & (left > 1)
-                np.multiply(rolling, fits, out=hashes[sizes.index(size)])
-        for row, skip in enumerate(self.skips, len(sizes)):
-            pairs = marked[:count] * (MULTIPLIER + np.uint64(2 * skip)) + marked[skip : count + skip]
-            np.multiply(pairs, left > skip, out=hashes[row])
-        return Ragged(hashes.T.ravel(), offsets * len(hashes))
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """A hash is a weighted sum of symbols, modulo 2⁶⁴. Each size and skip has a column of weights and a reach."""
+        base = int(MULTIPLIER)
+        columns = [[pow(base, size - 1 - i, 2**64) for i in range(size)] for size in sorted(set(self.sizes))]
+        columns += [[base + 2 * skip, *[0] * (skip - 1), 1] for skip in self.skips]
+        factors = np.array(list(zip_longest(*columns, fillvalue=0)), np.uint64)
+        return factors, np.array([len(column) - 1 for column in columns])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,14 +90,17 @@ class NgramIndex:
 
     def counts(self, tokens: Tokens) -> Ragged:
         """Each text's distinct known n-grams, weighted by how often it holds them."""
-        texts = tokens.texts
-        if self.kind.of_words:
-            words = _word_symbols(tokens.lexicon)
-            found = (self._find(texts.take(rows).renumber(words)) for rows in texts.blocks(_BLOCK))
-        else:
-            spellings = self.spell(tokens.lexicon)
-            found = (texts.take(rows).expand(spellings) for rows in texts.blocks(_BLOCK // 2))
-        return Ragged.join([block.tallied() for block in found] or [texts.tallied()])
+        words = _word_symbols(tokens.lexicon) if self.kind.of_words else self.spell(tokens.lexicon)
+
+        def count(rows: slice) -> Ragged:
+            texts = tokens.texts.take(rows)
+            return (texts.expand(words) if isinstance(words, Ragged) else self._find(texts.renumber(words))).tallied()
+
+        blocks = list(tokens.texts.blocks(_BLOCK))
+        if len(blocks) < 2:
+            return count(slice(0, len(tokens)))
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:  # NumPy lets go of the GIL
+            return Ragged.join(list(threads.map(count, blocks)))
 
     def spell(self, words: Sequence[str]) -> Ragged:
         """The known character n-grams of each word."""

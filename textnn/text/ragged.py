@@ -109,6 +109,8 @@ class Ragged:
 
     def sums(self, values: Array) -> Array:
         """The sum over each row of a value for each id."""
+        if np.count_nonzero(self.lengths) == len(self):  # `reduceat` gets empty rows wrong
+            return np.add.reduceat(values, self.offsets[:-1])
         filled = self.lengths > 0
         sums = np.zeros(len(self), values.dtype)
         sums[filled] = np.add.reduceat(values, self.offsets[:-1][filled])

@@ -83,6 +83,10 @@ class Tokenizer:
 
     def __call__(self, texts: pa.Array | Sequence[str]) -> Tokens:
         strings = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_string())
+        if len(strings) == 1:  # a lone text has nothing to share
+            places = defaultdict[str, int](count().__next__)
+            ids = np.array([places[token] for token in self.split(strings[0].as_py())], np.int32)
+            return Tokens(list(places), Ragged(ids, np.array([0, len(ids)])))
         if self.config.type == "character":
             chunks, offsets = strings, np.arange(len(strings) + 1)
         else:
