@@ -86,7 +86,8 @@ def main() -> None:
         files = {side: arguments.data / corpus / f"{side}.txt.gz" for side in ("train", "valid", "test")}
         with tempfile.TemporaryDirectory() as out:
             source = harness.CONFIGS / config if config else files["train"]
-            run = harness.train(source, *(f"data.{k}={v}" for k, v in files.items()), *overrides, out=Path(out))
+            keys = [f"data.{side}={path}" for side, path in files.items() if path != source]
+            run = harness.train(source, *keys, *overrides, out=Path(out))
             model = textnn.load(out)
             lines = harness.lines(files["test"])
             test = run.result["test"]
