@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import random
 import subprocess
 import sys
@@ -133,7 +134,9 @@ def spawn():
     def start(*arguments, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [sys.executable, "-m", "textnn", *map(str, arguments)]
-        children.append(subprocess.Popen(command, text=True, **pipes, **options))
+        children.append(
+            subprocess.Popen(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}, **pipes, **options)
+        )
         return children[-1]
 
     yield start

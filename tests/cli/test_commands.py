@@ -111,7 +111,7 @@ def test_a_label_cannot_restyle_the_terminal(cli, fit):
 
 def test_a_killed_or_interrupted_process_resumes_to_the_same_weights(spawn, cli, files, tmp_path):
     command = "train", ROOT / "configs/cnn.yaml", f"data.train={files / 'topics.csv'}", "train.patience=null"
-    command = (*command, "train.checkpoint_seconds=0", "train.epochs=15", "model.embedding.dim=8", "model.filters=4")
+    command = (*command, "train.checkpoint_seconds=0", "train.epochs=50", "model.embedding.dim=8", "model.filters=4")
     saved = tmp_path / "broken/checkpoint/fit-0.safetensors"
     for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
         before = saved.exists() and saved.stat().st_mtime_ns
