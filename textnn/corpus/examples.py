@@ -9,6 +9,7 @@ import xxhash
 
 from textnn import progress
 from textnn.config.data import DataConfig
+from textnn.corpus.heads import Head
 from textnn.data import splits
 from textnn.data.rows import Rows
 from textnn.errors import TextnnError
@@ -65,6 +66,10 @@ class Examples:
                 ids = Ragged(names.indices.to_numpy(), offsets - offsets[0])
                 found.append(Tokens(names.dictionary.to_pylist(), ids))
         return found
+
+    def targets(self, heads: Sequence[Head]) -> list[Tokens]:
+        """Each label column, over its head's labels."""
+        return [head.encode(column) for head, column in zip(heads, self.labels(), strict=True)]
 
     def labelled(self) -> "Examples":
         """Without the rows that have no label in any column."""

@@ -73,6 +73,10 @@ def check_labels(name: str, column: Tokens, max_labels: int) -> None:
         )
 
 
+def logit_count(heads: Sequence[Head]) -> int:
+    return sum(len(head.labels) for head in heads)
+
+
 def by_head(logits: Array, heads: Sequence[Head]) -> list[Array]:
     """A model gives the logits of all heads side by side."""
     edges = accumulate((len(head.labels) for head in heads), initial=0)

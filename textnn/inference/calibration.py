@@ -7,7 +7,7 @@ import numpy as np
 
 from textnn import progress
 from textnn.corpus.examples import Examples
-from textnn.corpus.heads import Head, by_head
+from textnn.corpus.heads import Head, by_head, logit_count
 from textnn.inference.logits import logit_blocks
 from textnn.models.language import Predictor
 from textnn.runs.run import Run
@@ -27,12 +27,11 @@ def calibrated(run: Run, valid: Examples) -> Run:
 
 
 def _with_fitted_heads(run: Run, valid: Examples) -> Run:
-    stride = -(-len(valid) * sum(len(head.labels) for head in run.heads) // _MOST_LOGITS)
+    stride = -(-len(valid) * logit_count(run.heads) // _MOST_LOGITS)
     valid = valid.where(np.arange(len(valid)) % stride == 0)
     logits = np.concatenate(list(logit_blocks(run, valid.tokenize(run.tokenizers))))
     heads = []
-    for head, column, scores in zip(run.heads, valid.labels(), by_head(logits, run.heads), strict=True):
-        targets = head.encode(column)
+    for head, targets, scores in zip(run.heads, valid.targets(run.heads), by_head(logits, run.heads), strict=True):
         if len(targets.texts.ids):
             if run.config.predict.calibrate:
                 head = replace(head, temperature=_temperature(head, scores, targets))

@@ -5,11 +5,10 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from textnn.config.data import DataConfig
 from textnn.corpus.heads import Head, by_head
 from textnn.errors import TextnnError
 from textnn.inference import inputs
-from textnn.inference.evaluation import evaluate
+from textnn.inference.evaluation import figures_on
 from textnn.inference.explanation import Evidence, evidence_for
 from textnn.inference.logits import batches, logit_blocks, tokenize
 from textnn.models.classifiers import Network
@@ -94,9 +93,7 @@ class Classifier:
 
     def evaluate(self, data: object) -> dict[str, Any]:
         """What `textnn eval --json` prints, for anything that `textnn.train` reads."""
-        rows = inputs.read_to_score(self._run, inputs.as_source(data), DataConfig())
-        inputs.warn_if_trained_on(self._run, rows)
-        return evaluate(self._run, rows).figures
+        return figures_on(self._run, data)
 
 
 def _predictions(head: Head, logits: Array, top_k: int | None, threshold: float | None) -> list[Prediction]:

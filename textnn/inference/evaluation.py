@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from textnn import progress
+from textnn.config.data import DataConfig
 from textnn.corpus.examples import Examples
 from textnn.inference import figures
-from textnn.inference.inputs import warn_if_truncated
+from textnn.inference.inputs import as_source, read_to_score, warn_if_trained_on, warn_if_truncated
 from textnn.inference.logits import logit_blocks
 from textnn.inference.mixture import Mixture
 from textnn.runs.run import Run
@@ -32,10 +33,17 @@ def evaluate(run: Run, rows: Examples) -> Evaluation:
     return Evaluation(found.figures, {"rows_digest": rows.digest().hex(), **found.details})
 
 
+def figures_on(run: Run, data: object) -> dict[str, Any]:
+    """For data that is handed over in Python."""
+    rows = read_to_score(run, as_source(data), DataConfig())
+    warn_if_trained_on(run, rows)
+    return evaluate(run, rows).figures
+
+
 def _evaluate_classifier(run: Run, rows: Examples) -> Evaluation:
     texts = rows.tokenize(run.tokenizers)
     warn_if_truncated(texts.truncated)
-    targets = [head.encode(column) for head, column in zip(run.heads, rows.labels(), strict=True)]
+    targets = rows.targets(run.heads)
     for head, column in zip(run.heads, targets, strict=True):
         if not head.multi_label and (several := int((column.texts.lengths > 1).sum())):
             progress.warn(f"the model gives one {head.name} a row, so {several:,} rows with several count as wrong")

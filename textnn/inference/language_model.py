@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from textnn.config.data import DataConfig
 from textnn.errors import TextnnError
 from textnn.inference import inputs
-from textnn.inference.evaluation import evaluate
+from textnn.inference.evaluation import figures_on
 from textnn.inference.mixture import Mixture
 from textnn.inference.sampling import Sampling
 from textnn.runs.run import Run
@@ -83,9 +82,7 @@ class LanguageModel:
 
     def evaluate(self, data: object) -> dict[str, Any]:
         """What `textnn eval --json` prints, for anything that `textnn.train` reads."""
-        rows = inputs.read_to_score(self._run, inputs.as_source(data), DataConfig())
-        inputs.warn_if_trained_on(self._run, rows)
-        return evaluate(self._run, rows).figures
+        return figures_on(self._run, data)
 
     def _encode(self, text: str) -> list[int]:
         lines = inputs.as_strings(text.replace("\r\n", "\n").split("\n"))

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 import textnn
-from textnn.corpus.heads import Head
+from textnn.corpus.heads import Head, logit_count
 from textnn.data.rows import Columns
 from textnn.errors import TextnnError
 from textnn.models.build import build
@@ -80,7 +80,7 @@ def _restore(folder: RunFolder, manifest: dict[str, Any], device: torch.device) 
     parts = []
     for number, (part, featurizer, facts) in enumerate(zip(config.parts, featurizers, manifest["parts"], strict=True)):
         with torch.device("meta"):  # draws no random numbers, and takes no memory on a config's word alone
-            model = build(part.model, featurizer, sum(len(head.labels) for head in heads))
+            model = build(part.model, featurizer, logit_count(heads))
         own = {name.partition(".")[2]: w for name, w in weights.items() if name.startswith(f"{number}.")}
         model.load_state_dict({k: w.float() if w.is_floating_point() else w for k, w in own.items()}, assign=True)
         parts.append(FittedPart(featurizer, model.to(device).eval().requires_grad_(False), **facts))

@@ -52,10 +52,6 @@ class Ragged:
             np.concatenate(weights) if weights else None,
         )
 
-    @staticmethod
-    def from_matrix(matrix: "sparse.csr_array") -> "Ragged":
-        return Ragged(matrix.indices, matrix.indptr.astype(np.int64), matrix.data)
-
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

@@ -4,6 +4,7 @@ import numpy as np
 from torch import nn
 
 from textnn.config.schema import Part
+from textnn.corpus.heads import logit_count
 from textnn.models.build import build
 from textnn.models.counted import CountedModel
 from textnn.models.language.class_lm import ClassLM
@@ -24,7 +25,7 @@ from textnn.training.trainer import Trainer
 from textnn.workflows import pretrained, start
 from textnn.workflows.log import TrainingLog
 from textnn.workflows.prepare import Job
-from textnn.workflows.setup import Setup, targets_of
+from textnn.workflows.setup import Setup
 
 
 class Fitter:
@@ -80,7 +81,7 @@ def _new_model(setup: Setup, number: int, fields: Fields) -> nn.Module:
     featurizer = setup.featurizers[number]
     vectors = setup.vectors[number]
     config = job.config.parts[number].model
-    model = build(config, featurizer, sum(len(head.labels) for head in job.heads))
+    model = build(config, featurizer, logit_count(job.heads))
     if isinstance(model, NaiveBayes):
         model.count(fields, setup.labels)
     elif isinstance(model, KneserNey | ClassLM):
@@ -99,7 +100,7 @@ def _new_model(setup: Setup, number: int, fields: Fields) -> nn.Module:
 
 def _validation(job: Job, featurizer: Featurizer) -> Labelled | None:
     rows = job.splits.valid
-    return Labelled(featurizer(rows.tokenize([featurizer.tokenizer])), targets_of(job, rows)) if rows else None
+    return Labelled(featurizer(rows.tokenize([featurizer.tokenizer])), rows.targets(job.heads)) if rows else None
 
 
 def _task(setup: Setup, part: Part, model: nn.Module, fields: Fields, valid: Labelled | None) -> Task:

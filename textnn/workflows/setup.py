@@ -8,7 +8,7 @@ from textnn.config.loading import overridden
 from textnn.config.models import embedding_of
 from textnn.config.schema import Config, Part
 from textnn.corpus.examples import Examples
-from textnn.corpus.heads import across_heads
+from textnn.corpus.heads import across_heads, logit_count
 from textnn.errors import TextnnError
 from textnn.inference.inputs import warn_if_truncated
 from textnn.ops.devices import choose_device, has_fast_bfloat16
@@ -49,7 +49,7 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
         raise TextnnError("every training text is empty. Check data.text.")
     if job.columns.tags and job.splits.test:
         job.splits.test.tokenize(tokenizers)  # misaligned tags should not wait for the end of training
-    targets = targets_of(job, rows)
+    targets = rows.targets(job.heads)
     labels = across_heads(targets, job.heads) if targets else Ragged.of([])
     vectors = [_vectors(job, part, by, texts, rows) for part, by in zip(parts, tokenizers, strict=True)]
     job = replace(job, config=_resolved(job.config, vectors))
@@ -61,12 +61,8 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
             earlier = job.earlier.parts[number].featurizer if job.earlier else None
             extra = _extra_words(part, vectors[number])
             featurizers.append(Featurizer.fit(part, tokenizer, texts, labels, extra, earlier))
-        check_memory(part, featurizers[-1], sum(len(head.labels) for head in job.heads))
+        check_memory(part, featurizers[-1], logit_count(job.heads))
     return Setup(job, rows, texts, targets, labels, featurizers, vectors)
-
-
-def targets_of(job: Job, rows: Examples) -> list[Tokens]:
-    return [head.encode(column) for head, column in zip(job.heads, rows.labels(), strict=True)]
 
 
 def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
