@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from textnn.config.layers import EmbeddingConfig
 from textnn.ops.bags import bag_sum, distinct, on
 from textnn.ops.dropout import dropout
+from textnn.ops.memory import zeros_like
 from textnn.ops.products import Workspace
 from textnn.text.ragged import Array, Ragged
 
@@ -26,7 +27,7 @@ class Tape:
 class Table(nn.Module):
     def __init__(self, rows: int, config: EmbeddingConfig) -> None:
         super().__init__()
-        weight = torch.zeros(rows, config.dim)
+        weight = zeros_like(torch.empty(rows, config.dim))
         if config.scale and not weight.is_meta:
             if config.init == "normal":
                 weight.normal_(0, config.scale)

@@ -11,6 +11,7 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from textnn.config.training import Adadelta, Adagrad, Adam, OptimizerConfig, Rmsprop, Sgd
+from textnn.ops.memory import zeros_like
 
 
 @dataclass
@@ -32,7 +33,7 @@ def new_state(rule: OptimizerConfig, weight: Tensor) -> list[Tensor]:
             return []
         case Adagrad(rowwise=True) if weight.dim() > 1:
             return [weight.new_zeros(*weight.shape[:-1], 1)]
-    return [torch.zeros_like(weight) for _ in range(2 if isinstance(rule, Adam | Adadelta) else 1)]
+    return [zeros_like(weight) for _ in range(2 if isinstance(rule, Adam | Adadelta) else 1)]
 
 
 def apply(rule: OptimizerConfig, updates: list[Update], lr: float, steps_done: int) -> None:
