@@ -7,14 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from textnn.text.ragged import Array, Ragged
+from textnn.text.ragged import Array, Ragged, offsets_of
 
 
 def on(like: Tensor, array: Array) -> Tensor:
     """An array as a tensor on that device: whole numbers as int64, fractions in that precision."""
-    if array.dtype.kind == "f":
-        return torch.from_numpy(array).to(like)
-    tensor = torch.from_numpy(array if array.dtype.kind == "b" else array.astype(np.int64, copy=False))
+    kind = array.dtype.kind
+    tensor = torch.from_numpy(array.astype(array.dtype if kind in "fb" else np.int64, copy=not array.flags.writeable))
+    if kind == "f":
+        tensor = tensor.to(like.dtype)
+    if like.is_cuda:  # any other copy makes the host wait for all the work that the GPU has been given
+        return tensor.pin_memory().to(like.device, non_blocking=True)
     return tensor if like.is_cpu else tensor.to(like.device)
 
 
@@ -35,11 +38,14 @@ def gather_sum(rows: Tensor, ids: Tensor, offsets: Tensor, weights: Tensor | Non
 
 def scatter_sum(rows: Tensor, sources: Tensor, targets: Tensor, weights: Tensor | None, size: int) -> Tensor:
     """`out[targets[i]] += weights[i] * rows[sources[i]]`, in an order that is the same on every run."""
-    if targets.is_cpu and size < 2**16:
-        order = torch.from_numpy(np.argsort(targets.numpy().astype(np.uint16), kind="stable"))  # a radix sort
-    else:
-        order = targets.argsort(stable=True)
-    offsets = F.pad(torch.bincount(targets, minlength=size).cumsum(0), (1, 0))
+    if targets.is_cpu:
+        keys = targets.numpy()
+        short = size < 2**16  # NumPy has a radix sort for those
+        order = on(rows, keys.astype(np.uint16).argsort(kind="stable")) if short else targets.argsort(stable=True)
+        offsets = on(rows, offsets_of(np.bincount(keys, minlength=size)))
+    else:  # counting would make the host wait
+        ordered, order = targets.sort(stable=True)
+        offsets = torch.searchsorted(ordered, torch.arange(size + 1, device=rows.device))
     ordered_weights = None if weights is None else weights.index_select(0, order)
     return gather_sum(rows, sources.index_select(0, order), offsets, ordered_weights)
 
@@ -70,7 +76,7 @@ def pool(rows: Tensor, bags: Ragged, how: str) -> Tensor:
     if how == "sum":
         return bag_sum(rows, bags)
     if how == "mean":
-        return bag_sum(rows, bags) / on(rows, bags.lengths).clamp(min=1)[:, None]
+        return bag_sum(rows, bags) / on(rows, np.maximum(bags.lengths[:, None], 1.0))
     if how == "min":
         return -pool(-rows, bags, "max")
     return F.embedding_bag(on(rows, bags.ids), rows, on(rows, bags.offsets[:-1]), mode="max")

@@ -1,4 +1,4 @@
-"""Large tensors that are cheap to touch for the first time."""
+"""Making large tensors, and writing rows into them."""
 
 import numpy as np
 import torch
@@ -15,3 +15,10 @@ def zeros_like(tensor: Tensor) -> Tensor:
     memory = np.zeros(tensor.nbytes + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     return torch.from_numpy(memory[start : start + tensor.nbytes]).view(tensor.dtype).view(tensor.shape)
+
+
+def put_rows(table: Tensor, index: Tensor, rows: Tensor) -> None:
+    """`table[index] = rows`. On a CPU that copies an element at a time, so it is given the widest there are."""
+    if table.is_cpu and table.shape[1] * table.itemsize % torch.complex128.itemsize == 0:
+        table, rows = table.view(torch.complex128), rows.view(torch.complex128)
+    table.index_copy_(0, index, rows)

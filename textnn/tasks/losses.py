@@ -15,7 +15,9 @@ def single_label_loss(logits: Tensor, labels: Ragged, config: TrainConfig, weigh
     if len(labels.ids) < len(labels):
         logits = logits.index_select(0, on(logits, labels.owners))
     targets = on(logits, labels.ids)
-    if config.loss == "cross_entropy":
+    if config.loss == "cross_entropy" and not config.label_smoothing:
+        return F.cross_entropy(logits, targets, on(logits, weights), reduction="sum")
+    if config.loss == "cross_entropy":  # given the weights, torch would weigh the smoothing by the other labels'
         losses = F.cross_entropy(logits, targets, reduction="none", label_smoothing=config.label_smoothing)
     else:
         right = logits.gather(1, targets[:, None])[:, 0]

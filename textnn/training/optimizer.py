@@ -1,10 +1,13 @@
 """One step of a model's weights: the penalty, clipping, the update and the norm constraint."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
 from textnn.models.table import Table, Tape, tables_of
+from textnn.ops.memory import put_rows
 from textnn.training import rules
 from textnn.training.rules import Update
 
@@ -38,7 +41,7 @@ class Optimizer:
             wholes = [self.parameters[name], *self.state[name]]
             parts = [updates[name].weight, *updates[name].state]
             for whole, part in zip(wholes, parts, strict=True):
-                whole.index_copy_(0, index, part)
+                put_rows(whole, index, part)
         if self.config.max_norm:
             for name, update in updates.items():
                 if update.weight.dim() == 2 and name not in self.tables:
@@ -80,8 +83,9 @@ class Optimizer:
             for grad in grads:
                 grad.clamp_(-limit, limit)
         if limit := self.config.clip_norm:
-            length = torch.stack([grad.view(-1) @ grad.view(-1) for grad in grads]).sum().sqrt()
-            if not length.is_cpu or length > limit:  # asking a GPU would make the host wait for it
-                scale = (limit / length).clamp(max=1)
-                for grad in grads:
-                    grad.mul_(scale)
+            if grads[0].is_cpu:  # where a dot product is more than twice as fast as a norm
+                length = math.sqrt(sum(float(flat.dot(flat)) for flat in map(torch.flatten, grads)))
+                if length > limit:
+                    torch._foreach_mul_(grads, limit / length)
+            else:  # asking for the length would make the host wait
+                torch._foreach_mul_(grads, (limit / nn.utils.get_total_norm(grads)).clamp(max=1))

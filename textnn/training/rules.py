@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.optim.adadelta import adadelta
 from torch.optim.adagrad import adagrad
-from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
@@ -40,9 +39,11 @@ def apply(rule: OptimizerConfig, updates: list[Update], lr: float, steps_done: i
     weights = [u.weight for u in updates]
     grads = [u.grad for u in updates]
     first, second = ([u.state[i] for u in updates if len(u.state) > i] for i in (0, 1))
-    device = weights[0].device if isinstance(rule, Adam) else "cpu"
-    steps = list(torch.full((len(updates),), float(steps_done), device=device))
     decay = rule.weight_decay
+
+    def steps() -> list[Tensor]:  # a counter each, which the rule advances
+        return list(torch.full((len(updates),), float(steps_done)))
+
     # fmt: off
     match rule:
         case Sgd():
@@ -52,18 +53,19 @@ def apply(rule: OptimizerConfig, updates: list[Update], lr: float, steps_done: i
             for update in updates:
                 _rowwise_adagrad(update, rule, lr)
         case Adagrad():
-            adagrad(weights, grads, first, steps, lr=lr, weight_decay=decay, eps=rule.eps, lr_decay=0,
+            adagrad(weights, grads, first, steps(), lr=lr, weight_decay=decay, eps=rule.eps, lr_decay=0,
                     fused=weights[0].is_cpu, maximize=False)
         case Rmsprop():
-            rmsprop(weights, grads, first, [], [], steps, lr=lr, weight_decay=decay, alpha=rule.rho,
+            rmsprop(weights, grads, first, [], [], steps(), lr=lr, weight_decay=decay, alpha=rule.rho,
                     eps=rule.eps, momentum=0, centered=False)
         case Adadelta():
-            adadelta(weights, grads, first, second, steps, lr=lr, weight_decay=decay, rho=rule.rho,
+            adadelta(weights, grads, first, second, steps(), lr=lr, weight_decay=decay, rho=rule.rho,
                      eps=rule.eps, maximize=False)
-        case Adam():
-            adam(weights, grads, first, second, [], steps, lr=lr, weight_decay=decay, beta1=rule.betas[0],
-                 beta2=rule.betas[1], eps=rule.eps, decoupled_weight_decay=rule.type == "adamw", fused=True,
-                 amsgrad=False, maximize=False)
+        case Adam():  # `torch.optim.adam.adam` takes as long to reach this kernel as a small model spends in it
+            fused = torch._fused_adamw_ if rule.type == "adamw" else torch._fused_adam_
+            step = weights[0].new_full((), steps_done + 1, dtype=torch.float32)
+            fused(weights, grads, first, second, [], [step] * len(updates), lr=lr, weight_decay=decay,
+                  beta1=rule.betas[0], beta2=rule.betas[1], eps=rule.eps, amsgrad=False, maximize=False)
     # fmt: on
 
 

@@ -16,4 +16,5 @@ class DanEncoder(nn.Module):
         self.width = dim * len(config.pooling)
 
     def forward(self, rows: Tensor, texts: Ragged, tape: Tape | None) -> Tensor:
-        return torch.cat([pool(rows, texts, how) for how in self.pooling], dim=1)
+        pooled = [pool(rows, texts, how) for how in self.pooling]
+        return torch.cat(pooled, dim=1) if len(pooled) > 1 else pooled[0]
