@@ -4,6 +4,7 @@ The weight is (slots, filters, dim): a filter of width w takes w consecutive slo
 Convolutions are wide: a text of n words has n + w - 1 windows, and an empty text has at least one.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from textnn.ops.bags import bag_sum, gather_sum, on, plain_pool, pool, scatter_sum
+from textnn.ops.bags import bag_sum, gather_sum, on, plain_pool, scatter_sum
 from textnn.ops.products import project
 from textnn.text.ragged import Array, Ragged, offsets_of, spans
 
@@ -29,11 +30,13 @@ class Windows:
     """Where each window starts in `words`."""
     groups: Ragged
     """The windows of each width and text."""
+    block: int
+    """Each group repeats its last window until its size is a multiple of this."""
     cells: Ragged
     """What each window adds up: for each of its words, the row `word * slots + slot` of the projection."""
 
     @staticmethod
-    def over(texts: Ragged, widths: Sequence[int], padding: int) -> "Windows":
+    def over(texts: Ragged, widths: Sequence[int], padding: int, block: int = 1) -> "Windows":
         gap = max(widths)
         slots = sum(widths)
         firsts = texts.offsets[:-1] + gap * np.arange(1, len(texts) + 1)
@@ -41,16 +44,17 @@ class Windows:
         words[spans(firsts, texts.lengths)] = texts.ids
         sizes = np.array(widths)[:, None]
         counts = np.maximum(texts.lengths + sizes - 1, 1).ravel()  # (widths * texts,)
-        starts = spans((firsts - sizes + 1).ravel(), counts)
-        groups = offsets_of(counts)
+        lefts, filled = (firsts - sizes + 1).ravel(), -(-counts // block) * block
+        starts = np.minimum(spans(lefts, filled), (lefts + counts - 1).repeat(filled))
+        groups = offsets_of(filled)
         edges = groups[:: len(texts)]
         cells, slot, bases = [], 0, words * slots
         for width, first, end in zip(widths, edges, edges[1:], strict=False):
-            steps = np.arange(width)
-            cells.append((bases.take(starts[first:end, None] + steps) + (slot + steps)).ravel())
+            columns = [bases[step:].take(starts[first:end]) + (slot + step) for step in range(width)]
+            cells.append(np.stack(columns, axis=1).ravel())
             slot += width
         sums = Ragged(np.concatenate(cells), offsets_of(sizes.repeat(edges[1:] - edges[:-1])))
-        return Windows(widths, words, starts, Ragged(np.arange(len(starts)), groups), sums)
+        return Windows(widths, words, starts, Ragged(np.arange(len(starts)), groups), block, sums)
 
 
 def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
@@ -59,13 +63,23 @@ def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool
     return bag_sum(projected.view(-1, weight.shape[1]), windows.cells)
 
 
+def _greatest(values: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
+    """(groups, filters): the greatest values, and their windows. The first wins a tie.
+
+    Pooling blocks of one size is ten times as fast as pooling bags, so the bags see only the blocks' winners.
+    """
+    image = values[None, None].permute(0, 3, 1, 2)  # (1, filters, 1, windows), channels last
+    tops, places = (found[0, :, 0].T for found in F.max_pool2d_with_indices(image, (1, windows.block)))
+    blocks = torch.arange(len(tops), device=tops.device)
+    offsets = on(tops, windows.groups.offsets[:-1] // windows.block)
+    best, _, _, winners = torch.embedding_bag(tops, blocks, offsets, mode=2)
+    return best, places.gather(0, winners)
+
+
 class _MaxOverTime(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool) -> Tensor:
-        values = window_values(rows, weight, windows, bfloat16)
-        ids = on(rows, windows.groups.ids)
-        offsets = on(rows, windows.groups.offsets[:-1])
-        best, _, _, winners = torch.embedding_bag(values, ids, offsets, mode=2)  # the first wins a tie
+        best, winners = _greatest(window_values(rows, weight, windows, bfloat16), windows)
         ctx.save_for_backward(rows, weight, winners)
         ctx.windows = windows
         return best
@@ -96,11 +110,10 @@ class _MaxOverTime(torch.autograd.Function):
         return grad_rows, grad_weight, None, None
 
 
-def max_over_time(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
-    """(widths * texts, filters): each filter's greatest value in each text. The padding row must be zeros."""
-    if torch.is_grad_enabled():
-        return _MaxOverTime.apply(rows, weight, windows, bfloat16)
-    return pool(window_values(rows, weight, windows, bfloat16), windows.groups, "max")
+def max_over_time(rows: Tensor, weight: Tensor, texts: Ragged, widths: Sequence[int], bfloat16: bool = False) -> Tensor:
+    """(widths * texts, filters): each filter's greatest value in each text. The last row is padding: zeros."""
+    block = 2 * math.isqrt(len(texts.ids) // len(texts) + 1)  # smaller ones make long bags, and larger ones repeats
+    return _MaxOverTime.apply(rows, weight, Windows.over(texts, widths, len(rows) - 1, block), bfloat16)
 
 
 def plain_convolution(

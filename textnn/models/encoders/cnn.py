@@ -27,11 +27,11 @@ class CnnEncoder(nn.Module):
 
     def forward(self, rows: Tensor, texts: Ragged, tape: Tape | None) -> Tensor:
         config, bfloat16 = self.config, tape is not None and tape.workspace.bfloat16
-        windows = Windows.over(texts, config.widths, padding=len(rows))
         rows = F.pad(rows, (0, 0, 0, 1))
         if config.pooling == ("max",) and config.activation in _MONOTONIC:
-            best = max_over_time(rows, self.weight, windows, bfloat16)
+            best = max_over_time(rows, self.weight, texts, config.widths, bfloat16)
             return activate(self._by_text(best) + self.bias, config.activation)
+        windows = Windows.over(texts, config.widths, padding=len(rows) - 1)
         width_of = on(rows, np.floor_divide(windows.groups.owners, len(texts)))
         biases = self.bias.view(len(config.widths), -1).index_select(0, width_of)
         values = activate(window_values(rows, self.weight, windows, bfloat16) + biases, config.activation)
