@@ -7,15 +7,11 @@ from torch.nn import functional as F
 from textnn.text.ragged import Array
 
 
-def _kept(count: int, rate: float) -> Tensor:
-    # A draw costs the same whatever its size, so each 64-bit one is cut into four.
-    draws = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-    return draws[:count] >= min(round(rate * 2**16), 2**16 - 1) - 2**15
-
-
 def survivors(count: int, rate: float) -> Array:
     """A mask on the host that is false with this chance."""
-    return _kept(count, rate).numpy()
+    # A draw costs the same whatever its size, so each 64-bit one is cut into four.
+    draws = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    return draws.numpy()[:count] >= min(round(rate * 2**16), 2**16 - 1) - 2**15
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
@@ -23,4 +19,5 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
         return x
     if not x.is_cpu:
         return F.dropout(x, rate)
-    return x * _kept(x.numel(), rate).view(x.shape).to(x.dtype).mul_(1 / (1 - rate))
+    kept = survivors(x.numel(), rate).reshape(x.shape).view("uint8")  # torch converts bytes faster than booleans
+    return x * torch.from_numpy(kept).to(x.dtype).mul_(1 / (1 - rate))
