@@ -8,10 +8,12 @@ import torch
 from torch.testing import assert_close
 
 from textnn.config.classifiers import AttentionConfig, CnnConfig, RnnConfig
+from textnn.config.language_models import NgramLmConfig
 from textnn.models.encoders.attention import AttentionEncoder
 from textnn.models.encoders.cnn import CnnEncoder
 from textnn.models.encoders.rnn import RnnEncoder
 from textnn.models.feed_forward import activate
+from textnn.models.language.ngram_lm import NgramLM
 from textnn.models.table import Tape
 from textnn.ops import recurrence, softmax
 from textnn.ops.bags import bag_sum, distinct, padded, plain_pool, pool
@@ -92,20 +94,43 @@ def test_recurrence(rows, cell, monkeypatch):
     assert_twins(encoder(rows, TEXTS, None), torch.stack(plain), [rows, *encoder.parameters()])
 
 
-@pytest.mark.parametrize("scale", [1, 1000])
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1000, 0), (1, 800), (1, -800)])
 @pytest.mark.parametrize("most_logits", [10, 10**6])
-def test_softmax_loss(scale, most_logits, monkeypatch):
+def test_softmax_loss(scale, shift, most_logits, monkeypatch):
     monkeypatch.setattr(softmax, "_MOST_LOGITS", most_logits)
+    monkeypatch.setattr(softmax, "_TILE", 4)
     torch.manual_seed(0)
     inputs = [torch.randn(shape, dtype=torch.float64).requires_grad_() for shape in ((150, 4), (9, 4), (9,))]
-    arguments = inputs[0] * scale, *inputs[1:], torch.randint(9, (150,))
-    fast = softmax.softmax_loss(*arguments, Workspace())
-    assert_twins(fast, softmax.plain_softmax_loss(inputs[0] * scale, *arguments[1:]), inputs)
+    targets = Ragged.of([torch.randint(9, (1 + row % 5,)).tolist() for row in range(150)])
+    fast = softmax.softmax_loss(inputs[0] * scale, inputs[1], inputs[2] + shift, targets, Workspace())
+    assert_twins(fast, softmax.plain_softmax_loss(inputs[0] * scale, *inputs[1:], targets), inputs)
+
+
+@pytest.mark.parametrize("shift", [-100, -80, -45, 0, 45, 80, 100])
+@pytest.mark.parametrize(("bfloat16", "error"), [(False, 1e-5), (True, 0.3)])
+def test_softmax_loss_is_as_exact_as_its_precision_wherever_the_logits_lie(shift, bfloat16, error):
+    torch.manual_seed(0)
+    inputs = [tensor.requires_grad_() for tensor in (torch.randn(20, 4), torch.randn(30, 4), torch.randn(30) + shift)]
+    targets = Ragged.of([[row, 1, 1][: 1 + row % 3] for row in range(20)])
+    fast = softmax.softmax_loss(*inputs, targets, Workspace(bfloat16))
+    plain = softmax.plain_softmax_loss(*(tensor.double() for tensor in inputs), targets)
+    for ours, exact in zip(*([y, *torch.autograd.grad(y, inputs)] for y in (fast, plain)), strict=True):
+        assert (ours - exact).norm() < (error if shift else error / 10) * exact.norm()
+
+
+@pytest.mark.parametrize("keys", [{}, {"across_lines": True, "line_start_rate": 0}], ids=str)
+def test_equal_contexts_share_their_logits(keys):
+    config = NgramLmConfig(context=2, hidden=[3], embedding={"dim": 2}, **keys)
+    model = NgramLM(config, 5).double()
+    corpus, places = Ragged.of([np.random.default_rng(0).integers(5, size=90).tolist()]), np.arange(90)
+    shared, (each,) = model.training_query(corpus, places), model.queries(corpus, places, 90)
+    assert len(shared.words) <= 2 * 5**2
+    assert_twins(model.loss(shared, Tape(), None), model.loss(each, Tape(), None), list(model.parameters()))
 
 
 def test_bfloat16_keeps_the_gradient_of_a_confident_prediction():
     bias = torch.tensor([10.0, 0.0, 0.0], requires_grad=True)
-    arguments = torch.zeros(1, 2), torch.zeros(3, 2), bias, torch.tensor([0])
+    arguments = torch.zeros(1, 2), torch.zeros(3, 2), bias, Ragged.of([[0]])
     (rough,) = torch.autograd.grad(softmax.softmax_loss(*arguments, Workspace(bfloat16=True)), bias)
     assert_close(rough, torch.autograd.grad(softmax.plain_softmax_loss(*arguments), bias)[0], atol=0, rtol=0.02)
 

@@ -33,6 +33,8 @@ class Query:
     """From those words' distinct rows, and each one's place in them, to the output layer's input."""
     direct: Ragged | None = None
     """The rows of `NgramLM.direct` to add to the logits."""
+    offsets: Array | None = None
+    """In training, one input may serve several targets. Then this is where each one's targets start."""
 
 
 class NetworkLM(nn.Module):
@@ -66,9 +68,11 @@ class NetworkLM(nn.Module):
     def loss(self, query: Query, tape: Tape, sampler: CandidateSampler | None) -> Tensor:
         if query.direct is not None:
             return F.cross_entropy(self.logits(query, tape), on(self.bias, query.targets))
+        offsets = np.arange(len(query.targets) + 1) if query.offsets is None else query.offsets
         if sampler is None:
             hidden = self._finish(query, *self.words.gather(query.words, tape))
-            return softmax_loss(hidden, self.output_table.weight, self.bias, on(hidden, query.targets), tape.workspace)
+            targets = Ragged(query.targets, offsets)
+            return softmax_loss(hidden, self.output_table.weight, self.bias, targets, tape.workspace)
         chosen = sampler(query.targets)
         if self.tied:  # one table, so one gather
             rows, places = self.words.gather(np.concatenate([query.words, chosen.ids]), tape)
@@ -78,7 +82,9 @@ class NetworkLM(nn.Module):
             weight, _ = self.output.gather(chosen.ids, tape)
         bias = self.bias.index_select(0, on(rows, chosen.ids)) + on(rows, chosen.correction)
         hidden = self._finish(query, rows, places[: len(query.words)])
-        return softmax_loss(hidden, weight, bias, on(rows, chosen.targets), Workspace())  # too small for bfloat16
+        return softmax_loss(
+            hidden, weight, bias, Ragged(chosen.targets, offsets), Workspace()
+        )  # too small for bfloat16
 
     def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
         hidden = self._finish(query, *self.words.gather(query.words, tape))

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -56,7 +57,14 @@ class NgramLM(NetworkLM):
     def training_query(self, corpus: Ragged, examples: Array) -> Query:
         config = self.config
         cut = ~survivors(len(examples), config.line_start_rate) if config.across_lines else True
-        return self._query(corpus, examples, cut)
+        if config.dropout or config.embedding.dropout or config.history or config.direct_order:
+            return self._query(corpus, examples, cut)
+        # Equal contexts, such as those that start a line, have equal logits, which are computed once.
+        ids, _ = contexts(corpus, examples, config.context, cut)
+        keys = ids.view(np.dtype((np.void, ids.strides[0])))[:, 0]
+        _, firsts, owners, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        query = self._query(corpus, examples[firsts], np.broadcast_to(cut, len(examples))[firsts])
+        return replace(query, targets=corpus.ids[examples[owners.argsort(kind="stable")]], offsets=offsets_of(counts))
 
     def queries(self, texts: Ragged, places: Array, most: int) -> Iterator[Query]:
         for start in range(0, len(places), most):
