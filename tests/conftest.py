@@ -42,6 +42,13 @@ def story_lines(count=200, seed=0):
     return [f"the {draw.choice(['old', 'small', 'happy'])} {animal} {deeds[animal]} ." for animal in animals]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEXTNN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def topics():
     return topic_rows()

@@ -1,5 +1,6 @@
 from textnn.config.data import DataConfig
 from textnn.data.audit import Audit
+from textnn.data.columnar import as_table
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
 
@@ -10,7 +11,7 @@ def warnings(**splits):
     audit = Audit()
     for split, rows in splits.items():
         for batch in Reader([InMemory(split, rows)], DataConfig(), "detect"):
-            audit.add(batch, split)
+            audit.add(as_table(batch), split)
     return audit.warnings()
 
 

@@ -9,8 +9,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from textnn.config.layers import WordNgrams
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.text import ngrams
-from textnn.text.bags import Bag
-from textnn.text.ngrams import NgramIndex, NgramKind
+from textnn.text.bags import Bag, importance
+from textnn.text.counting import frequent_ngrams
+from textnn.text.ngrams import NgramKind
 from textnn.text.ragged import Ragged
 from textnn.text.tokenizer import Tokenizer
 
@@ -33,7 +34,7 @@ def test_hashed_counts_equal_counted_tuples(texts, kind, min_count):
     rows = [[text.split()] if kind.of_words else text.split() for text in texts]
     plain = [sum((plain_ngrams(symbols, kind) for symbols in row), Counter()) for row in rows]
     kept = [ngram for ngram, count in sum(plain, Counter()).items() if count >= min_count]
-    index = NgramIndex.fit(kind, tokenize(texts), min_count, None)
+    index = frequent_ngrams(kind, [tokenize(texts)], min_count, None)
     columns = index.counts(tokenize(texts)).matrix(len(index)).toarray().T.tolist()
     assert sorted(columns) == sorted([row[ngram] for row in plain] for ngram in kept)
 
@@ -41,28 +42,28 @@ def test_hashed_counts_equal_counted_tuples(texts, kind, min_count):
 @pytest.mark.parametrize("of_words", [True, False])
 def test_counting_in_blocks_changes_nothing(topics, monkeypatch, of_words):
     tokens = tokenize([text for text, _ in topics])
-    index = NgramIndex.fit(NgramKind(of_words, (1, 3)), tokens, 2, None)
+    index = frequent_ngrams(NgramKind(of_words, (1, 3)), [tokens], 2, None)
     whole = index.counts(tokens).matrix(len(index))
     monkeypatch.setattr(ngrams, "_BLOCK", 20)
-    np.testing.assert_equal(NgramIndex.fit(index.kind, tokens, 2, None).keys, index.keys)
+    np.testing.assert_equal(frequent_ngrams(index.kind, [tokens], 2, None).keys, index.keys)
     assert (index.counts(tokens).matrix(len(index)) != whole).nnz == 0
 
 
 def test_the_commonest_ngrams_are_kept_and_others_find_nothing():
-    index = NgramIndex.fit(NgramKind(True, (1,)), tokenize(["a a a b b c"]), 1, 2)
+    index = frequent_ngrams(NgramKind(True, (1,)), [tokenize(["a a a b b c"])], 1, 2)
     assert index.counts(tokenize(["a", "b", "c", "new", ""])).lengths.tolist() == [1, 1, 0, 0, 0]
 
 
 def test_hashes_never_change_since_runs_store_them():
     kinds = NgramKind(True, (2,)), NgramKind(False, (3,))
-    keys = [NgramIndex.fit(kind, tokenize(["hi"]), 1, None).keys.tolist() for kind in kinds]
+    keys = [frequent_ngrams(kind, [tokenize(["hi"])], 1, None).keys.tolist() for kind in kinds]
     assert keys == [[3337603687233120885, 6660252911412827005], [7405109660486996162, 9877090984081343490]]
 
 
 def weighed(config, texts, labels):
-    index = NgramIndex.fit(NgramKind.of(config), tokenize(texts), 1, None)
+    index = frequent_ngrams(NgramKind.of(config), [tokenize(texts)], 1, None)
     counts = index.counts(tokenize(texts))
-    bag = Bag.fit(config, index, counts, Ragged.of([[label] for label in labels]))
+    bag = Bag(config, index, importance(config, len(index), [(counts, Ragged.of([[label] for label in labels]))]))
     return bag, bag.weigh(counts).matrix(len(index)).toarray()
 
 

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from textnn.config.tokenizer import TokenizerConfig
+from textnn.text.counting import frequent_words
 from textnn.text.tokenizer import Tokenizer, Tokens, learn_bpe
-from textnn.text.vocabulary import LINE_END, UNKNOWN, Vocabulary, frequent_words
+from textnn.text.vocabulary import LINE_END, UNKNOWN, Vocabulary
 
 TEXTS = st.lists(st.text() | st.text(" \t\n\x1c\x85\xa0\u2003aAΣé\u0301.<unk>"), max_size=6)
 
@@ -44,7 +45,7 @@ def test_tokenising_in_bulk_equals_tokenising_one_text(first, second, kind, lowe
 
 def test_only_unk_is_special():
     tokens = Tokenizer(TokenizerConfig(type="whitespace"))(["<pad> <s> </s> <unk>"])
-    ids = Vocabulary(frequent_words(tokens)).encode(tokens).ids
+    ids = Vocabulary(list(frequent_words(lambda: [tokens]))).encode(tokens).ids
     assert Counter(ids.tolist())[UNKNOWN] == 1
     assert len(set(ids)) == 4
     assert LINE_END not in ids
@@ -52,13 +53,13 @@ def test_only_unk_is_special():
 
 def test_the_vocabulary_is_cut_by_count_and_size():
     tokens = Tokenizer(TokenizerConfig())(["c b b a a a d"])
-    assert frequent_words(tokens) == ["a", "b", "c", "d"]
-    assert frequent_words(tokens, min_count=2) == ["a", "b"]
-    assert frequent_words(tokens, max_size=1) == ["a"]
+    assert list(frequent_words(lambda: [tokens])) == ["a", "b", "c", "d"]
+    assert list(frequent_words(lambda: [tokens], min_count=2)) == ["a", "b"]
+    assert list(frequent_words(lambda: [tokens], max_size=1)) == ["a"]
 
 
 def test_bpe_spells_any_text_and_reads_it_back(stories):
-    tokenizer = learn_bpe(TokenizerConfig(type="bpe", max_size=300), pa.chunked_array([stories]))
+    tokenizer = learn_bpe(TokenizerConfig(type="bpe", max_size=300), stories)
     assert len(tokenizer.split("the cat")) == 2
     assert set(tokenizer.split("žluťoučký 猫")) <= set(tokenizer.pieces)
     assert tokenizer.join(tokenizer.split("the žluťoučký 猫")) == "the žluťoučký 猫"

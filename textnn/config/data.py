@@ -63,6 +63,8 @@ class DataConfig(Section):
     """The longest text that is read."""
     max_labels: Count = 50_000
     """The most distinct labels in one column."""
+    cache: Literal["auto"] | Flag = "auto"
+    """Encode the rows into a cache on disk, and not in memory. `auto` does so above 64 MB."""
     split: SplitConfig = SplitConfig()
     """How rows are held out of `data.train`."""
 

@@ -1,1 +1,1 @@
-"""Rows held for training: their splits, their labels as ids, and the order of their batches."""
+"""Rows held for training, in memory or in the cache: their splits, their ids, and the order of their batches."""

@@ -1,71 +1,98 @@
-"""Rows as one Arrow table, and the splits of it."""
+"""Rows as one Arrow table, which is in memory or mapped from the cache."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from textnn import progress
-from textnn.config.data import DataConfig
+from textnn.corpus.cache import Cache
 from textnn.corpus.heads import Head
-from textnn.data import splits
-from textnn.data.rows import Rows
+from textnn.data.columnar import label_columns
+from textnn.data.splits import fingerprints
+from textnn.data.spool import changes
 from textnn.errors import TextnnError
 from textnn.text.ragged import Array, Ragged
 from textnn.text.texts import MisalignedTags, Texts
 from textnn.text.tokenizer import Tokenizer, Tokens
 
+PIECE_BYTES = 8 << 20
+
 
 @dataclass(frozen=True)
 class Examples:
     table: pa.Table
+    cache: Cache = field(default_factory=Cache)
+    """Where to keep what is made from these very rows."""
+    kept: Array | None = None
+    """A mask over a cached table, whose rows are chosen without being copied."""
 
     @staticmethod
-    def of(rows: Rows) -> "Examples":
-        columns = {
-            "source": pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [rows.source]),
-            "line": rows.line,
-            "text": rows.text,
-            "key": splits.fingerprints(rows.text),
-            "tags": rows.tags,
-            "group": None if rows.group is None else splits.fingerprints(rows.group),
-            "split": None if rows.split is None else splits.split_named(rows),
-            **{f"label{head}": labels for head, labels in enumerate(rows.labels)},
-        }
-        return Examples(pa.table({name: column for name, column in columns.items() if column is not None}))
-
-    @staticmethod
-    def join(pieces: Iterable["Examples"]) -> "Examples":
-        return Examples(pa.concat_tables([piece.table for piece in pieces], promote_options="default"))
+    def join(pieces: Sequence["Examples"]) -> "Examples":
+        if len(pieces) == 1:
+            return pieces[0]
+        table = pa.concat_tables([piece.table for piece in pieces], promote_options="default")
+        cached = [piece.cache for piece in pieces if piece.is_cached]
+        if not cached:
+            return Examples(table)
+        kept = np.concatenate([piece._mask for piece in pieces])
+        return Examples(table, cached[0].at("joined", *(piece.identity for piece in pieces)), kept)
 
     def __len__(self) -> int:
-        return self.table.num_rows
+        return self.table.num_rows if self.kept is None else int(np.count_nonzero(self.kept))
 
     @property
-    def text(self) -> pa.ChunkedArray:
-        return self.table["text"]
+    def is_cached(self) -> bool:
+        return self.cache.folder is not None
 
     @property
-    def keys(self) -> Array:
-        """A fingerprint of each text."""
-        return self.table["key"].to_numpy()
+    def identity(self) -> object:
+        """Stands for these rows in the description of a cached result."""
+        return (str(self.cache.folder), self.cache.key) if self.is_cached else self.digest
 
     def where(self, mask: Array) -> "Examples":
-        return self if mask.all() else Examples(self.table.filter(mask))
+        if mask.all():
+            return self
+        if not self.is_cached:
+            return Examples(self.table.filter(mask))
+        kept = self._mask.copy()
+        kept[self._mask] = mask
+        return Examples(self.table, self.cache.at(kept), kept)
+
+    def pieces(self, task: str) -> Iterator["Examples"]:
+        """Consecutive rows in memory: all at once if that is where they are, and else a few MB at a time."""
+        if not self.is_cached:
+            yield self
+            return
+        with progress.bar(task, "rows", len(self)) as bar:
+            for table in _regrouped(self._batches(self.table)):
+                yield Examples(table)
+                bar.update(len(table))
+
+    def numbers(self, column: str) -> Array:
+        """A column of numbers. That of `key` is a fingerprint of each text."""
+        batches = self._batches(self.table.select([column]))
+        return np.concatenate([batch[column].to_numpy() for batch in batches])
+
+    def distinct_keys(self) -> Array:
+        def make() -> Array:
+            keys = self.numbers("key")
+            keys.sort()
+            return keys[changes(keys)]
+
+        return self.cache.at("distinct keys").array(make)
+
+    def texts_at(self, rows: Sequence[int] | Array) -> list[str]:
+        text = self.table["text"]
+        return [text[int(row)].as_py() for row in (rows if self.kept is None else np.flatnonzero(self.kept)[rows])]
 
     def labels(self) -> list[Tokens]:
         """For each label column, each row's labels as places in a list of names."""
-        found = []
-        for name in self.table.column_names:
-            if name.startswith("label"):
-                lists = self.table[name].combine_chunks()
-                names = lists.flatten().dictionary_encode()
-                offsets = lists.offsets.to_numpy().astype(np.int64)
-                ids = Ragged(names.indices.to_numpy(), offsets - offsets[0])
-                found.append(Tokens(names.dictionary.to_pylist(), ids))
-        return found
+        return [self._labels(column) for column in label_columns(self.table)]
 
     def targets(self, heads: Sequence[Head]) -> list[Tokens]:
         """Each label column, over its head's labels."""
@@ -77,67 +104,63 @@ class Examples:
         return self.where(np.any([c.texts.lengths > 0 for c in columns], axis=0)) if columns else self
 
     def tokenize(self, tokenizers: Iterable[Tokenizer]) -> Texts:
+        """Of one piece."""
+        assert self.kept is None
         tags = self.table["tags"] if "tags" in self.table.column_names else None
         try:
-            texts = Texts.tokenize(tokenizers, self.text, tags)
+            return Texts.tokenize(tokenizers, self.table["text"], tags)
         except MisalignedTags as error:
             source, line = (self.table[name][error.row].as_py() for name in ("source", "line"))
             raise TextnnError(f"{source}, line {line}: {error.problem}") from None
-        return texts
 
+    @cached_property
     def digest(self) -> bytes:
         """Of all that training reads."""
-        digest = xxhash.xxh3_128(self.keys.tobytes())
-        for labels in self.labels():
-            for piece in (repr(labels.lexicon).encode(), labels.texts.ids.tobytes(), labels.texts.offsets.tobytes()):
-                digest.update(piece)
-        if "tags" in self.table.column_names:
-            digest.update(splits.fingerprints(self.table["tags"].combine_chunks()).tobytes())
-        return digest.digest()
+
+        def make() -> str:
+            digest = xxhash.xxh3_128(self.numbers("key").data)
+            for labels in self.labels():
+                for piece in (repr(labels.lexicon).encode(), labels.texts.ids.data, labels.texts.offsets.data):
+                    digest.update(piece)
+            for batch in self._batches(self.table.select(["tags"])) if "tags" in self.table.column_names else ():
+                digest.update(fingerprints(batch["tags"]).data)
+            return digest.hexdigest()
+
+        return bytes.fromhex(self.cache.at("digest").value(make))
+
+    @property
+    def _mask(self) -> Array:
+        return np.ones(self.table.num_rows, bool) if self.kept is None else self.kept
+
+    def _batches(self, table: pa.Table) -> Iterator[pa.RecordBatch]:
+        start = 0
+        for batch in table.to_batches():
+            yield batch if self.kept is None else batch.filter(self.kept[start : start + len(batch)])
+            start += len(batch)
+
+    def _labels(self, column: str) -> Tokens:
+        batches = partial(self._batches, self.table.select([column]))
+
+        def distinct() -> list[str]:
+            return list(dict.fromkeys(name for batch in batches() for name in batch[0].flatten().unique().to_pylist()))
+
+        def numbered() -> Iterator[Ragged]:
+            known = pa.array(names, pa.string())
+            for batch in batches():
+                offsets = batch[0].offsets.to_numpy().astype(np.int64)
+                yield Ragged(pc.index_in(batch[0].flatten(), known).to_numpy(), offsets - offsets[0])
+
+        names = self.cache.at(column, "names").value(distinct)
+        return Tokens(names, self.cache.at(column).ragged(numbered))
 
 
-@dataclass(frozen=True)
-class Splits:
-    train: Examples
-    valid: Examples | None
-    test: Examples | None
-
-    def digest(self) -> str:
-        """Of the rows that shape the model."""
-        return xxhash.xxh3_128_hexdigest(self.train.digest() + (self.valid.digest() if self.valid else b""))
-
-
-def split(rows: Examples, valid: Examples | None, test: Examples | None, config: DataConfig) -> Splits:
-    """Hold out of `rows` whichever of `valid` and `test` is not given."""
-    given = ({"valid": 0.0, "folds": None, "fold": 0} if valid else {}) | ({"test": 0.0} if test else {})
-    shares = config.split.model_copy(update=given)
-    labels = rows.labels()
-    names = rows.table.column_names
-    if "split" in names:
-        sides = rows.table["split"].to_numpy()
-    elif "group" in names:
-        sides = splits.split_groups(rows.keys, rows.table["group"].to_numpy(), _strata(labels, len(rows)), shares)
-    elif labels:
-        sides = splits.split_rows(rows.keys, _strata(labels, len(rows)), shares)
-    else:
-        sides = splits.split_blocks(len(rows), shares)
-    if not (sides == splits.TRAIN).any():
-        raise TextnnError("no rows are left to train on. Check data.split.")
-    if "split" in names and (valid or test):
-        progress.note("The rows that data.split.column holds out join those of data.valid and data.test")
-
-    def side(which: int, more: Examples | None) -> Examples | None:
-        pieces = [piece for piece in (rows.where(sides == which), more) if piece]
-        return Examples.join(pieces) if pieces else None
-
-    return Splits(rows.where(sides == splits.TRAIN), side(splits.VALID, valid), side(splits.TEST, test))
-
-
-def _strata(labels: Sequence[Tokens], count: int) -> Array:
-    """Each row's first label in the first column, as its rank by name."""
-    strata = np.full(count, -1)
-    if labels:
-        ids = labels[0].texts
-        ranks = np.argsort(np.argsort(np.array(labels[0].lexicon, object)))
-        strata[ids.lengths > 0] = ranks[ids.ids[ids.offsets[:-1][ids.lengths > 0]]]
-    return strata
+def _regrouped(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    group, size = [], 0
+    for batch in filter(len, batches):
+        group.append(batch)
+        size += batch.nbytes
+        if size >= PIECE_BYTES:
+            yield pa.Table.from_batches(group).combine_chunks()
+            group, size = [], 0
+    if group:
+        yield pa.Table.from_batches(group).combine_chunks()

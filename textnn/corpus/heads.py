@@ -25,7 +25,8 @@ class Head:
 
     def encode(self, column: Tokens) -> Tokens:
         """The column over this head's labels, which any that it doesn't know follow."""
-        return Tokens.join([Tokens(list(self.labels), Ragged.of([])), column])
+        places = {name: place for place, name in enumerate(dict.fromkeys([*self.labels, *column.lexicon]))}
+        return Tokens(list(places), column.texts.renumber(np.array([places[n] for n in column.lexicon], np.int32)))
 
     def calibrated_as(self, other: "Head") -> "Head":
         """With the temperature and thresholds of a head whose labels are the first of these."""
@@ -83,9 +84,10 @@ def by_head(logits: Array, heads: Sequence[Head]) -> list[Array]:
     return [logits[:, first:end] for first, end in pairwise(edges)]
 
 
-def across_heads(targets: Sequence[Tokens], heads: Sequence[Head]) -> Ragged:
-    """Each row's labels in all heads, numbered as the logits are."""
+def across_heads(targets: Sequence[Tokens], heads: Sequence[Head], rows: slice) -> Ragged:
+    """These rows' labels in all heads, numbered as the logits are."""
+    columns = [column.texts.take(rows) for column in targets]
     firsts = np.cumsum([0, *(len(head.labels) for head in heads[:-1])])
-    ids = np.concatenate([column.texts.ids + first for column, first in zip(targets, firsts, strict=True)])
-    order = np.argsort(np.concatenate([column.texts.owners for column in targets]), kind="stable")
-    return Ragged(ids[order].astype(np.int32), np.sum([column.texts.offsets for column in targets], axis=0))
+    ids = np.concatenate([column.ids + first for column, first in zip(columns, firsts, strict=True)])
+    order = np.argsort(np.concatenate([column.owners for column in columns]), kind="stable")
+    return Ragged(ids[order].astype(np.int32), np.sum([column.offsets for column in columns], axis=0))

@@ -4,13 +4,15 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from textnn.data.rows import Rows
-from textnn.data.splits import CODES, TEST, TRAIN, VALID, Array, fingerprints
+from textnn.data.columnar import label_columns
+from textnn.data.splits import CODES, TRAIN, fingerprints
+from textnn.data.spool import Array, Sorter, changes
 from textnn.progress import counted, listing
 
 
@@ -27,20 +29,10 @@ class Repeats:
     """For "valid" and "test": its rows whose text is also in training."""
 
 
-@dataclass(frozen=True)
-class _Batch:
-    source: str
-    side: int
-    line: Array
-    key: Array
-    labels: Array
-    """(rows, label columns): a hash of each set of names, or 0 for none."""
-
-
 class Audit:
-    """`label_columns` gives the names to use in messages, where there are several."""
+    """`names` are the label columns, where there are several. `scratch` takes what outgrows memory."""
 
-    def __init__(self, label_columns: Sequence[str] = ()) -> None:
+    def __init__(self, names: Sequence[str] = (), scratch: Path | None = None) -> None:
         self.rows: Counter[str] = Counter()
         self.empty: Counter[str] = Counter()
         self.unlabelled: Counter[str] = Counter()
@@ -49,28 +41,41 @@ class Audit:
         """For each split and label column, the rows of each label."""
         self.multi_label: set[int] = set()
         """The label columns in which some row has several labels."""
-        self._columns = label_columns
-        self._batches: list[_Batch] = []
+        self._columns = names
+        self._sources: dict[str, int] = {}
+        self._texts = Sorter(scratch)
 
-    def add(self, rows: Rows, split: str) -> None:
-        filled = pc.utf8_length(pc.utf8_trim_whitespace(rows.text)).to_numpy() > 0
-        hashes = np.zeros((len(rows), len(rows.labels)), np.uint64)
-        for column, lists in enumerate(rows.labels):
-            hashes[:, column] = self._count_labels(column, lists, split)
+    def add(self, rows: pa.Table, split: str) -> None:
+        filled = pc.utf8_length(pc.utf8_trim_whitespace(rows["text"])).to_numpy() > 0
+        columns = label_columns(rows)
+        labels = np.zeros((len(rows), len(columns)), np.uint64)  # a hash of each set of names, or 0 for none
+        for column, name in enumerate(columns):
+            labels[:, column] = self._count_labels(column, rows[name].combine_chunks(), split)
         self.rows[split] += len(rows)
         self.empty[split] += int((~filled).sum())
-        if rows.labels:
-            self.unlabelled[split] += int((~hashes.any(axis=1)).sum())
-        keys = fingerprints(rows.text)[filled]
-        self._batches.append(_Batch(rows.source, CODES[split], rows.line[filled], keys, hashes[filled]))
+        if columns:
+            self.unlabelled[split] += int((~labels.any(axis=1)).sum())
+        names = rows["source"].combine_chunks()
+        numbers = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
+        sources = np.array(numbers, np.int32)[names.indices.to_numpy()]
+        sides = np.full(len(rows), CODES[split], np.int8)
+        self._texts.add(*(c[filled] for c in (rows["key"].to_numpy(), sides, labels, sources, rows["line"].to_numpy())))
 
     def repeats(self) -> Repeats:
-        keys = {side: self._keys(side) for side in (TRAIN, VALID, TEST)}
-        trained = np.unique(keys[TRAIN])
-        overlap = {name: int(np.isin(keys[CODES[name]], trained).sum()) for name in ("valid", "test")}
-        conflicts = self._conflicts(keys[TRAIN])
-        example = self._places(conflicts[0]) if len(conflicts) else None
-        return Repeats(len(keys[TRAIN]) - len(trained), len(conflicts), example, overlap)
+        duplicates = conflicts = 0
+        example, overlap = None, {"valid": 0, "test": 0}
+        for keys, sides, labels, sources, lines in self._texts:
+            training = sides == TRAIN
+            trained = keys[training]
+            duplicates += int((~changes(trained)).sum())
+            for name in overlap:
+                overlap[name] += int(np.isin(keys[sides == CODES[name]], trained).sum())
+            found = _conflicts(trained, labels[training])
+            conflicts += len(found)
+            if len(found) and example is None:
+                rows = np.flatnonzero((keys == found[0]) & training & labels.any(axis=1))
+                example = self._places(labels[rows], sources[rows], lines[rows])
+        return Repeats(duplicates, conflicts, example, overlap)
 
     def warnings(self) -> list[str]:
         """What a user should know before training on these rows."""
@@ -120,30 +125,23 @@ class Audit:
             found.append(f"{labels}{where} with only one example, which stays in training: {listing(single)}")
         return found
 
-    def _keys(self, side: int) -> Array:
-        return np.concatenate([np.zeros(0, np.uint64), *(b.key for b in self._batches if b.side == side)])
-
-    def _conflicts(self, keys: Array) -> Array:
-        """The training texts that have two different sets of labels in one column."""
-        found = [np.zeros(0, np.uint64)]
-        if len(keys) and self.labels:
-            order = np.argsort(keys)
-            hashes = np.concatenate([batch.labels for batch in self._batches if batch.side == TRAIN])
-            for column in hashes[order].T:
-                texts, labels = keys[order][column != 0], column[column != 0]
-                found.append(texts[1:][(texts[1:] == texts[:-1]) & (labels[1:] != labels[:-1])])
-        return np.unique(np.concatenate(found))
-
-    def _places(self, key: np.uint64) -> str:
-        """Where a training text first has each of two labellings."""
-        places: dict[bytes, tuple[str, int]] = {}
-        for batch in self._batches:
-            for row in np.flatnonzero((batch.key == key) & batch.labels.any(axis=1) & (batch.side == TRAIN)):
-                places.setdefault(batch.labels[row].tobytes(), (batch.source, batch.line[row]))
-        (source, line), (other_source, other_line) = list(places.values())[:2]
+    def _places(self, labels: Array, sources: Array, lines: Array) -> str:
+        """Where one text first has each of two labellings."""
+        other = (labels != labels[0]).any(axis=1).argmax()
+        source, other_source = (list(self._sources)[sources[row]] for row in (0, other))
+        line, other_line = lines[0], lines[other]
         if source == other_source:
             return f"{source}, lines {line} and {other_line}"
         return f"{source}, line {line} and {other_source}, line {other_line}"
+
+
+def _conflicts(keys: Array, labels: Array) -> Array:
+    """Which of these sorted texts have two different sets of labels in one column."""
+    found = [keys[:0]]
+    for column in labels.T:
+        texts, given = keys[column != 0], column[column != 0]
+        found.append(texts[1:][(texts[1:] == texts[:-1]) & (given[1:] != given[:-1])])
+    return np.unique(np.concatenate(found))
 
 
 def _rows_have(count: int) -> str:

@@ -15,19 +15,29 @@ from textnn.progress import listing
 
 def hub_table(source: str, split: SplitName) -> Table:
     """`hf:NAME`, `hf:NAME:SUBSET`, `hf:NAME:SUBSET:SPLIT` or `hf:NAME::SPLIT`."""
+    return dataset_table(source, _loaded(source), split)
+
+
+def hub_files(source: str) -> list[Path]:
+    """Where `datasets` keeps it."""
+    loaded = _loaded(source)
+    parts = loaded.values() if isinstance(loaded, Mapping) else [loaded]
+    return [Path(file["filename"]) for part in parts for file in part.cache_files]
+
+
+def _loaded(source: str) -> Any:
     name, subset, named_split = [*source.removeprefix("hf:").split(":", 2), "", ""][:3]
     if not name or name.startswith("//"):
         raise TextnnError(f"{source} names no data set. Write hf:NAME, or hf:NAME:SUBSET:SPLIT.")
     import datasets
 
     try:
-        loaded = datasets.load_dataset(name, subset or None, split=named_split or None)
+        return datasets.load_dataset(name, subset or None, split=named_split or None)
     except Exception as error:  # the hub, the network and each format's loader all raise their own
         raise TextnnError(
             f"{source} can't be loaded: {_first_line(error)}. Check the network and the name, "
             "which is hf:NAME or hf:NAME:SUBSET:SPLIT."
         ) from error
-    return dataset_table(source, loaded, split)
 
 
 def is_saved_dataset(folder: Path) -> bool:

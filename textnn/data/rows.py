@@ -59,6 +59,10 @@ class Columns:
     tags: str | None = None
     label_separator: str | None = None
 
+    @staticmethod
+    def of(saved: dict[str, Any]) -> "Columns":
+        return Columns(tuple(saved["text"]), tuple(saved["label"]), saved["tags"], saved["label_separator"])
+
 
 @dataclass(frozen=True)
 class InMemory:

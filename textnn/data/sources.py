@@ -11,7 +11,7 @@ from textnn.data.files import File
 from textnn.data.folders import folder_tables, is_data, label_by_name, listed_tables
 from textnn.data.formats.choice import file_table
 from textnn.data.formats.objects import objects_table, rows_within
-from textnn.data.hub import dataset_table, hub_table, is_saved_dataset, saved_table
+from textnn.data.hub import dataset_table, hub_files, hub_table, is_saved_dataset, saved_table
 from textnn.data.pipes import copy_of_pipe, standard_input, stdin_table
 from textnn.data.rows import InMemory, Request, Source
 from textnn.data.table import Table
@@ -22,6 +22,24 @@ def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:
     if len(sources) > 1 and all(isinstance(source, str) and _is_file(source) for source in sources):
         return label_by_name([File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request)
     return [table for source in sources for table in _tables(source, request)]
+
+
+def files_of(source: Source) -> list[Path]:
+    """Every file that a source may read. A pipe, the demo data and rows in memory have none."""
+    if isinstance(source, InMemory) or source == "-" or source.startswith("demo:") or not source.strip():
+        return []
+    if source.startswith("hf:"):
+        return hub_files(source)
+    try:
+        path = Path(source).expanduser()
+        matches = path.rglob("*") if path.is_dir() else [path] if path.exists() else _matches(path)
+        return sorted(match for match in matches if match.is_file())
+    except (OSError, RuntimeError, ValueError):  # reading it will say what is wrong
+        return []
+
+
+def _matches(pattern: Path) -> list[Path]:
+    return [Path(match) for match in sorted(glob.glob(str(pattern), recursive=True))]  # noqa: PTH207
 
 
 def _is_file(source: str) -> bool:
@@ -66,7 +84,7 @@ def _path_tables(source: str, request: Request) -> list[Table]:
             return [file_table(copy_of_pipe(pipe, source, request.config), request)]
     if path.exists():
         return [file_table(File(path, source, request.config), request)]
-    found = [Path(match) for match in sorted(glob.glob(str(path), recursive=True))]  # noqa: PTH207
+    found = _matches(path)
     if files := [match for match in found if match.is_file() and is_data(match)]:
         return listed_tables(source, files, request)
     if found:

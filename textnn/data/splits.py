@@ -1,18 +1,18 @@
-"""Which rows are held out. The result depends on the rows and the seed, and not on the order of the rows."""
+"""Which rows are held out. The result depends on the rows and the seed, and not on the order of the rows.
 
-from typing import Any
+A corpus may have tens of millions of rows, so arrays are reused where they can be.
+"""
 
 import numpy as np
 import pyarrow as pa
 import xxhash
-from numpy.typing import NDArray
 
 from textnn.config.data import SplitConfig
 from textnn.data.names import SPLITS, plain
 from textnn.data.rows import Rows
+from textnn.data.spool import Array, changes
 from textnn.errors import TextnnError
 
-Array = NDArray[Any]
 TRAIN, VALID, TEST = 0, 1, 2
 CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
 _NO_GROUP = np.uint64(xxhash.xxh3_64_intdigest(b""))
@@ -26,8 +26,8 @@ def fingerprints(strings: pa.Array) -> Array:
 
 def split_rows(keys: Array, strata: Array, config: SplitConfig) -> Array:
     """Each distinct text goes to one side, and each stratum's lowest seeded hashes are held out."""
-    hashes, units = np.unique(_seeded(keys, config.seed), return_inverse=True)
-    return _split_units(units, np.ones(len(hashes)), _rank_strata(keys, strata), config)
+    units = _ranks(_seeded(keys, config.seed))
+    return _split_units(units, np.broadcast_to(1.0, units.max(initial=-1) + 1), _rank_strata(keys, strata), config)
 
 
 def split_groups(keys: Array, groups: Array, strata: Array, config: SplitConfig) -> Array:
@@ -37,15 +37,15 @@ def split_groups(keys: Array, groups: Array, strata: Array, config: SplitConfig)
     if not len(keys):
         return np.zeros(0, np.int8)
     groups = np.where(groups == _NO_GROUP, ~keys, groups)
-    text_ids = np.unique(keys, return_inverse=True)[1]
-    group_ids = np.unique(groups, return_inverse=True)[1] + text_ids.max() + 1
+    text_ids = _ranks(keys.copy())
+    group_ids = _ranks(groups.copy()) + text_ids.max() + 1
     size = group_ids.max() + 1
     links = coo_array((np.ones(len(keys), bool), (text_ids, group_ids)), shape=(size, size))
     count, component_of = csgraph.connected_components(links, directed=False)
     components = component_of[text_ids]
     names = np.full(count, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(names, components, groups)
-    units = np.unique(_seeded(names, config.seed), return_inverse=True)[1][components]
+    units = _ranks(_seeded(names, config.seed))[components]
     return _split_units(units, np.bincount(units).astype(float), _rank_strata(keys, strata), config)
 
 
@@ -88,19 +88,32 @@ def _held_out(size: int, share: float, most: int) -> int:
 
 def _seeded(keys: Array, seed: int) -> Array:
     """SplitMix64's finaliser: one to one, so distinct keys keep distinct hashes."""
-    x = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+    x = keys.astype(np.uint64)
+    x += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        x ^= x >> np.uint64(shift)
+        x *= np.uint64(factor)
+    return x
+
+
+def _ranks(values: Array) -> Array:
+    """Each value's place among the distinct ones, in a third of the memory of `np.unique`. Sorts them in place."""
+    order = values.argsort()
+    values.sort()
+    ranks: Array = np.empty(len(values), np.int32 if len(values) < 2**30 else np.int64)
+    ranks[order] = changes(values).cumsum(dtype=ranks.dtype)
+    ranks -= 1
+    return ranks
 
 
 def _rank_strata(keys: Array, strata: Array) -> Array:
     """The strata numbered afresh from their contents alone, the smallest first."""
-    _, ids, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    names, sizes = np.unique(strata, return_counts=True)
+    ids = names.searchsorted(strata).astype(np.min_scalar_type(len(names)))  # small integers sort fastest
     contents = np.zeros(len(sizes), np.uint64)
     np.add.at(contents, ids, _seeded(keys, 0))
     ranks = np.argsort(np.lexsort((contents, sizes)))
-    return ranks[ids].astype(np.min_scalar_type(len(sizes)))  # small integers sort fastest
+    return ranks.astype(ids.dtype)[ids]
 
 
 def _split_units(units: Array, weights: Array, strata: Array, config: SplitConfig) -> Array:
@@ -109,14 +122,8 @@ def _split_units(units: Array, weights: Array, strata: Array, config: SplitConfi
         return np.zeros(0, np.int8)
     rarest = np.full(len(weights), strata.max(), strata.dtype)
     np.minimum.at(rarest, units, strata)
-    by_stratum = np.argsort(rarest, kind="stable")
-    # Each stratum's heaviest unit, or its last, is kept for training.
-    heft = weights.astype(np.int64) * len(weights) + np.arange(len(weights))
-    heaviest = np.zeros(int(strata.max()) + 1, np.int64)
-    np.maximum.at(heaviest, strata, heft[units])
-    anchors = heaviest % len(weights)
-
-    queue = np.argsort(_quantiles(weights, rarest, by_stratum), kind="stable")
+    anchors = _anchors(units, weights, strata)
+    queue = np.argsort(_quantiles(weights, rarest), kind="stable")
     queue = queue[~np.isin(queue, anchors)]
     sides = np.full(len(weights), TRAIN, np.int8)
     tested = _front(weights[queue], config.test * weights.sum())
@@ -125,6 +132,7 @@ def _split_units(units: Array, weights: Array, strata: Array, config: SplitConfi
         queue = queue[tested:]
         sides[queue[: _front(weights[queue], config.valid * weights.sum())]] = VALID
     else:
+        by_stratum = np.argsort(rarest, kind="stable")
         dealt = by_stratum[sides[by_stratum] == TRAIN]
         sides[dealt[config.fold :: config.folds]] = VALID
         trained = np.bincount(strata[sides[units] == TRAIN], minlength=len(anchors))
@@ -132,15 +140,38 @@ def _split_units(units: Array, weights: Array, strata: Array, config: SplitConfi
     return sides[units]
 
 
-def _quantiles(weights: Array, strata: Array, by_stratum: Array) -> Array:
+def _anchors(units: Array, weights: Array, strata: Array) -> Array:
+    """Each stratum's heaviest unit, or its last, which is kept for training."""
+    heft = weights.astype(np.int64)[units]
+    heft *= len(weights)
+    heft += units
+    heaviest = np.zeros(int(strata.max()) + 1, np.int64)
+    np.maximum.at(heaviest, strata, heft)
+    return heaviest % len(weights)
+
+
+def _quantiles(weights: Array, strata: Array) -> Array:
     """How far through its stratum each unit's middle lies. Taking the lowest takes a like share of each."""
     totals = np.bincount(strata, weights)
+    by_stratum = np.argsort(strata, kind="stable")
+    ordered = _middles(weights[by_stratum])
     middles = np.empty(len(weights))
-    middles[by_stratum] = np.cumsum(weights[by_stratum]) - weights[by_stratum] / 2
-    return (middles - (np.cumsum(totals) - totals)[strata]) / totals[strata]
+    middles[by_stratum] = ordered
+    del by_stratum, ordered
+    middles -= (np.cumsum(totals) - totals)[strata]
+    middles /= totals[strata]
+    return middles
+
+
+def _middles(weights: Array) -> Array:
+    """Where the middle of each lies when they are laid end to end. It halves the weights in place."""
+    middles = np.cumsum(weights)
+    weights /= 2
+    middles -= weights
+    return middles
 
 
 def _front(weights: Array, target: float) -> int:
     """How many units from the front come nearest to the target: at least one, if any are wanted."""
-    nearest = int(np.searchsorted(np.cumsum(weights) - weights / 2, target, side="right"))
+    nearest = int(np.searchsorted(_middles(weights), target, side="right"))
     return min(max(nearest, int(target > 0)), len(weights))

@@ -6,12 +6,12 @@ from typing import cast
 import numpy as np
 
 from textnn import progress
+from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
 from textnn.corpus.heads import Head, by_head, logit_count
-from textnn.inference.logits import logit_blocks
+from textnn.inference.logits import logits_on
 from textnn.models.language import Predictor
 from textnn.runs.run import Run
-from textnn.tasks.language import as_corpus
 from textnn.tasks.scores import tally
 from textnn.text.ragged import Array
 from textnn.text.tokenizer import Tokens
@@ -29,7 +29,8 @@ def calibrated(run: Run, valid: Examples) -> Run:
 def _with_fitted_heads(run: Run, valid: Examples) -> Run:
     stride = -(-len(valid) * logit_count(run.heads) // _MOST_LOGITS)
     valid = valid.where(np.arange(len(valid)) % stride == 0)
-    logits = np.concatenate(list(logit_blocks(run, valid.tokenize(run.tokenizers))))
+    with progress.quiet():  # the evaluation will give any warning
+        logits = np.concatenate(list(logits_on(run, valid)))
     heads = []
     for head, targets, scores in zip(run.heads, valid.targets(run.heads), by_head(logits, run.heads), strict=True):
         if len(targets.texts.ids):
@@ -74,11 +75,11 @@ def _thresholds(head: Head, logits: Array, targets: Tokens) -> list[float]:
 
 
 def _with_fitted_weights(run: Run, valid: Examples) -> Run:
-    """Expectation-maximisation of the weights of mixed language models."""
+    """Expectation-maximisation of the weights of mixed language models. One piece of a big corpus is plenty."""
     if not run.config.mix or run.config.mix[0].weight is not None:
         return run
     featurizer = run.parts[0].featurizer
-    corpus = as_corpus(featurizer(valid.tokenize([featurizer.tokenizer])).words)
+    corpus = Corpus(next(valid.pieces("Calibrating")), [featurizer.tokenizer]).running_text(featurizer).ids
     log_probs = np.array([cast(Predictor, part.model).log_probs(corpus) for part in run.parts])
     probabilities = np.exp(log_probs - log_probs.max(axis=0))
     weights = np.ones(len(run.parts))

@@ -10,8 +10,8 @@ from textnn import progress
 from textnn.config.data import DataConfig
 from textnn.corpus.examples import Examples
 from textnn.inference import figures
-from textnn.inference.inputs import as_source, read_to_score, warn_if_trained_on, warn_if_truncated
-from textnn.inference.logits import logit_blocks
+from textnn.inference.inputs import as_source, read_to_score, warn_if_trained_on
+from textnn.inference.logits import logits_on
 from textnn.inference.mixture import Mixture
 from textnn.runs.run import Run
 from textnn.tasks.language import perplexity
@@ -30,7 +30,7 @@ class Evaluation:
 
 def evaluate(run: Run, rows: Examples) -> Evaluation:
     found = _evaluate_classifier(run, rows) if run.heads else _evaluate_language(run, rows)
-    return Evaluation(found.figures, {"rows_digest": rows.digest().hex(), **found.details})
+    return Evaluation(found.figures, {"rows_digest": rows.digest.hex(), **found.details})
 
 
 def figures_on(run: Run, data: object) -> dict[str, Any]:
@@ -41,23 +41,22 @@ def figures_on(run: Run, data: object) -> dict[str, Any]:
 
 
 def _evaluate_classifier(run: Run, rows: Examples) -> Evaluation:
-    texts = rows.tokenize(run.tokenizers)
-    warn_if_truncated(texts.truncated)
     targets = rows.targets(run.heads)
     for head, column in zip(run.heads, targets, strict=True):
         if not head.multi_label and (several := int((column.texts.lengths > 1).sum())):
             progress.warn(f"the model gives one {head.name} a row, so {several:,} rows with several count as wrong")
-    outcomes = tally(logit_blocks(run, texts), targets, run.heads)
+    outcomes = tally(logits_on(run, rows), targets, run.heads)
     heads, details = {}, {}
     for outcome in outcomes:
         if unseen := outcome.names[len(outcome.head.labels) :]:
             progress.warn(f"rows with a label that training never saw count as wrong: {progress.listing(unseen)}")
         heads[outcome.head.name] = figures.head_figures(outcome)
         mistakes = figures.surest_mistakes(outcome, _QUOTED_ROWS)
+        quotes = _quoted(rows, [row for row, _ in mistakes])
         details[outcome.head.name] = {
             "confusions": figures.confusions(outcome),
             "reliability": figures.reliability(outcome),
-            "mistakes": [{"text": _quoted(rows, row), **mistake} for row, mistake in mistakes],
+            "mistakes": [{"text": text, **mistake} for text, (_, mistake) in zip(quotes, mistakes, strict=True)],
         }
     found = next(iter(heads.values()))
     if len(run.heads) > 1:
@@ -67,27 +66,32 @@ def _evaluate_classifier(run: Run, rows: Examples) -> Evaluation:
 
 def _evaluate_language(run: Run, rows: Examples) -> Evaluation:
     model = Mixture(run)
-    lines = rows.text.combine_chunks()
-    scores = model.score_lines(lines, running=model.across_lines)
-    alone = model.score_lines(lines, running=False) if model.across_lines else scores
-    tokens = int(scores.tokens.sum())
-    spelt = scores.log_probs + scores.spelling
-    characters = pc.sum(pc.utf8_length(lines)).as_py() + len(lines)
+    totals = np.zeros(6)
+    worst: list[tuple[bool, float, str]] = []
+    for piece in rows.pieces("Scoring"):
+        lines = piece.table["text"].combine_chunks()
+        scores = model.score_lines(lines, running=model.across_lines)
+        alone = model.score_lines(lines, running=False) if model.across_lines else scores
+        spans = pc.utf8_length(lines).to_numpy() + 1
+        columns = scores.tokens, scores.unknown, spans, scores.log_probs, alone.log_probs, scores.spelling
+        totals += [column.sum() for column in columns]
+        each, short = perplexity(-scores.log_probs / scores.tokens), scores.tokens < 4  # one odd word damns those
+        own = np.lexsort([-each, short])[:_QUOTED_ROWS].tolist()
+        worst += zip(short[own].tolist(), each[own].tolist(), _quoted(piece, own), strict=True)
+    tokens, unknown, characters, log_prob, line_log_prob, spelling = totals.tolist()
     found = {
-        "tokens": tokens,
+        "tokens": int(tokens),
         "vocabulary": len(model.vocabulary),
-        "perplexity": float(perplexity(-scores.log_probs.sum() / tokens)),
-        "oov_rate": float(scores.unknown.sum() / tokens),
-        "loss": float(-scores.log_probs.sum() / tokens),
-        "line_perplexity": float(perplexity(-alone.log_probs.sum() / tokens)),
-        "bits_per_character": float(-spelt.sum() / np.log(2) / characters),
+        "perplexity": float(perplexity(-log_prob / tokens)),
+        "oov_rate": unknown / tokens,
+        "loss": -log_prob / tokens,
+        "line_perplexity": float(perplexity(-line_log_prob / tokens)),
+        "bits_per_character": float(-(log_prob + spelling) / np.log(2) / characters),
     }
-    each = perplexity(-scores.log_probs / scores.tokens)
-    worst = np.lexsort([-each, scores.tokens < 4])[:_QUOTED_ROWS]  # one odd word is enough to damn a short line
-    surprising = [{"text": _quoted(rows, row), "perplexity": float(each[row])} for row in worst.tolist()]
-    return Evaluation(found, {"surprising": surprising})
+    worst.sort(key=lambda line: (line[0], -line[1]))
+    return Evaluation(found, {"surprising": [{"text": text, "perplexity": p} for _, p, text in worst[:_QUOTED_ROWS]]})
 
 
-def _quoted(rows: Examples, row: int) -> str:
-    text = rows.text[row].as_py()
-    return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…"
+def _quoted(rows: Examples, chosen: list[int]) -> list[str]:
+    texts = rows.texts_at(chosen)
+    return [text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…" for text in texts]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from textnn import progress
 from textnn.config.data import DataConfig
 from textnn.corpus.examples import Examples
-from textnn.data.reader import Reader
+from textnn.corpus.reading import read_examples
 from textnn.data.rows import InMemory, Source
 from textnn.errors import TextnnError
 from textnn.runs.run import Run
@@ -39,10 +39,7 @@ def as_source(data: object) -> Source:
 
 def read_to_score(run: Run, source: Source, config: DataConfig) -> Examples:
     """New rows, found by the run's column names."""
-    reader = Reader([source], config, "classify" if run.heads else "language", run.columns, "test")
-    for note in reader.notes if isinstance(source, str) else ():
-        progress.note(note)
-    rows = Examples.join(map(Examples.of, reader))
+    _, rows = read_examples([source], config, "classify" if run.heads else "language", run.columns, "test")
     labelled = rows.labelled()
     if not labelled:
         raise TextnnError("no row has a label, so there is nothing to score. Check data.label.")
@@ -52,7 +49,7 @@ def read_to_score(run: Run, source: Source, config: DataConfig) -> Examples:
 
 
 def warn_if_trained_on(run: Run, rows: Examples) -> None:
-    seen = run.count_seen(rows.keys)
+    seen = run.count_seen(rows.numbers("key"))
     if seen > (0 if run.heads else len(rows) // 10):  # short lines recur in any corpus
         progress.warn(f"the model was trained on {seen:,} of these {len(rows):,} rows, which flatters its scores")
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from textnn.corpus.examples import Examples
 from textnn.errors import TextnnError
+from textnn.inference.inputs import warn_if_truncated
 from textnn.runs.run import Run
 from textnn.tasks.classification import MOST_ROWS, MOST_TOKENS, logits_of
 from textnn.text.featurizer import Fields
@@ -35,3 +37,12 @@ def logit_blocks(run: Run, texts: Texts) -> Iterator[Array]:
     for batch in batches(run, texts):
         terms = [part.weight * logits_of(part.model, own) for part, own in zip(run.parts, batch, strict=True)]
         yield sum(terms[1:], terms[0])
+
+
+def logits_on(run: Run, rows: Examples) -> Iterator[Array]:
+    truncated = 0
+    for piece in rows.pieces("Scoring"):
+        texts = piece.tokenize(run.tokenizers)
+        truncated += texts.truncated
+        yield from logit_blocks(run, texts)
+    warn_if_truncated(truncated)

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -25,17 +26,23 @@ class NaiveBayes(CountedModel):
         self.alpha, self.outputs = config.alpha, outputs
         self.sizes = [len(bag.index) for bag in features.bags]
 
-    def count(self, texts: Fields, labels: Ragged) -> None:
-        by_label = labels.matrix(self.outputs).T.tocsr()
+    def count(self, blocks: Iterable[tuple[Fields, Ragged]]) -> None:
+        """From blocks of the training texts, with their label ids."""
+        rows, sums = np.zeros(self.outputs, np.int64), list[Any]()
+        for texts, labels in blocks:
+            rows += labels.counts(self.outputs)
+            by_label = labels.matrix(self.outputs).T.tocsr()
+            more = [by_label @ bag.matrix(size) for bag, size in zip(texts.bags, self.sizes, strict=True)]
+            sums = [total + added for total, added in zip(sums, more, strict=True)] if sums else more
         totals = np.zeros(self.outputs)
-        for place, (bag, size) in enumerate(zip(texts.bags, self.sizes, strict=True)):
-            counts = (by_label @ bag.matrix(size)).T.tocsr()  # (features, labels)
+        for place, total in enumerate(sums):
+            counts = total.T.tocsr()  # (features, labels)
             totals += counts.sum(axis=0)
             self.arrays[f"{place}.labels"] = counts.indices.astype(np.int32)
             self.arrays[f"{place}.offsets"] = counts.indptr.astype(np.int32)
             self.arrays[f"{place}.gains"] = np.log1p(counts.data / self.alpha).astype(np.float32)
-        rows = by_label.sum(axis=1).clip(min=0.5)
-        self.arrays["prior"] = np.log(rows / rows.sum()).astype(np.float32)
+        shares = rows.astype(np.float32).clip(min=0.5)
+        self.arrays["prior"] = np.log(shares / shares.sum()).astype(np.float32)
         unseen = self.alpha / (totals + self.alpha * max(1, sum(self.sizes)))
         self.arrays["unseen"] = np.log(unseen).astype(np.float32)
 

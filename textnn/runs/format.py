@@ -84,6 +84,4 @@ def _restore(folder: RunFolder, manifest: dict[str, Any], device: torch.device) 
         own = {name.partition(".")[2]: w for name, w in weights.items() if name.startswith(f"{number}.")}
         model.load_state_dict({k: w.float() if w.is_floating_point() else w for k, w in own.items()}, assign=True)
         parts.append(FittedPart(featurizer, model.to(device).eval().requires_grad_(False), **facts))
-    named = manifest["columns"]
-    columns = Columns(tuple(named["text"]), tuple(named["label"]), named["tags"], named["label_separator"])
-    return Run(config, parts, heads, columns, arrays["trained_on"], manifest["data_digest"])
+    return Run(config, parts, heads, Columns.of(manifest["columns"]), arrays["trained_on"], manifest["data_digest"])

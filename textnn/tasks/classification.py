@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
+from textnn.corpus.encoded import Encoded
 from textnn.corpus.heads import Head, usual_metric
 from textnn.models.table import Table, Tape
 from textnn.tasks.losses import multi_label_loss, single_label_loss
@@ -20,7 +21,7 @@ MOST_TOKENS, MOST_ROWS = 16_384, 512
 
 @dataclass(frozen=True)
 class Labelled:
-    fields: Fields
+    fields: Encoded
     targets: Sequence[Tokens]
     """For each head, the rows' label ids."""
 
@@ -54,8 +55,8 @@ class Classification:
             return None
         return mean_metrics(tally(self._logits(self.valid.fields), self.valid.targets, self.heads))
 
-    def _logits(self, fields: Fields) -> Iterator[Array]:
-        for rows in fields.words.blocks(MOST_TOKENS, MOST_ROWS):
+    def _logits(self, fields: Encoded) -> Iterator[Array]:
+        for rows in fields.counted.words.blocks(MOST_TOKENS, MOST_ROWS):
             yield logits_of(self.model, fields.take(rows))
 
 

@@ -1,19 +1,16 @@
 """From tokenised texts to the ids and weights that one model reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from textnn.config.layers import BagConfig
-from textnn.config.models import embedding_of, features_of, reads_words
-from textnn.config.schema import Part
 from textnn.text.bags import Bag
-from textnn.text.ngrams import NgramIndex, NgramKind
+from textnn.text.ngrams import NgramIndex
 from textnn.text.ragged import Array, Ragged, offsets_of
 from textnn.text.texts import Texts
-from textnn.text.tokenizer import Tokenizer, Tokens
-from textnn.text.vocabulary import Vocabulary, frequent_words
+from textnn.text.tokenizer import Tokenizer
+from textnn.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -42,34 +39,6 @@ class Featurizer:
     tags: Vocabulary | None = None
     subwords: NgramIndex | None = None
 
-    @staticmethod
-    def fit(
-        part: Part,
-        tokenizer: Tokenizer,
-        texts: Texts,
-        labels: Ragged,
-        extra_words: Sequence[str] = (),
-        earlier: "Featurizer | None" = None,
-    ) -> "Featurizer":
-        """Learn from the training texts and their label ids, keeping all that an `earlier` one knew."""
-        known = earlier or Featurizer(tokenizer, Vocabulary([]))
-        bags = tuple(
-            _fit_bag(config, tokenizer, texts, labels, known.bags[place] if earlier else None)
-            for place, config in enumerate(features_of(part.model))
-        )
-        if not reads_words(part.model):
-            return replace(known, bags=bags)
-        seen = frequent_words(texts.tokens[tokenizer], part.tokenizer.min_count, part.tokenizer.max_size)
-        vocabulary = Vocabulary([*known.vocabulary.words, *seen, *tokenizer.pieces, *extra_words])
-        tags = subwords = None
-        if texts.tags is not None:
-            tags = Vocabulary([*(known.tags.words if known.tags else ()), *frequent_words(texts.tags)])
-        if (embedding := embedding_of(part.model)) and embedding.subwords:
-            each_once = Tokens(seen, Ragged.of([range(len(seen))]))
-            kind = NgramKind(False, embedding.subwords)
-            subwords = _union(NgramIndex.fit(kind, each_once, 2, embedding.max_subwords), known.subwords)
-        return Featurizer(tokenizer, vocabulary, bags, tags, subwords)
-
     @property
     def table_rows(self) -> int:
         """The word table holds the vocabulary, then the subwords."""
@@ -96,13 +65,3 @@ class Featurizer:
         ids[offsets[:-1]] = self.vocabulary.ids(words)
         weights[offsets[:-1]] = 1
         return Ragged(ids, offsets).weighted(weights)
-
-
-def _fit_bag(config: BagConfig, by: Tokenizer, texts: Texts, labels: Ragged, earlier: Bag | None) -> Bag:
-    index = texts.ngram_index(by, NgramKind.of(config), config.min_count, config.max_size)
-    index = _union(index, earlier.index if earlier else None)
-    return Bag.fit(config, index, texts.ngram_counts(by, index), labels)
-
-
-def _union(index: NgramIndex, earlier: NgramIndex | None) -> NgramIndex:
-    return index if earlier is None else NgramIndex(index.kind, np.union1d(index.keys, earlier.keys))

@@ -53,6 +53,19 @@ class NgramKind:
             hashes[starts, 0] = hashes[ends, 0] = _NONE
         return Ragged(hashes.ravel(), offsets * len(lengths))
 
+    def tally(self, tokens: Tokens) -> tuple[Array, Array]:
+        """The distinct n-grams of some texts, in order, and how often each occurs."""
+        if self.of_words:
+            words, texts = word_hashes(tokens.lexicon), tokens.texts
+            found = [self.hashes(texts.take(rows).renumber(words)).ids for rows in texts.blocks(_BLOCK)]
+            keys, counts = np.unique(np.concatenate(found), return_counts=True)
+        else:
+            spelt = self.hashes(_character_symbols(tokens.lexicon))
+            keys, places = np.unique(spelt.ids, return_inverse=True)
+            counts = np.bincount(places, np.repeat(tokens.counts(), spelt.lengths))
+        first = keys.searchsorted(_NONE, side="right")
+        return keys[first:], counts[first:]
+
     @cached_property
     def _factors(self) -> tuple[Array, Array]:
         """A hash is a weighted sum of symbols, modulo 2⁶⁴. Each size and skip has a column of weights and a reach."""
@@ -70,27 +83,12 @@ class NgramIndex:
     kind: NgramKind
     keys: Array
 
-    @staticmethod
-    def fit(kind: NgramKind, tokens: Tokens, min_count: int, max_size: int | None) -> "NgramIndex":
-        if kind.of_words:
-            words, texts = _word_symbols(tokens.lexicon), tokens.texts
-            found = [kind.hashes(texts.take(rows).renumber(words)).ids for rows in texts.blocks(_BLOCK)]
-            keys, counts = np.unique(np.concatenate(found), return_counts=True)
-        else:
-            spelt = kind.hashes(_character_symbols(tokens.lexicon))
-            keys, places = np.unique(spelt.ids, return_inverse=True)
-            counts = np.bincount(places, np.repeat(tokens.counts(), spelt.lengths))
-        kept = np.flatnonzero((counts >= min_count) & (keys != _NONE))
-        if max_size is not None and len(kept) > max_size:
-            kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:max_size]])
-        return NgramIndex(kind, keys[kept])
-
     def __len__(self) -> int:
         return len(self.keys)
 
     def counts(self, tokens: Tokens) -> Ragged:
         """Each text's distinct known n-grams, weighted by how often it holds them."""
-        words = _word_symbols(tokens.lexicon) if self.kind.of_words else self.spell(tokens.lexicon)
+        words = word_hashes(tokens.lexicon) if self.kind.of_words else self.spell(tokens.lexicon)
 
         def count(rows: slice) -> Ragged:
             texts = tokens.texts.take(rows)
@@ -127,7 +125,7 @@ class NgramIndex:
         return np.append(self.keys, np.uint64(2**64 - 1)), starts.astype(np.int32), shift
 
 
-def _word_symbols(words: Sequence[str]) -> Array:
+def word_hashes(words: Sequence[str]) -> Array:
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, words)), np.uint64, len(words))
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 Array = NDArray[Any]
+_COUNTED = 1 << 22  # ids at a time, since `bincount` copies them
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -72,11 +73,19 @@ class Ragged:
     def take(self, rows: Array | slice) -> "Ragged":
         if isinstance(rows, slice) and rows == slice(0, len(self)):
             return self
-        lengths = self.lengths[rows]
         if isinstance(rows, slice):
-            start, offsets = self.offsets[rows.start], offsets_of(lengths)
-            return self._at(slice(start, start + offsets[-1]), offsets)
-        return self._at(spans(self.offsets[rows], lengths), offsets_of(lengths))
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            return self._at(slice(offsets[0], offsets[-1]), offsets - offsets[0])
+        starts = self.offsets.take(rows)
+        lengths = self.offsets[1:].take(rows) - starts  # not `self.lengths`, which may be too big for memory
+        return self._at(spans(starts, lengths), offsets_of(lengths))
+
+    def counts(self, size: int) -> Array:
+        """How often each id below `size` occurs."""
+        counts = np.zeros(size, np.int64)
+        for start in range(0, len(self.ids), _COUNTED):
+            counts += np.bincount(self.ids[start : start + _COUNTED], minlength=size)
+        return counts
 
     def keep(self, mask: Array) -> "Ragged":
         """The same rows, holding only the ids that the mask marks."""

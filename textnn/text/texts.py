@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.errors import TextnnError
-from textnn.text.ngrams import NgramIndex, NgramKind
+from textnn.text.ngrams import NgramIndex
 from textnn.text.ragged import Array, Ragged
 from textnn.text.tokenizer import Tokenizer, Tokens
 
@@ -21,7 +21,6 @@ class Texts:
     tags: Tokens | None = None
     truncated: int = 0
     """How many texts passed `tokenizer.max_tokens`."""
-    _indexes: dict[object, NgramIndex] = field(default_factory=dict)
     _counts: dict[object, Ragged] = field(default_factory=dict)
 
     @staticmethod
@@ -37,12 +36,6 @@ class Texts:
 
     def __len__(self) -> int:
         return len(next(iter(self.tokens.values())))
-
-    def ngram_index(self, by: Tokenizer, kind: NgramKind, min_count: int, max_size: int | None) -> NgramIndex:
-        key = (by, kind, min_count, max_size)
-        if key not in self._indexes:
-            self._indexes[key] = NgramIndex.fit(kind, self.tokens[by], min_count, max_size)
-        return self._indexes[key]
 
     def ngram_counts(self, by: Tokenizer, index: NgramIndex) -> Ragged:
         if (by, index) not in self._counts:

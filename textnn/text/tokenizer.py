@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -56,7 +56,7 @@ class Tokens:
 
     def counts(self) -> Array:
         """How often each token of the lexicon occurs."""
-        return np.bincount(self.texts.ids, minlength=len(self.lexicon))
+        return self.texts.counts(len(self.lexicon))
 
     @staticmethod
     def join(pieces: Sequence["Tokens"]) -> "Tokens":
@@ -162,7 +162,7 @@ class Tokenizer:
         return tokenizer
 
 
-def learn_bpe(config: TokenizerConfig, text: pa.ChunkedArray) -> Tokenizer:
+def learn_bpe(config: TokenizerConfig, texts: Iterable[str]) -> Tokenizer:
     """Byte-level pieces, so that no text holds an unknown one."""
     from tokenizers import Tokenizer as Pieces
     from tokenizers import decoders, models, pre_tokenizers, trainers
@@ -174,6 +174,6 @@ def learn_bpe(config: TokenizerConfig, text: pa.ChunkedArray) -> Tokenizer:
     trainer = trainers.BpeTrainer(
         vocab_size=config.max_size or 4000, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
     )
-    lines = (" ".join(plain.split(line)) for chunk in text.chunks for line in chunk.to_pylist())
+    lines = (" ".join(plain.split(line)) for line in texts)
     pieces.train_from_iterator(lines, trainer)
     return Tokenizer(config, pieces.to_str())

@@ -30,10 +30,3 @@ class Vocabulary:
 
     def spell(self, number: int) -> str:
         return self.words[number - RESERVED] if number >= RESERVED else (UNKNOWN_TOKEN, "\n")[number]
-
-
-def frequent_words(tokens: Tokens, min_count: int = 1, max_size: int | None = None) -> list[str]:
-    """The most frequent first, and ties by spelling, so that the order of the rows doesn't matter."""
-    counts = zip(tokens.lexicon, tokens.counts().tolist(), strict=True)
-    ranked = sorted((-count, word) for word, count in counts if count >= min_count and word != UNKNOWN_TOKEN)
-    return [word for _, word in ranked[:max_size]]

@@ -21,7 +21,7 @@ def rows_to_score(run: Run, data: str | None, overrides: Settings) -> tuple[str,
     config = check(Reading, overridden({} if sources else own, overrides), "overrides").data
     if given := (data and [data]) or config.test:
         name = data or f"the test rows, {progress.listing(given)}"
-        return name, Examples.join(read_to_score(run, source, config) for source in given)
+        return name, Examples.join([read_to_score(run, source, config) for source in given])
     if not config.train:
         raise TextnnError("this run was trained on rows in memory. Give DATA to score.")
     try:

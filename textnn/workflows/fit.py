@@ -1,10 +1,11 @@
 """Fitting a run's parts, one after another."""
 
-import numpy as np
 from torch import nn
 
-from textnn.config.schema import Part
-from textnn.corpus.heads import logit_count
+from textnn.config.models import CountedConfig
+from textnn.corpus.encoded import Corpus
+from textnn.corpus.features import BLOCK_IDS, BLOCK_ROWS
+from textnn.corpus.heads import across_heads, logit_count
 from textnn.models.build import build
 from textnn.models.counted import CountedModel
 from textnn.models.language.class_lm import ClassLM
@@ -17,14 +18,12 @@ from textnn.runs.folder import RunFolder
 from textnn.runs.run import FittedPart, Run
 from textnn.tasks import Task
 from textnn.tasks.classification import Classification, Labelled
-from textnn.tasks.language import LanguageModelling, as_corpus
-from textnn.text.featurizer import Featurizer, Fields
+from textnn.tasks.language import LanguageModelling
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.process import seeded
 from textnn.training.trainer import Trainer
 from textnn.workflows import pretrained, start
 from textnn.workflows.log import TrainingLog
-from textnn.workflows.prepare import Job
 from textnn.workflows.setup import Setup
 
 
@@ -40,24 +39,29 @@ class Fitter:
     def fit(self, setup: Setup, first: Run | None = None) -> Run:
         """With `first`, the run that was validated, this is the refit, which keeps its epochs and calibration."""
         job = setup.job
-        parts = [self._fit_part(setup, number, first) for number in range(len(job.config.parts))]
+        tokenizers = [featurizer.tokenizer for featurizer in setup.featurizers]
+        trains = not all(isinstance(part.model, CountedConfig) for part in job.config.parts)
+        valid = Corpus(job.splits.valid, tokenizers) if job.splits.valid and trains and not first else None
+        parts = [self._fit_part(setup, number, valid, first) for number in range(len(job.config.parts))]
         self._log.write()
         heads = job.heads
         if first is not None:
             heads = [new.calibrated_as(old) for new, old in zip(heads, first.heads, strict=True)]
-        return Run(job.config, parts, heads, job.columns, np.unique(setup.rows.keys), self.data_digest)
+        return Run(job.config, parts, heads, job.columns, setup.corpus.rows.distinct_keys(), self.data_digest)
 
-    def _fit_part(self, setup: Setup, number: int, first: Run | None) -> FittedPart:
+    def _fit_part(self, setup: Setup, number: int, valid: Corpus | None, first: Run | None) -> FittedPart:
         config = setup.job.config
         part, featurizer = config.parts[number], setup.featurizers[number]
         device = choose_device(config.train.device)
         best_epoch = None
         with seeded(config.seed + 1_000_003 * number, device):
-            fields = featurizer(setup.texts)
-            model = _new_model(setup, number, fields).to(device)
-            if not isinstance(model, CountedModel):
-                valid = None if first else _validation(setup.job, featurizer)
-                best_epoch = self._train(_task(setup, part, model, fields, valid), setup, number, first)
+            model = build(part.model, featurizer, logit_count(setup.job.heads))
+            if isinstance(model, CountedModel):
+                _count(model, setup, number)
+            else:
+                _start(model, setup, number)
+                task = _task(model.to(device), setup, number, valid)
+                best_epoch = self._train(task, setup, number, first)
         if config.train.table_storage == "float16":  # so that what is scored is what is saved
             for table in tables_of(model).values():
                 table.weight.data = table.weight.data.half().float()
@@ -75,36 +79,35 @@ class Fitter:
         return trainer.state.best_epoch
 
 
-def _new_model(setup: Setup, number: int, fields: Fields) -> nn.Module:
-    """A counted model comes back finished, and any other ready for its first step."""
-    job = setup.job
+def _count(model: CountedModel, setup: Setup, number: int) -> None:
     featurizer = setup.featurizers[number]
-    vectors = setup.vectors[number]
-    config = job.config.parts[number].model
-    model = build(config, featurizer, logit_count(job.heads))
     if isinstance(model, NaiveBayes):
-        model.count(fields, setup.labels)
-    elif isinstance(model, KneserNey | ClassLM):
-        model.count(as_corpus(fields.words))
+        texts = setup.corpus.encoded(setup.job.config.parts[number].model, featurizer)
+        blocks = max(texts.counted.bags, key=lambda bag: len(bag.ids)).blocks(BLOCK_IDS, BLOCK_ROWS)
+        model.count((texts.take(rows), across_heads(setup.targets, setup.job.heads, rows)) for rows in blocks)
     else:
-        if isinstance(model, NetworkLM) and getattr(config, "unigram_bias", False):
-            start.start_at_unigrams(model.bias, as_corpus(fields.words).ids)
-        if vectors is not None:
-            assert isinstance(model.words, Table)
-            pretrained.fill(model.words, featurizer, vectors)
-        if job.earlier is not None:
-            labels = start.label_places(list(job.heads), list(job.earlier.heads))
-            start.inherit(model, featurizer, job.earlier.parts[number], labels)
-    return model
+        assert isinstance(model, KneserNey | ClassLM)
+        model.count(setup.corpus.running_text(featurizer).ids)
 
 
-def _validation(job: Job, featurizer: Featurizer) -> Labelled | None:
-    rows = job.splits.valid
-    return Labelled(featurizer(rows.tokenize([featurizer.tokenizer])), rows.targets(job.heads)) if rows else None
+def _start(model: nn.Module, setup: Setup, number: int) -> None:
+    """Give a network the weights that it does not start at random."""
+    job, featurizer, vectors = setup.job, setup.featurizers[number], setup.vectors[number]
+    if isinstance(model, NetworkLM) and getattr(job.config.parts[number].model, "unigram_bias", False):
+        start.start_at_unigrams(model.bias, setup.corpus.running_text(featurizer).counts)
+    if vectors is not None:
+        assert isinstance(model.words, Table)
+        pretrained.fill(model.words, featurizer, vectors)
+    if job.earlier is not None:
+        labels = start.label_places(list(job.heads), list(job.earlier.heads))
+        start.inherit(model, featurizer, job.earlier.parts[number], labels)
 
 
-def _task(setup: Setup, part: Part, model: nn.Module, fields: Fields, valid: Labelled | None) -> Task:
+def _task(model: nn.Module, setup: Setup, number: int, valid: Corpus | None) -> Task:
+    part, featurizer, heads = setup.job.config.parts[number], setup.featurizers[number], setup.job.heads
     if isinstance(model, NetworkLM):
-        held_out = as_corpus(valid.fields.words) if valid else None
-        return LanguageModelling(model, part.train, as_corpus(fields.words), held_out)
-    return Classification(model, part.train, setup.job.heads, Labelled(fields, setup.targets), valid)
+        text = valid.running_text(featurizer).ids if valid else None
+        return LanguageModelling(model, part.train, setup.corpus.running_text(featurizer), text)
+    train = Labelled(setup.corpus.encoded(part.model, featurizer), setup.targets)
+    held_out = Labelled(valid.encoded(part.model, featurizer), valid.rows.targets(heads)) if valid else None
+    return Classification(model, part.train, heads, train, held_out)

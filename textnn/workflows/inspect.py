@@ -11,6 +11,7 @@ from textnn.config.data import DataConfig
 from textnn.config.schema import Reading
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.data.audit import Audit
+from textnn.data.columnar import as_table
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Purpose, Rows, SplitName
 from textnn.data.splits import CODES, split_named
@@ -80,7 +81,7 @@ def inspect_data(reading: Reading) -> Inspection:
     tally = _Tally(reading.tokenizer)
     with bar("reading", "rows") as progress:
         for split, rows in _batches(readers):
-            audit.add(rows, split)
+            audit.add(as_table(rows), split)
             if split == "train":
                 tally.add(rows)
             progress.update(len(rows))
@@ -120,7 +121,7 @@ def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
     audit = Audit()
     with quiet():
         for rows in reader:
-            audit.add(rows, "train")
+            audit.add(as_table(rows), "train")
     several = audit.multi_label
     for rows in reader:
         columns = [

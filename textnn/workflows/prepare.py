@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from textnn import progress
 from textnn.config.data import DataConfig
 from textnn.config.models import CountedConfig
 from textnn.config.schema import Config
 from textnn.config.training import TrainConfig
-from textnn.corpus.examples import Examples, Splits, split
+from textnn.corpus.examples import Examples
 from textnn.corpus.heads import Head, check_labels
+from textnn.corpus.reading import read_examples
+from textnn.corpus.splitting import Splits, split
 from textnn.data.audit import Audit
-from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Purpose, Source, SplitName
 from textnn.errors import TextnnError
 from textnn.inference.inputs import as_source
@@ -61,31 +64,39 @@ def prepare(request: Request) -> Job:
 
 
 def read_data(sources: Sequence[Source], config: DataConfig, purpose: Purpose) -> Data:
-    first = Reader(sources, config, purpose)
-    readers: dict[SplitName, Reader] = {"train": first}
-    purpose = "classify" if first.columns.label else "language"
+    found: dict[SplitName, Examples] = {}
+    columns, found["train"] = read_examples(sources, config, purpose)
     names: tuple[SplitName, ...] = ("valid", "test")
     for name in names:
-        if getattr(config, name):
-            readers[name] = Reader(getattr(config, name), config, purpose, first.columns, name)
-    audit, found = Audit(first.columns.label), {}
-    for name, reader in readers.items():
-        for note in reader.notes:
-            progress.note(note)
-        pieces = []
-        with progress.bar("Reading", "rows") as bar:
-            for rows in reader:
-                audit.add(rows, name)
-                pieces.append(Examples.of(rows))
-                bar.update(len(rows))
-        found[name] = Examples.join(pieces).labelled()
+        if given := getattr(config, name):
+            _, found[name] = read_examples(given, config, "classify" if columns.label else "language", columns, name)
+    cache = found["train"].cache
+    if cache.folder is not None:
+        cache = cache.at("audit", *((name, rows.identity) for name, rows in found.items()))
+    warnings = cache.value(lambda: _audit(found, columns, config.max_labels))
+    for name, rows in found.items():
+        found[name] = rows.labelled()
         if not found[name]:
             raise TextnnError(f"no row of data.{name} has a label. Check data.label.")
-    for title, column in zip(first.columns.label, found["train"].labels(), strict=True):
+    for title, column in zip(columns.label, found["train"].labels(), strict=True):
         check_labels(title, column, config.max_labels)
-    for warning in audit.warnings():
+    for warning in warnings:
         progress.warn(warning)
-    return Data(first.columns, found["train"], found.get("valid"), found.get("test"))
+    return Data(columns, found["train"], found.get("valid"), found.get("test"))
+
+
+def _audit(found: dict[SplitName, Examples], columns: Columns, max_labels: int) -> list[str]:
+    audit = Audit(columns.label, found["train"].cache.folder)
+    for name, rows in found.items():
+        for piece in rows.pieces("Checking"):
+            audit.add(piece.table, name)
+            for place, title in enumerate(columns.label if rows.is_cached else ()):
+                if len(audit.labels["train", place]) > max_labels:  # a column of ids would go on to fill memory
+                    raise TextnnError(
+                        f"the column {title!r} has more labels than the limit of {max_labels:,}. "
+                        "Check data.label, or raise data.max_labels."
+                    )
+    return audit.warnings()
 
 
 def job_of(config: Config, data: Data) -> Job:
@@ -105,14 +116,15 @@ def _heads(data: Data, splits: Splits, earlier: Run | None) -> list[Head]:
             f"the run of train.init_from has {progress.counted(len(earlier.heads), 'head')}, and the data "
             f"{progress.counted(len(names), 'label column')}. Name as many with data.label."
         )
-    trained = Examples.join([splits.train, splits.valid]) if splits.valid else splits.train
+    sides = [rows.labels() for rows in (splits.train, splits.valid) if rows]
     heads = []
-    for place, (name, own, both) in enumerate(zip(names, splits.train.labels(), trained.labels(), strict=True)):
+    for place, (name, *columns) in enumerate(zip(names, *sides, strict=True)):
         known = earlier.heads[place] if earlier else Head(name, [])
-        head = Head(name, list(dict.fromkeys([*known.labels, *sorted(own.lexicon)])))
+        head = Head(name, list(dict.fromkeys([*known.labels, *sorted(columns[0].lexicon)])))
         if len(head.labels) < 2:
             raise TextnnError(f"the training rows hold fewer than two labels of {name!r}. Check data.split.")
-        heads.append(replace(head, multi_label=known.multi_label or bool((both.texts.lengths > 1).any())))
+        several = any(np.diff(column.texts.offsets).max() > 1 for column in columns)
+        heads.append(replace(head, multi_label=known.multi_label or several))
     return heads
 
 

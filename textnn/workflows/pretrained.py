@@ -18,11 +18,11 @@ from textnn.runs.format import load_run
 from textnn.runs.vectors import word_vectors
 from textnn.text import hub_tables
 from textnn.text.featurizer import Featurizer
-from textnn.text.tokenizer import Tokenizer, Tokens
+from textnn.text.tokenizer import Tokenizer
 from textnn.text.vectors import Vectors, read_vectors
 from textnn.text.vocabulary import RESERVED
 
-_UNKNOWN_PIECES = ("[UNK]", "<unk>")
+_UNKNOWN_PIECE = "[UNK]"
 
 
 def has_tokenizer(source: str) -> bool:
@@ -35,14 +35,14 @@ def pretrained_tokenizer(config: TokenizerConfig, source: str) -> Tokenizer:
     return Tokenizer(config, hub_tables.read_tokenizer(source))
 
 
-def find_vectors(part: Part, config: EmbeddingConfig, tokens: Tokens) -> Vectors:
+def find_vectors(part: Part, config: EmbeddingConfig, words: set[str]) -> Vectors:
     source = config.pretrained or ""
     if has_tokenizer(source):
         vectors = hub_tables.read_table(source)
     elif hub_tables.is_model(source):
         vectors = word_vectors(load_run(Path(source), "cpu"), source)
     else:
-        vectors = read_vectors(Path(source), set(tokens.lexicon), config.extra_words)
+        vectors = read_vectors(Path(source), words, config.extra_words)
     width = vectors.table.shape[1]
     if "dim" in config.model_fields_set and config.dim != width:
         key = f"{part.prefix}model.embedding.dim"
@@ -55,14 +55,13 @@ def find_vectors(part: Part, config: EmbeddingConfig, tokens: Tokens) -> Vectors
     return vectors
 
 
-def report_coverage(source: str, vectors: Vectors, tokenizer: Tokenizer, tokens: Tokens, rows: Examples) -> None:
-    counts = tokens.counts()
-    known = vectors.rows_for(tokens.lexicon, tokenizer.config.lowercase) >= 0
-    known &= np.array([word not in _UNKNOWN_PIECES for word in tokens.lexicon], bool)
+def report_coverage(source: str, vectors: Vectors, tokenizer: Tokenizer, words: dict[str, int], rows: Examples) -> None:
+    counts = np.fromiter(words.values(), np.int64)
+    known = vectors.rows_for(list(words), tokenizer.config.lowercase) >= 0
+    known &= np.array([word != _UNKNOWN_PIECE for word in words], bool)
     share = counts[known].sum() / max(1, counts.sum())
     progress.note(
-        f"{source} covers {(known & (counts > 0)).sum():,} of the {(counts > 0).sum():,} distinct training "
-        f"tokens, and {share:.1%} of the text"
+        f"{source} covers {known.sum():,} of the {len(words):,} distinct training tokens, and {share:.1%} of the text"
     )
     sample = sample_texts(rows)
     pieces_per_word = len(tokenizer(sample).texts.ids) / max(1, len(Tokenizer(TokenizerConfig())(sample).texts.ids))

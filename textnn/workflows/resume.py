@@ -10,7 +10,9 @@ from textnn.errors import TextnnError
 from textnn.runs.folder import RunFolder
 
 _LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience)")
-HARMLESS = re.compile(r"data\.(train|valid|test|max_\w+)|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb)")
+HARMLESS = re.compile(
+    r"data\.(train|valid|test|cache|max_\w+)|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb)"
+)
 """Keys that may change on resuming. Data may move, since its contents are checked."""
 
 

@@ -1,5 +1,6 @@
 """Everything that is settled, and can go wrong, before the first step: tokenizers, vocabularies and sizes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from textnn import progress
@@ -7,14 +8,14 @@ from textnn.config.checking import check
 from textnn.config.loading import overridden
 from textnn.config.models import embedding_of
 from textnn.config.schema import Config, Part
+from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
-from textnn.corpus.heads import across_heads, logit_count
+from textnn.corpus.features import fit_featurizer
+from textnn.corpus.heads import logit_count
 from textnn.errors import TextnnError
 from textnn.inference.inputs import warn_if_truncated
 from textnn.ops.devices import choose_device, has_fast_bfloat16
 from textnn.text.featurizer import Featurizer
-from textnn.text.ragged import Ragged
-from textnn.text.texts import Texts
 from textnn.text.tokenizer import Tokenizer, Tokens, learn_bpe
 from textnn.text.vectors import Vectors
 from textnn.workflows import pretrained
@@ -27,11 +28,8 @@ class Setup:
     """A job's parts, made ready for one set of training rows."""
 
     job: Job
-    rows: Examples
-    texts: Texts
+    corpus: Corpus
     targets: list[Tokens]
-    labels: Ragged
-    """The targets of all heads, numbered as the logits are."""
     featurizers: list[Featurizer]
     vectors: list[Vectors | None]
 
@@ -43,15 +41,13 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
         tokenizers = [_tokenizer(job, number, rows) for number in range(len(parts))]
     else:
         tokenizers = [featurizer.tokenizer for featurizer in before.featurizers]
-    texts = rows.tokenize(tokenizers)
-    warn_if_truncated(texts.truncated)
-    if not any(len(tokens.texts.ids) for tokens in texts.tokens.values()):
+    corpus = Corpus(rows, tokenizers)
+    warn_if_truncated(corpus.truncated)
+    if not corpus.size:
         raise TextnnError("every training text is empty. Check data.text.")
     if job.columns.tags and job.splits.test:
-        job.splits.test.tokenize(tokenizers)  # misaligned tags should not wait for the end of training
-    targets = rows.targets(job.heads)
-    labels = across_heads(targets, job.heads) if targets else Ragged.of([])
-    vectors = [_vectors(job, part, by, texts, rows) for part, by in zip(parts, tokenizers, strict=True)]
+        Corpus(job.splits.test, tokenizers)  # misaligned tags should not wait for the end of training
+    vectors = [_vectors(job, part, by, corpus) for part, by in zip(parts, tokenizers, strict=True)]
     job = replace(job, config=_resolved(job.config, vectors))
     featurizers: list[Featurizer] = []
     for number, (part, tokenizer) in enumerate(zip(job.config.parts, tokenizers, strict=True)):
@@ -60,9 +56,9 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
         else:
             earlier = job.earlier.parts[number].featurizer if job.earlier else None
             extra = _extra_words(part, vectors[number])
-            featurizers.append(Featurizer.fit(part, tokenizer, texts, labels, extra, earlier))
-        check_memory(part, featurizers[-1], logit_count(job.heads))
-    return Setup(job, rows, texts, targets, labels, featurizers, vectors)
+            featurizers.append(fit_featurizer(part, tokenizer, corpus, job.heads, extra, earlier))
+        check_memory(part, featurizers[-1], logit_count(job.heads), corpus.size)
+    return Setup(job, corpus, rows.targets(job.heads), featurizers, vectors)
 
 
 def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
@@ -70,20 +66,27 @@ def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
     if job.earlier is not None:
         return Tokenizer(part.tokenizer, job.earlier.tokenizers[number].definition)
     if part.tokenizer.type == "bpe":
-        return learn_bpe(part.tokenizer, rows.text)
+        cache = rows.cache.at("bpe", part.tokenizer)
+        return Tokenizer(part.tokenizer, cache.value(lambda: learn_bpe(part.tokenizer, _texts(rows)).definition))
     if part.tokenizer.type == "pretrained":
         return pretrained.pretrained_tokenizer(part.tokenizer, job.config.tokenizer_source(part) or "")
     return Tokenizer(part.tokenizer)
 
 
-def _vectors(job: Job, part: Part, tokenizer: Tokenizer, texts: Texts, rows: Examples) -> Vectors | None:
+def _texts(rows: Examples) -> Iterator[str]:
+    for piece in rows.pieces("Learning pieces"):
+        for chunk in piece.table["text"].chunks:
+            yield from chunk.to_pylist()
+
+
+def _vectors(job: Job, part: Part, tokenizer: Tokenizer, corpus: Corpus) -> Vectors | None:
     embedding = embedding_of(part.model)
-    tokens = texts.tokens[tokenizer]
     if embedding is None or embedding.pretrained is None or job.earlier is not None:
         return None
-    vectors = pretrained.find_vectors(part, embedding, tokens)
-    if rows is job.splits.train:
-        pretrained.report_coverage(embedding.pretrained, vectors, tokenizer, tokens, rows)
+    words = corpus.frequent_words(tokenizer)
+    vectors = pretrained.find_vectors(part, embedding, set(words))
+    if corpus.rows is job.splits.train:
+        pretrained.report_coverage(embedding.pretrained, vectors, tokenizer, words, corpus.rows)
     return vectors
 
 

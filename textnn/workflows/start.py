@@ -7,7 +7,7 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from textnn.config.language_models import ClassLmConfig
+from textnn.config.language_models import ClassLmConfig, KneserNeyConfig
 from textnn.config.schema import Part
 from textnn.corpus.heads import Head
 from textnn.errors import TextnnError
@@ -18,9 +18,10 @@ from textnn.text.featurizer import Featurizer
 from textnn.text.ragged import Array
 
 _BYTES_PER_PARAMETER = 16  # the weight, its gradient or best copy, and two numbers of the optimiser's
+_BYTES_PER_TOKEN = 16  # the least that counting n-grams takes
 
 
-def check_memory(part: Part, featurizer: Featurizer, labels: int) -> None:
+def check_memory(part: Part, featurizer: Featurizer, labels: int, tokens: int) -> None:
     """Refuse a model that can't fit, before any of it is allocated."""
     try:
         with torch.device("meta"):
@@ -31,6 +32,11 @@ def check_memory(part: Part, featurizer: Featurizer, labels: int) -> None:
         sizes = {"model": 2**63}
     needed = _BYTES_PER_PARAMETER * sum(sizes.values()) / 1e9
     limit = part.train.max_memory_gb or _memory() / 1e9
+    if isinstance(part.model, ClassLmConfig | KneserNeyConfig) and _BYTES_PER_TOKEN * tokens > _memory():
+        raise TextnnError(
+            f"{part.model.type} counts in memory, and {tokens:,} tokens need over "
+            f"{_BYTES_PER_TOKEN * tokens / 1e9:,.1f} GB, more than there is. Use less text, or ngram_lm."
+        )
     if needed > limit:
         raise TextnnError(
             f"the model has {sum(sizes.values()):,} parameters, most in {max(sizes, key=sizes.__getitem__)}, and "
@@ -46,9 +52,8 @@ def _memory() -> int:
 
 
 @torch.no_grad()
-def start_at_unigrams(bias: Tensor, ids: Array) -> None:
-    counts = np.bincount(ids, minlength=len(bias)) + 0.5
-    bias.copy_(torch.from_numpy(np.log(counts / counts.sum())))
+def start_at_unigrams(bias: Tensor, counts: Array) -> None:
+    bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
 
 
 @torch.no_grad()

@@ -1,0 +1,146 @@
+"""What is made from a big corpus is made once, kept as Arrow files and mapped into memory."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from filelock import FileLock
+
+from textnn.data.spool import Spool
+from textnn.errors import StorageError
+from textnn.text.ragged import Array, Ragged
+
+_ATTEMPTS = 5  # since the folder may be deleted at any moment
+
+
+@dataclass(frozen=True)
+class Cache:
+    """The place of one result. With no folder nothing is kept, and results are made in memory.
+
+    A result is asked for with the function that makes its pieces, which is called only if the result is missing.
+    """
+
+    folder: Path | None = None
+    key: str = ""
+    owner: object = None
+    """What keeps a temporary folder in existence."""
+
+    def at(self, *description: object) -> "Cache":
+        """The place of something made from this result. The description must hold all else that it depends on."""
+        if self.folder is None:
+            return self
+        digest = xxhash.xxh3_128(self.key.encode())
+        for item in description:
+            digest.update(xxhash.xxh3_128_digest(item.data if isinstance(item, np.ndarray) else repr(item).encode()))
+        return replace(self, key=digest.hexdigest())
+
+    def find(self) -> pa.Table | None:
+        """The result, if it is there and whole."""
+        if self.folder is None or not self._path.exists():
+            return None
+        from datasets.table import MemoryMappedTable
+
+        try:
+            return MemoryMappedTable.from_file(str(self._path)).table
+        except (OSError, pa.ArrowInvalid):
+            return None
+
+    def table(self, make: Callable[[], Iterable[pa.Table]]) -> pa.Table:
+        if self.folder is None:
+            return pa.concat_tables(make(), promote_options="default")
+        for _ in range(_ATTEMPTS):
+            if (found := self.find()) is not None:
+                return found
+            try:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                with FileLock(self._path.with_suffix(".lock")):  # of several processes, one makes it for all
+                    if self.find() is None:
+                        self._write(make())
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise self._unwritable(error.strerror or str(error)) from None
+        raise self._unwritable("its files keep vanishing")
+
+    def arrays(self, make: Callable[[], Iterable[Sequence[Array]]]) -> list[Array]:
+        """Several flat arrays, each joined from its place in every piece."""
+
+        def joined() -> list[Array]:
+            spools: list[Spool] = []
+            for piece in make():
+                spools = spools or [Spool(self.folder) for _ in piece]
+                for spool, array in zip(spools, piece, strict=True):
+                    spool.add(array)
+            return [spool.whole() for spool in spools]
+
+        return joined() if self.folder is None else from_row(self.table(lambda: [as_row(joined())]))
+
+    def array(self, make: Callable[[], Array]) -> Array:
+        return self.arrays(lambda: [[make()]])[0]
+
+    def ragged(self, make: Callable[[], Iterable[Ragged]]) -> Ragged:
+        def pieces() -> Iterator[list[Array]]:
+            start = 0
+            for number, piece in enumerate(make()):
+                offsets = piece.offsets[1:] + start if number else piece.offsets
+                yield [piece.ids, offsets] if piece.weights is None else [piece.ids, offsets, piece.weights]
+                start += len(piece.ids)
+
+        return Ragged(*self.arrays(pieces))
+
+    def value(self, make: Callable[[], Any]) -> Any:
+        """Anything that JSON holds."""
+        if self.folder is None:
+            return make()
+        return json.loads(self.array(lambda: np.frombuffer(json.dumps(make()).encode(), np.uint8)).tobytes())
+
+    def find_value(self) -> Any:
+        return None if (found := self.find()) is None else json.loads(from_row(found)[0].tobytes())
+
+    @property
+    def _path(self) -> Path:
+        return Path(self.folder or "", f"{self.key}.arrow")
+
+    def _write(self, tables: Iterable[pa.Table]) -> None:
+        for leftover in self._path.parent.glob(f"{self.key}.*.partial"):
+            leftover.unlink()
+        partial = self._path.with_suffix(f".{uuid.uuid4().hex}.partial")
+        options = pa.ipc.IpcWriteOptions(allow_64bit=True)  # which the writer of `datasets` does not offer
+        try:
+            with partial.open("wb") as file:
+                with ExitStack() as stack:
+                    writer = None
+                    for table in tables:
+                        writer = writer or stack.enter_context(pa.ipc.new_stream(file, table.schema, options=options))
+                        writer.write_table(table)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self._path)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+    def _unwritable(self, cause: str) -> StorageError:
+        return StorageError(
+            f"can't write to the cache in {self.folder}: {cause}. Make room there, point TEXTNN_CACHE at another "
+            "disk, or set data.cache=false to hold the data in memory."
+        )
+
+
+def as_row(arrays: Sequence[Array | pa.Array]) -> pa.Table:
+    """Arrays of any lengths as the cells of one row, with no copy."""
+    cells = [pa.LargeListArray.from_arrays([0, len(array)], array) for array in arrays]
+    return pa.table(cells, [str(number) for number in range(len(cells))])
+
+
+def from_row(table: pa.Table, row: int = 0) -> list[Array]:
+    """Numbers are not copied, and strings come as Python's."""
+    return [column[row].values.to_numpy(zero_copy_only=False) for column in table.columns]

@@ -1,0 +1,147 @@
+"""Examples as tokens, and as the ids that a model trains on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from textnn import progress
+from textnn.config.models import ModelConfig, reads_words
+from textnn.corpus.cache import Cache, as_row, from_row
+from textnn.corpus.examples import Examples
+from textnn.text.bags import Bag
+from textnn.text.context import with_line_ends
+from textnn.text.counting import frequent_ngrams, frequent_words
+from textnn.text.featurizer import Featurizer, Fields
+from textnn.text.ngrams import NgramIndex, NgramKind
+from textnn.text.ragged import Array, Ragged
+from textnn.text.tokenizer import Tokenizer, Tokens
+from textnn.text.vocabulary import Vocabulary
+
+TAGS = None
+"""Stands in a tokenizer's place, to ask for the rows' tags."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Texts for one classifier. Its bags hold counts, which other parts share, and are weighed a batch at a time."""
+
+    counted: Fields
+    bags: Sequence[Bag]
+
+    def __len__(self) -> int:
+        return len(self.counted)
+
+    def take(self, rows: Array | slice) -> Fields:
+        batch = self.counted.take(rows)
+        weighed = tuple(bag.weigh(counts) for bag, counts in zip(self.bags, batch.bags, strict=True))
+        return Fields(batch.words, weighed, batch.tags, batch.spellings)
+
+
+@dataclass(frozen=True)
+class RunningText:
+    """Texts for a language model."""
+
+    ids: Ragged
+    """All the lines, with their ends, as one row."""
+    counts: Array
+    """How often each id occurs."""
+
+
+class Corpus:
+    """Tokenised rows. Nothing is made from them twice: not for another part, nor, if they are cached, another run."""
+
+    def __init__(self, rows: Examples, tokenizers: Sequence[Tokenizer]) -> None:
+        self.rows = rows
+        self.has_tags = "tags" in rows.table.column_names
+        self._tokenizers = list(dict.fromkeys(tokenizers))
+        self._cache = rows.cache.at("tokens", *self._tokenizers)
+        self._pieces = self._cache.table(self._tokenize)
+        self._indexes: dict[object, NgramIndex] = {}
+        self._counts: dict[object, Ragged] = {}
+        self.truncated, self.size = np.sum(self._pieces[0].to_pylist(), axis=0).tolist()
+        """How many texts `max_tokens` cut short, and how many tokens the tokenizer that gives most has given."""
+
+    def cache(self, *description: object) -> Cache:
+        return self._cache.at(*description)
+
+    def tokens(self, by: Tokenizer | None, task: str) -> Iterator[Tokens]:
+        """Consecutive rows, each piece over a lexicon of its own."""
+        first = 1 + 3 * [*self._tokenizers, TAGS].index(by)
+        columns = self._pieces.select(range(first, first + 3))
+        with progress.bar(task, "rows", len(self.rows)) as bar:
+            for row in range(len(columns)):
+                lexicon, ids, offsets = from_row(columns, row)
+                yield Tokens(lexicon.tolist(), Ragged(ids, offsets))
+                bar.update(len(offsets) - 1)
+
+    def frequent_words(self, by: Tokenizer | None, min_count: int = 1, max_size: int | None = None) -> dict[str, int]:
+        cache = self.cache("words", by, min_count, max_size)
+        return cache.value(
+            lambda: frequent_words(lambda: self.tokens(by, "Counting words"), min_count, max_size, cache.folder)
+        )
+
+    def ngram_index(self, by: Tokenizer, kind: NgramKind, min_count: int, max_size: int | None) -> NgramIndex:
+        def make() -> Array:
+            return frequent_ngrams(kind, self.tokens(by, "Counting n-grams"), min_count, max_size, cache.folder).keys
+
+        key = (by, kind, min_count, max_size)
+        cache = self.cache("index", *key)
+        if key not in self._indexes:
+            self._indexes[key] = NgramIndex(kind, cache.array(make))
+        return self._indexes[key]
+
+    def ngram_counts(self, by: Tokenizer, index: NgramIndex) -> Ragged:
+        if (by, index) not in self._counts:
+            cache = self.cache("counts", by, index.kind, index.keys)
+            self._counts[by, index] = cache.ragged(lambda: map(index.counts, self.tokens(by, "Encoding n-grams")))
+        return self._counts[by, index]
+
+    def encoded(self, model: ModelConfig, features: Featurizer) -> Encoded:
+        by, spellings = features.tokenizer, None
+        if features.subwords is not None:
+            words, spellings = self._spelt(features)
+        elif reads_words(model):
+            words = self._ids(by, features.vocabulary)
+        else:
+            words = Ragged(np.zeros(0, np.int32), np.zeros(len(self.rows) + 1, np.int64))
+        tags = None
+        if features.tags is not None and self.has_tags:
+            tags = self._ids(TAGS, features.tags, by.config.max_tokens)
+        counts = tuple(self.ngram_counts(by, bag.index) for bag in features.bags)
+        return Encoded(Fields(words, counts, tags, spellings), features.bags)
+
+    def running_text(self, features: Featurizer) -> RunningText:
+        by, vocabulary = features.tokenizer, features.vocabulary
+        cache = self.cache("running text", by, vocabulary.words)
+        (ids,) = cache.arrays(lambda: ([with_line_ends(vocabulary.encode(t)).ids] for t in self.tokens(by, "Encoding")))
+        text = Ragged(ids, np.array([0, len(ids)]))
+        return RunningText(text, cache.at("counts").array(lambda: text.counts(len(vocabulary))))
+
+    def _tokenize(self) -> Iterator[pa.Table]:
+        for piece in self.rows.pieces("Tokenising"):
+            texts = piece.tokenize(self._tokenizers)
+            cells = [np.array([texts.truncated, max(len(found.texts.ids) for found in texts.tokens.values())])]
+            for tokens in [*texts.tokens.values(), *([texts.tags] if texts.tags is not None else [])]:
+                cells += [pa.array(tokens.lexicon, pa.large_string()), tokens.texts.ids, tokens.texts.offsets]
+            yield as_row(cells)
+
+    def _ids(self, by: Tokenizer | None, vocabulary: Vocabulary, most: int | None = None) -> Ragged:
+        cache = self.cache("ids", by, vocabulary.words, most)
+        return cache.ragged(lambda: (vocabulary.encode(tokens.head(most)) for tokens in self.tokens(by, "Encoding")))
+
+    def _spelt(self, features: Featurizer) -> tuple[Ragged, Ragged]:
+        """The pieces' lexicons as spellings, end to end, and the texts as places among those."""
+        assert features.subwords is not None
+        by = features.tokenizer
+
+        def places() -> Iterator[Ragged]:
+            first = 0
+            for tokens in self.tokens(by, "Encoding"):
+                yield Ragged(tokens.texts.ids + first, tokens.texts.offsets)
+                first += len(tokens.lexicon)
+
+        spelt = self.cache("spellings", by, features.vocabulary.words, features.subwords.kind, features.subwords.keys)
+        spellings = spelt.ragged(lambda: (features.spell(tokens.lexicon) for tokens in self.tokens(by, "Spelling")))
+        return self.cache("places", by).ragged(places), spellings

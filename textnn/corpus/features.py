@@ -1,0 +1,68 @@
+"""Learning a part's vocabulary and n-grams from the training rows, and from no others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from textnn.config.layers import BagConfig
+from textnn.config.models import embedding_of, features_of, reads_words
+from textnn.config.schema import Part
+from textnn.corpus.encoded import TAGS, Corpus
+from textnn.corpus.heads import Head, across_heads
+from textnn.text.bags import Bag, importance
+from textnn.text.counting import frequent_ngrams
+from textnn.text.featurizer import Featurizer
+from textnn.text.ngrams import NgramIndex, NgramKind
+from textnn.text.ragged import Ragged
+from textnn.text.tokenizer import Tokenizer, Tokens
+from textnn.text.vocabulary import Vocabulary
+
+BLOCK_IDS, BLOCK_ROWS = 1 << 24, 1 << 19
+"""How much of a corpus is added up at a time."""
+
+
+def fit_featurizer(
+    part: Part,
+    by: Tokenizer,
+    corpus: Corpus,
+    heads: Sequence[Head],
+    extra_words: Sequence[str] = (),
+    earlier: Featurizer | None = None,
+) -> Featurizer:
+    """It keeps all that an `earlier` one knew."""
+    known = earlier or Featurizer(by, Vocabulary([]))
+    bags = tuple(
+        _fit_bag(config, by, corpus, heads, known.bags[place].index if earlier else None)
+        for place, config in enumerate(features_of(part.model))
+    )
+    if not reads_words(part.model):
+        return replace(known, bags=bags)
+    seen = list(corpus.frequent_words(by, part.tokenizer.min_count, part.tokenizer.max_size))
+    vocabulary = Vocabulary([*known.vocabulary.words, *seen, *by.pieces, *extra_words])
+    tags = subwords = None
+    if corpus.has_tags:
+        tags = Vocabulary([*(known.tags.words if known.tags else ()), *corpus.frequent_words(TAGS)])
+    if (embedding := embedding_of(part.model)) and embedding.subwords:
+        each_once = Tokens(seen, Ragged.of([range(len(seen))]))
+        found = frequent_ngrams(NgramKind(False, embedding.subwords), [each_once], 2, embedding.max_subwords)
+        subwords = _union(found, known.subwords)
+    return Featurizer(by, vocabulary, bags, tags, subwords)
+
+
+def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[Head], old: NgramIndex | None) -> Bag:
+    index = _union(corpus.ngram_index(by, NgramKind.of(config), config.min_count, config.max_size), old)
+    if config.weighting != "tfidf":
+        return Bag(config, index, None)
+
+    def blocks() -> Iterator[tuple[Ragged, Ragged]]:
+        counts, targets = corpus.ngram_counts(by, index), corpus.rows.targets(heads)
+        for rows in counts.blocks(BLOCK_IDS, BLOCK_ROWS):
+            yield counts.take(rows), across_heads(targets, heads, rows)
+
+    cache = corpus.cache("importance", by, index.kind, index.keys, config.idf_power, config.label_ratio, heads)
+    return Bag(config, index, cache.array(lambda: importance(config, len(index), blocks())))
+
+
+def _union(index: NgramIndex, earlier: NgramIndex | None) -> NgramIndex:
+    return index if earlier is None else NgramIndex(index.kind, np.union1d(index.keys, earlier.keys))

@@ -1,0 +1,67 @@
+"""Examples, split for training, validation and testing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+
+from textnn import progress
+from textnn.config.data import DataConfig, SplitConfig
+from textnn.corpus.examples import Examples
+from textnn.data import splits
+from textnn.errors import TextnnError
+from textnn.text.ragged import Array
+from textnn.text.tokenizer import Tokens
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Examples
+    valid: Examples | None
+    test: Examples | None
+
+    def digest(self) -> str:
+        """Of the rows that shape the model."""
+        return xxhash.xxh3_128_hexdigest(self.train.digest + (self.valid.digest if self.valid else b""))
+
+
+def split(rows: Examples, valid: Examples | None, test: Examples | None, config: DataConfig) -> Splits:
+    """Hold out of `rows` whichever of `valid` and `test` is not given."""
+    given = ({"valid": 0.0, "folds": None, "fold": 0} if valid else {}) | ({"test": 0.0} if test else {})
+    shares = config.split.model_copy(update=given)
+    sides = rows.cache.at("sides", shares).array(lambda: _sides(rows, shares))
+    if not (sides == splits.TRAIN).any():
+        raise TextnnError("no rows are left to train on. Check data.split.")
+    if config.split.column is not None and (valid or test):
+        progress.note("The rows that data.split.column holds out join those of data.valid and data.test")
+
+    def side(which: int, more: Examples | None) -> Examples | None:
+        pieces = [piece for piece in (rows.where(sides == which), more) if piece]
+        return Examples.join(pieces) if pieces else None
+
+    return Splits(rows.where(sides == splits.TRAIN), side(splits.VALID, valid), side(splits.TEST, test))
+
+
+def _sides(rows: Examples, shares: SplitConfig) -> Array:
+    names = rows.table.column_names
+    if "split" in names:
+        return rows.numbers("split")
+    if not (shares.valid or shares.test or shares.folds):
+        return np.full(len(rows), splits.TRAIN, np.int8)
+    strata = _strata(rows.labels()[0]) if "label0" in names else None
+    if "group" in names:
+        strata = np.zeros(len(rows), np.int8) if strata is None else strata
+        return splits.split_groups(rows.numbers("key"), rows.numbers("group"), strata, shares)
+    if strata is None:
+        return splits.split_blocks(len(rows), shares)
+    return splits.split_rows(rows.cache.at("keys").array(lambda: rows.numbers("key")), strata, shares)
+
+
+def _strata(column: Tokens) -> Array:
+    """Each row's first label, as its rank by name from 1; or 0 for none."""
+    ranks = np.argsort(np.argsort(np.array(column.lexicon, object))) + 1
+    ids, offsets = column.texts.ids, column.texts.offsets
+    labelled = offsets[1:] > offsets[:-1]
+    strata = np.zeros(len(column), np.min_scalar_type(len(ranks)))
+    strata[labelled] = ranks.astype(strata.dtype)[ids[offsets[:-1][labelled]]]
+    return strata
