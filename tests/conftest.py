@@ -138,12 +138,11 @@ def spawn():
     """Starts the command in a process of its own."""
     children = []
 
-    def start(*arguments, **options):
+    def start(*arguments, launcher=(), env=None, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, "-m", "textnn", *map(str, arguments)]
-        children.append(
-            subprocess.Popen(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}, **pipes, **options)
-        )
+        command = [sys.executable, *launcher, "-m", "textnn", *map(str, arguments)]
+        env = os.environ | {"OMP_NUM_THREADS": "1"} | (env or {})
+        children.append(subprocess.Popen(command, text=True, env=env, **pipes, **options))
         return children[-1]
 
     yield start

@@ -7,8 +7,12 @@ class TextnnError(Exception):
     """A mistake in the arguments, config or data. The message says where, what was found and what to do."""
 
 
-class StorageError(TextnnError):
-    """The machine could not store a result, through no mistake of the user's."""
+class MachineError(TextnnError):
+    """A disk or a network failed, through no mistake of the user's."""
+
+
+class RankLost(MachineError):
+    """One of the processes that train together has gone."""
 
 
 def missing_extra(what: str, extra: str) -> TextnnError:

@@ -73,7 +73,7 @@ def bar(description: str, unit: str, total: int | None = None, initial: int = 0)
 
 @contextmanager
 def quiet(on: bool = True) -> Iterator[None]:
-    token = _quiet.set(on)
+    token = _quiet.set(on or _quiet.get())
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import textnn
 from textnn import TextnnError
-from textnn.errors import Interrupted, StorageError
+from textnn.errors import Interrupted, MachineError
 from textnn.training import checkpoint
 from textnn.training.trainer import Trainer
 
@@ -144,7 +144,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(fit, steps, tmp_path, monke
 
     keys, real = NOISY | {"train.checkpoint_seconds": 0}, checkpoint.save_file
     steps.after[5] = lambda: monkeypatch.setattr(checkpoint, "save_file", fill)
-    with pytest.raises(StorageError, match="No space left"):
+    with pytest.raises(MachineError, match="No space left"):
         fit("dan", keys, out=tmp_path)
     monkeypatch.setattr(checkpoint, "save_file", real)
     assert [path.name for path in (tmp_path / "checkpoint").glob("fit*")] == ["fit-0.safetensors"]

@@ -11,7 +11,7 @@ import typer
 import textnn
 from textnn.cli import evaluate, export, inspect, predict, report, sample, sweep, train
 from textnn.cli.output import emit
-from textnn.errors import StorageError, TextnnError
+from textnn.errors import MachineError, TextnnError
 from textnn.progress import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -53,7 +53,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so that no half-written file is left
     try:
         app(prog_name="textnn")
-    except StorageError as error:
+    except MachineError as error:
         _fail(f"error: {error}", 1)
     except TextnnError as error:
         _fail(f"error: {error}", 2)

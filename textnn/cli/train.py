@@ -1,6 +1,9 @@
 """`textnn train` and `textnn init`."""
 
-from typing import Annotated, Literal
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -8,6 +11,12 @@ from textnn.cli.options import Json, Out, Overrides
 from textnn.cli.output import emit, emit_json
 from textnn.cli.results import headline
 from textnn.errors import Interrupted
+from textnn.progress import printable
+
+if TYPE_CHECKING:
+    from textnn.runs.folder import Mode
+    from textnn.workflows.request import Request
+    from textnn.workflows.train import Result
 
 
 def train(
@@ -35,8 +44,8 @@ def train(
     \b
       textnn train reviews.csv
       textnn train cnn.yaml data.train=reviews.csv train.epochs=3 --out runs/cnn
+      torchrun --nproc-per-node 4 -m textnn train cnn.yaml --out runs/cnn
     """
-    from textnn import progress
     from textnn.config.loading import parse_overrides
     from textnn.runs.folder import RunFolder, choose_mode, default_path
     from textnn.workflows.request import Request
@@ -44,34 +53,57 @@ def train(
     mode = choose_mode(resume, overwrite)
     request = Request.of(source, parse_overrides(overrides or []), task, pretrained)
     out = out or default_path(request.name, mode)
-    RunFolder(out).check_free(mode)
-
-    from textnn.workflows import train as training  # after the checks, since torch takes seconds to import
-
+    if not _is_one_of_several():
+        RunFolder(out).check_free(mode)  # before torch, which takes seconds to import
     try:
-        result = training.train(request, out, mode)
-    except (KeyboardInterrupt, SystemExit) as stop:
-        if RunFolder(out).has_checkpoint:
-            where = str(stop) if isinstance(stop, Interrupted) else "Stopped."
-            progress.note(f"{where} To go on from its checkpoint, repeat the command with --resume --out {out}")
-        if isinstance(stop, Interrupted):
-            raise Exit(stop.status) from None
-        raise
+        result = _run(request, out, mode)
+    except Interrupted as stop:
+        raise Exit(stop.status) from None
+    if result is not None:
+        _show(result, json)
+
+
+def _is_one_of_several() -> bool:
+    return os.environ.get("WORLD_SIZE", "1") != "1" and {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys()
+
+
+def _run(request: "Request", out: Path, mode: "Mode") -> "Result | None":
+    from textnn import progress
+    from textnn.runs.folder import RunFolder
+    from textnn.training.ranks import ALONE, joined
+    from textnn.workflows import train as training
+
+    with joined() if _is_one_of_several() else nullcontext(ALONE) as ranks, progress.quiet(not ranks.leads):
+        if not ranks.leads:
+            training.assist(request, ranks)
+            return None
+        try:
+            return training.train(request, out, mode, ranks)
+        except (KeyboardInterrupt, SystemExit) as stop:
+            if RunFolder(out).has_checkpoint:
+                where = str(stop) if isinstance(stop, Interrupted) else "Stopped."
+                progress.note(f"{where} To go on from its checkpoint, repeat the command with --resume --out {out}")
+            raise
+
+
+def _show(result: "Result", json: bool) -> None:
+    out = result.path
     parts = result.run.parts
     best_epoch = parts[0].best_epoch
     parameters = sum(part.parameters for part in parts)
     if json:
         facts = {"run": str(out), "best_epoch": best_epoch, "parameters": parameters, "steps": result.steps}
-        emit_json({**facts, "ranks": 1, "seconds": result.seconds, "valid": result.valid, "test": result.test})
+        scores = {"valid": result.valid, "test": result.test}
+        emit_json({**facts, "ranks": result.ranks, "seconds": result.seconds, **scores})
         return
     kept = f", the weights of epoch {best_epoch}" if best_epoch and len(parts) == 1 else ""
-    emit(f"Saved in {progress.printable(str(out))}: {parameters:,} parameters{kept}, {result.seconds:.1f} s")
+    emit(f"Saved in {printable(str(out))}: {parameters:,} parameters{kept}, {result.seconds:.1f} s")
     validation = "Validation, before the refit" if result.run.config.train.refit else "Validation"
     for name, figures in ((validation, result.valid), ("Test", result.test)):
         if figures:
             emit(f"{name}: {headline(figures)}")
     if result.samples:
-        emit("\n  ".join(["Samples:", *map(progress.printable, result.samples)]))
+        emit("\n  ".join(["Samples:", *map(printable, result.samples)]))
 
 
 def init(

@@ -15,7 +15,7 @@ import xxhash
 from filelock import FileLock
 
 from textnn.data.spool import Spool
-from textnn.errors import StorageError
+from textnn.errors import MachineError
 from textnn.text.ragged import Array, Ragged
 
 _ATTEMPTS = 5  # since the folder may be deleted at any moment
@@ -128,8 +128,8 @@ class Cache:
             with suppress(OSError):
                 partial.unlink()
 
-    def _unwritable(self, cause: str) -> StorageError:
-        return StorageError(
+    def _unwritable(self, cause: str) -> MachineError:
+        return MachineError(
             f"can't write to the cache in {self.folder}: {cause}. Make room there, point TEXTNN_CACHE at another "
             "disk, or set data.cache=false to hold the data in memory."
         )

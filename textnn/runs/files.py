@@ -7,7 +7,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from textnn.errors import StorageError, TextnnError
+from textnn.errors import MachineError, TextnnError
 
 PARTIAL = ".partial"
 
@@ -25,7 +25,7 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     except (OSError, SafetensorError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise StorageError(
+        raise MachineError(
             f"can't write {path}: {cause}. What was saved before is intact. "
             "Check the disk's free space and permissions, then run again."
         ) from None

@@ -19,8 +19,8 @@ class Task(Protocol):
     whole_tables: list[Table]
     """The tables that every step reads in full."""
 
-    def loss(self, examples: Array, tape: Tape) -> Tensor:
-        """The mean loss of these training examples."""
+    def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
+        """The mean loss of these training examples, and how many texts or tokens it is the mean of."""
 
     def validate(self) -> dict[str, float] | None:
         """The metrics on the validation rows, if there are any."""

@@ -41,14 +41,14 @@ class Classification:
         self.whole_tables: list[Table] = []
         self.weights = [_class_weights(config, column) for column in train.targets]
 
-    def loss(self, examples: Array, tape: Tape) -> Tensor:
+    def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
         logits = self.model(self.train.fields.take(examples), tape)
         by_head = logits.split([len(head.labels) for head in self.heads], dim=1)
         losses = []
         for head, scores, column, weights in zip(self.heads, by_head, self.train.targets, self.weights, strict=True):
             head_loss = multi_label_loss if head.multi_label else single_label_loss
             losses.append(head_loss(scores, column.texts.take(examples), self.config, weights))
-        return sum(losses[1:], losses[0]) / len(examples)
+        return sum(losses[1:], losses[0]) / len(examples), len(examples)
 
     def validate(self) -> dict[str, float] | None:
         if self.valid is None:

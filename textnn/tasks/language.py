@@ -25,8 +25,9 @@ class LanguageModelling:
             self.sampler = CandidateSampler(text.counts, config.negatives)
         self.whole_tables = [] if self.sampler else [model.output_table]
 
-    def loss(self, examples: Array, tape: Tape) -> Tensor:
-        return self.network.loss(self.network.training_query(self.train, examples), tape, self.sampler)
+    def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
+        query = self.network.training_query(self.train, examples)
+        return self.network.loss(query, tape, self.sampler), len(query.targets)
 
     def validate(self) -> dict[str, float] | None:
         if self.valid is None:

@@ -15,12 +15,19 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     was_flushing = not torch.tensor(1e-39).mul(1.0).item()
     states = random_states(device)
     torch.set_flush_denormal(True)
-    set_random_states({k: torch.Generator(k).manual_seed(seed).get_state() for k in states}, device)
+    reseed(seed, device)
     try:
         yield
     finally:
         torch.set_flush_denormal(was_flushing)
         set_random_states(states, device)
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Unlike `torch.manual_seed`, it leaves other GPUs alone."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
 
 
 def random_states(device: torch.device) -> dict[str, torch.Tensor]:

@@ -2,22 +2,26 @@
 
 import time
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from textnn.config.schema import Part
 from textnn.corpus.order import batches
-from textnn.errors import Interrupted, TextnnError
+from textnn.errors import Interrupted, RankLost, TextnnError
 from textnn.models.table import Tape
 from textnn.ops.products import Workspace
 from textnn.tasks import Task
 from textnn.text.ragged import Array
 from textnn.training.checkpoint import Checkpoint
+from textnn.training.exchange import exchange
 from textnn.training.optimizer import Optimizer
-from textnn.training.process import deferred_signals, random_states, set_random_states
+from textnn.training.process import deferred_signals, random_states, reseed, set_random_states
+from textnn.training.ranks import Ranks
 from textnn.training.schedule import rate_at
 from textnn.training.state import State
 
@@ -43,13 +47,14 @@ class Trainer:
     """Trains a task's model, from its checkpoint if there is one, and leaves it with its best weights."""
 
     def __init__(
-        self, task: Task, part: Part, seed: int, checkpoint: Checkpoint | None, last_epoch: int | None = None
+        self, task: Task, part: Part, seed: int, checkpoint: Checkpoint | None, ranks: Ranks, last_epoch: int | None
     ) -> None:
         self.task = task
         self.model = task.model
         self.config = config = part.train
         self.seed = seed
         self.checkpoint = checkpoint
+        self.ranks = ranks
         self._prefix = part.prefix
         self.device = next(self.model.parameters()).device
         self.optimizer = Optimizer(self.model, config, task.whole_tables)
@@ -60,34 +65,48 @@ class Trainer:
         self._best_weights = dict[str, Tensor]()
         self._losses: list[Tensor] = []  # not yet read, since reading one makes the host wait for a GPU
         self._workspace = Workspace(bfloat16=config.precision == "bfloat16")
+        self._traffic: list[int] = []
         self._restore()
+        self.state = State(**ranks.values(asdict(self.state))[0])
+        ranks.copy_leaders(self._live_tensors().values())
 
     def run(self) -> Generator[Stepped | Evaluated, None, None]:
         state, first_step = self.state, self.state.step
         started = time.monotonic() - state.seconds
         saved_at = reported_at = state.seconds
         self.model.train()
-        with deferred_signals() as signals:
+        signal = 0
+        with deferred_signals() as signals, self._saving_if_a_rank_is_lost():
             for examples in self._batches():
                 self._step(examples)
-                state.seconds = time.monotonic() - started
+                heard = self.ranks.gather(np.array([time.monotonic() - started, signals[0] if signals else 0]))
+                state.seconds, signal = float(heard[0, 0]), int(heard[:, 1].max())  # so all stop at the same step
                 if state.seconds - reported_at > _REPORT_SECONDS:
                     reported_at = state.seconds
                     yield Stepped(state.step, self._epoch, self._mean_loss())
                 if state.step % self.steps_per_epoch == 0:
                     yield self._evaluate()
-                if signals:
+                if signal:
                     break
                 if state.seconds - saved_at >= self.config.checkpoint_seconds:
                     self._save()
                     saved_at = time.monotonic() - started
             if state.step > first_step:
                 self._save()
-        if signals:
-            raise Interrupted(f"Stopped after step {state.step:,}.", signals[0])
+        if signal or signals:
+            raise Interrupted(f"Stopped after step {state.step:,}.", signal or signals[0])
         if state.loss_steps:  # judged after the save, so that a resumed run goes on as an unbroken one would
             yield self._evaluate()
         self.model.eval().load_state_dict(self._best_weights, strict=False)
+
+    @contextmanager
+    def _saving_if_a_rank_is_lost(self) -> Iterator[None]:
+        try:
+            yield
+        except RankLost:
+            if self.state.step % self.steps_per_epoch:  # at an epoch's end, its evaluation may be half done
+                self._save()
+            raise
 
     @property
     def _epoch(self) -> int:
@@ -113,12 +132,26 @@ class Trainer:
 
     def _step(self, examples: Array) -> None:
         tape = Tape(self.optimizer.sparse, self._workspace)
-        with torch.enable_grad():
-            loss = self.task.loss(examples, tape)
-            loss.backward()
+        loss = self._backward(examples, tape)[0] if self.ranks.size == 1 else self._backward_together(examples, tape)
         self.optimizer.step(tape, self._rate(self.state.step), self.state.step)
         self._losses.append(loss.detach())
         self.state.step += 1
+
+    @torch.enable_grad()
+    def _backward(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
+        loss, terms = self.task.loss(examples, tape)
+        loss.backward()
+        return loss, terms
+
+    def _backward_together(self, examples: Array, tape: Tape) -> Tensor:
+        """Each rank takes a slice of the batch. Its random numbers follow from the step, so none need be saved."""
+        ranks = self.ranks
+        reseed(int(np.random.SeedSequence([self.seed, self.state.step, ranks.rank]).generate_state(1)[0]), self.device)
+        own = examples[ranks.rank :: ranks.size]
+        loss, terms = self._backward(own if len(own) else examples[:1], tape)
+        loss, sent = exchange(ranks, self.optimizer, tape, loss, terms if len(own) else 0)
+        self._traffic.append(sent)
+        return loss
 
     def _mean_loss(self) -> float:
         state = self.state
@@ -153,7 +186,7 @@ class Trainer:
         config = self.config
         train_loss = self._take_stock()
         self.model.eval()
-        valid = self.task.validate()
+        valid = self.ranks.values(self.task.validate() if self.ranks.leads else None)[0]
         self.model.train()
         record = {
             "epoch": self._epoch,
@@ -164,6 +197,9 @@ class Trainer:
             "valid": valid,
             "gradient_norms": state.gradient_norms,
         }
+        if self._traffic:
+            record["bytes_per_step"] = sum(self._traffic) // len(self._traffic)
+            self._traffic.clear()
         if state.judge(self._epoch, valid, self.task.metric if config.metric == "auto" else config.metric, config):
             self._best_weights = {name: p.detach().clone() for name, p in self.optimizer.parameters.items()}
         state.history.append(record)

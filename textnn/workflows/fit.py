@@ -21,6 +21,7 @@ from textnn.tasks.classification import Classification, Labelled
 from textnn.tasks.language import LanguageModelling
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.process import seeded
+from textnn.training.ranks import ALONE, Ranks
 from textnn.training.trainer import Trainer
 from textnn.workflows import pretrained, start
 from textnn.workflows.log import TrainingLog
@@ -30,8 +31,8 @@ from textnn.workflows.setup import Setup
 class Fitter:
     """Each part of each phase has its own checkpoint, so on resuming a finished one is only read back."""
 
-    def __init__(self, folder: RunFolder | None, data_digest: str) -> None:
-        self.folder, self.data_digest = folder, data_digest
+    def __init__(self, folder: RunFolder | None, data_digest: str, ranks: Ranks = ALONE) -> None:
+        self.folder, self.data_digest, self.ranks = folder, data_digest, ranks
         self.steps = 0
         """Taken by this process."""
         self._log = TrainingLog(folder)
@@ -41,7 +42,8 @@ class Fitter:
         job = setup.job
         tokenizers = [featurizer.tokenizer for featurizer in setup.featurizers]
         trains = not all(isinstance(part.model, CountedConfig) for part in job.config.parts)
-        valid = Corpus(job.splits.valid, tokenizers) if job.splits.valid and trains and not first else None
+        validates = trains and first is None and self.ranks.leads
+        valid = Corpus(job.splits.valid, tokenizers) if job.splits.valid and validates else None
         parts = [self._fit_part(setup, number, valid, first) for number in range(len(job.config.parts))]
         self._log.write()
         heads = job.heads
@@ -56,12 +58,12 @@ class Fitter:
         best_epoch = None
         with seeded(config.seed + 1_000_003 * number, device):
             model = build(part.model, featurizer, logit_count(setup.job.heads))
-            if isinstance(model, CountedModel):
-                _count(model, setup, number)
-            else:
+            if not isinstance(model, CountedModel):
                 _start(model, setup, number)
                 task = _task(model.to(device), setup, number, valid)
                 best_epoch = self._train(task, setup, number, first)
+            elif self.ranks.leads:
+                _count(model, setup, number)
         if config.train.table_storage == "float16":  # so that what is scored is what is saved
             for table in tables_of(model).values():
                 table.weight.data = table.weight.data.half().float()
@@ -72,7 +74,8 @@ class Fitter:
         config, phase = setup.job.config, "refit" if first else "fit"
         part = config.parts[number]
         checkpoint = Checkpoint(self.folder.checkpoint(phase, number), self.data_digest) if self.folder else None
-        trainer = Trainer(task, part, config.seed, checkpoint, first.parts[number].best_epoch if first else None)
+        last_epoch = first.parts[number].best_epoch if first else None
+        trainer = Trainer(task, part, config.seed, checkpoint, self.ranks, last_epoch)
         before = trainer.state.step
         self._log.follow(trainer, part, number, phase)
         self.steps += trainer.state.step - before

@@ -27,7 +27,9 @@ class TrainingLog:
         self._records += [stage | record for record in trainer.state.history]
         progress.note(
             f"{name}: {size:,} parameters, {trainer.steps_per_epoch:,} steps an epoch, {trainer.device}, "
-            f"{part.train.precision}" + (f", from the checkpoint at step {first_step:,}" if first_step else "")
+            f"{part.train.precision}"
+            + (f", {trainer.ranks.size} ranks" if trainer.ranks.size > 1 else "")
+            + (f", from the checkpoint at step {first_step:,}" if first_step else "")
         )
         with (
             progress.bar(name, "steps", trainer.last_step, first_step) as bar,
@@ -47,6 +49,8 @@ class TrainingLog:
                 plot({"train_loss": record["train_loss"], "lr": record["lr"], **valid}, record["step"])
                 if phase == "fit":
                     figures = "".join(f"  {key} {value:.4f}" for key, value in valid.items())
+                    if "bytes_per_step" in record:
+                        figures += f"  each rank sends {record['bytes_per_step'] / 1e6:.2f} MB a step"
                     opening = f"  epoch {record['epoch']}  {record['seconds']:.1f} s"
                     progress.note(f"{opening}  train loss {record['train_loss']:.4f}{figures}")
 

@@ -19,6 +19,8 @@ from textnn.runs.folder import EVALUATION, Mode, RunFolder
 from textnn.runs.format import load_run, save_run
 from textnn.runs.run import Run
 from textnn.training.checkpoint import data_changed
+from textnn.training.ranks import ALONE, Ranks
+from textnn.workflows.agreement import check_agreement
 from textnn.workflows.fit import Fitter
 from textnn.workflows.prepare import Job, prepare
 from textnn.workflows.request import Request
@@ -30,6 +32,7 @@ from textnn.workflows.setup import Setup, set_up
 class Result:
     run: Run
     path: Path
+    ranks: int
     steps: int
     """Taken by this call."""
     seconds: float
@@ -38,30 +41,41 @@ class Result:
     samples: list[str]
 
 
-def train(request: Request, out: Path, mode: Mode) -> Result:
+def train(request: Request, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
+    """With several ranks, this is the leader's work, and the others `assist`."""
     started = time.monotonic()
     folder = RunFolder(out)
     with folder.claimed(mode):
         resuming = mode == "resume" and folder.is_started and (folder.has_checkpoint or folder.is_finished)
         job = _as_recorded(prepare(request), folder) if resuming else prepare(request)
         setup = set_up(job, job.splits.train)
+        check_agreement(setup, ranks)
         digest = job.splits.digest()
+        finished = _left_alone(setup, folder, digest) if resuming else None
+        ranks.values(finished is None)
+        if finished is not None:
+            return _result(finished, folder, ranks, 0, started)
         if not resuming:
             _refuse_to_replace_a_source(job.config, out)
             folder.clear()
-        elif (finished := _left_alone(setup, folder, digest)) is not None:
-            return _result(finished, folder, 0, started)
         folder.write_config(setup.job.config)
-        fitter = Fitter(folder, digest)
+        fitter = Fitter(folder, digest, ranks)
         run, valid = fit_and_validate(setup, fitter)
-        if job.config.train.refit and job.splits.valid:
-            rows = Examples.join([job.splits.train, job.splits.valid])
-            with progress.quiet():
-                setup = set_up(_with_all_labels(setup.job, rows), rows, setup)
-            run = fitter.fit(setup, first=run)
+        run = _refitted(run, setup, fitter)
         _record_evaluation(run, valid, job, folder)
         save_run(run, folder)
-        return _result(run, folder, fitter.steps, started)
+        return _result(run, folder, ranks, fitter.steps, started)
+
+
+def assist(request: Request, ranks: Ranks) -> None:
+    """Take a share of each of the leader's steps, and never touch the run's folder."""
+    job = prepare(request)
+    setup = set_up(job, job.splits.train)
+    check_agreement(setup, ranks)
+    has_work, *_ = ranks.values(None)
+    if has_work:
+        fitter = Fitter(None, "", ranks)
+        _refitted(fitter.fit(setup), setup, fitter)
 
 
 def fit_and_validate(setup: Setup, fitter: Fitter) -> tuple[Run, Evaluation | None]:
@@ -73,6 +87,16 @@ def fit_and_validate(setup: Setup, fitter: Fitter) -> tuple[Run, Evaluation | No
     progress.note(f"Fitted on {rows}, with {len(job.splits.valid):,} for validation")
     run = calibrated(run, job.splits.valid)
     return run, evaluate(run, job.splits.valid)
+
+
+def _refitted(run: Run, setup: Setup, fitter: Fitter) -> Run:
+    job = setup.job
+    if not (job.config.train.refit and job.splits.valid):
+        return run
+    rows = Examples.join([job.splits.train, job.splits.valid])
+    with progress.quiet():
+        setup = set_up(_with_all_labels(job, rows), rows, setup)
+    return fitter.fit(setup, first=run)
 
 
 def _with_all_labels(job: Job, rows: Examples) -> Job:
@@ -125,7 +149,8 @@ def _record_evaluation(run: Run, valid: Evaluation | None, job: Job, folder: Run
     write_text(folder / EVALUATION, json.dumps(record, ensure_ascii=False))
 
 
-def _result(run: Run, folder: RunFolder, steps: int, started: float) -> Result:
+def _result(run: Run, folder: RunFolder, ranks: Ranks, steps: int, started: float) -> Result:
     record = folder.read_evaluation()
     valid, test = ((record.get(name) or {}).get("figures") for name in ("valid", "test"))
-    return Result(run, folder.path, steps, time.monotonic() - started, valid, test, record.get("samples", []))
+    seconds = time.monotonic() - started
+    return Result(run, folder.path, ranks.size, steps, seconds, valid, test, record.get("samples", []))

@@ -1,0 +1,92 @@
+"""The processes that train one run together. Rank 0 leads: it alone validates, speaks and writes."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch import distributed as dist
+
+from textnn.errors import RankLost
+from textnn.text.ragged import Array
+
+_PATIENCE = timedelta(hours=3)  # a rank may have to wait while another encodes a corpus or validates
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Every rank must make the same calls, in the same order."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, array: Array) -> Array:
+        """(ranks, length): every rank's array. They must be of one length and type."""
+        if self.size == 1 or not len(array):
+            return np.tile(array, (self.size, 1))
+        gathered = np.empty((self.size, len(array)), array.dtype)
+        with _connected():
+            dist.all_gather(list(torch.from_numpy(gathered)), torch.from_numpy(array))
+        return gathered
+
+    def values(self, value: Any) -> list[Any]:
+        """Every rank's value. They travel as JSON, so no rank runs what another sends."""
+        if self.size == 1:
+            return [value]
+        text = json.dumps(value).encode()
+        padded = bytearray(text.ljust(self.gather(np.array([len(text)])).max()))
+        return [json.loads(row.tobytes()) for row in self.gather(np.frombuffer(padded, np.uint8))]
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """The sum over the ranks, the same on each to the last bit. The tensor may be overwritten."""
+        sent = tensor if tensor.is_cuda else tensor.cpu()
+        with _connected():
+            dist.all_reduce(sent)
+        return sent.to(tensor.device)
+
+    def copy_leaders(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors if self.size > 1 else ():
+            sent = (tensor if tensor.is_cuda else tensor.cpu()).contiguous()
+            with _connected():
+                dist.broadcast(sent, 0)
+            tensor.copy_(sent)
+
+
+ALONE = Ranks()
+
+
+@contextmanager
+def joined() -> Iterator[Ranks]:
+    """Join the process group that torchrun describes in the environment."""
+    backend = "gloo"
+    if torch.cuda.is_available():  # ids and other messages of the host still go by gloo
+        backend = "cpu:gloo,cuda:nccl"
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    with _connected():
+        dist.init_process_group(backend, timeout=_PATIENCE)
+    try:
+        yield Ranks(dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()
+
+
+@contextmanager
+def _connected() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0][:200]
+        raise RankLost(
+            f"another rank has stopped or can't be reached ({cause}). Look at its output, then start all the "
+            "ranks again with --resume."
+        ) from None
