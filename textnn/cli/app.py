@@ -1,5 +1,7 @@
 """The `textnn` command: its subcommands, and how each kind of failure ends."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -48,6 +50,9 @@ def main() -> None:
     # makes small steps tens of times slower.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+    # Importing torch and reading rows make millions of objects and few cycles, which it does not pay to look for.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so that no half-written file is left

@@ -10,7 +10,6 @@ from textnn import progress
 from textnn.config.models import ModelConfig, reads_words
 from textnn.corpus.cache import Cache, as_row, from_row
 from textnn.corpus.examples import Examples
-from textnn.text.bags import Bag
 from textnn.text.context import with_line_ends
 from textnn.text.counting import frequent_ngrams, frequent_words
 from textnn.text.featurizer import Featurizer, Fields
@@ -24,19 +23,23 @@ TAGS = None
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """Texts for one classifier. Its bags hold counts, which other parts share, and are weighed a batch at a time."""
+class CachedFields:
+    """The cache holds counts of n-grams, which serve any weighting, so each batch is weighed as it is taken."""
 
     counted: Fields
-    bags: Sequence[Bag]
+    features: Featurizer
 
     def __len__(self) -> int:
         return len(self.counted)
 
     def take(self, rows: Array | slice) -> Fields:
-        batch = self.counted.take(rows)
-        weighed = tuple(bag.weigh(counts) for bag, counts in zip(self.bags, batch.bags, strict=True))
-        return Fields(batch.words, weighed, batch.tags, batch.spellings)
+        return self.features.weigh(self.counted.take(rows))
+
+    def blocks(self, most_ids: int, most_rows: int) -> Iterator[slice]:
+        return self.counted.blocks(most_ids, most_rows)
+
+
+Encoded = Fields | CachedFields
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,8 @@ class Corpus:
         if features.tags is not None and self.has_tags:
             tags = self._ids(TAGS, features.tags, by.config.max_tokens)
         counts = tuple(self.ngram_counts(by, bag.index) for bag in features.bags)
-        return Encoded(Fields(words, counts, tags, spellings), features.bags)
+        counted = Fields(words, counts, tags, spellings)
+        return CachedFields(counted, features) if self.rows.is_cached else features.weigh(counted)
 
     def running_text(self, features: Featurizer) -> RunningText:
         by, vocabulary = features.tokenizer, features.vocabulary

@@ -56,7 +56,7 @@ class Classification:
         return mean_metrics(tally(self._logits(self.valid.fields), self.valid.targets, self.heads))
 
     def _logits(self, fields: Encoded) -> Iterator[Array]:
-        for rows in fields.counted.words.blocks(MOST_TOKENS, MOST_ROWS):
+        for rows in fields.blocks(MOST_TOKENS, MOST_ROWS):
             yield logits_of(self.model, fields.take(rows))
 
 

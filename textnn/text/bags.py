@@ -26,7 +26,9 @@ class Bag:
         weights = counts.weights
         scales = np.full(len(counts), self.config.scale, np.float32)
         if self.importance is not None:
-            weights = (1 + np.log(weights)) * self.importance.take(counts.ids)
+            weights = np.log(weights)
+            weights += 1
+            weights *= self.importance.take(counts.ids)
             scales /= np.maximum(np.sqrt(counts.sums(weights * weights)), 1e-12)
         elif self.config.weighting == "mean":
             scales /= np.maximum(counts.sums(weights), 1)

@@ -1,6 +1,6 @@
 """From tokenised texts to the ids and weights that one model reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,11 @@ class Fields:
         tags = None if self.tags is None else self.tags.take(rows)
         return Fields(self.words.take(rows), tuple(bag.take(rows) for bag in self.bags), tags, self.spellings)
 
+    def blocks(self, most_ids: int, most_rows: int) -> Iterator[slice]:
+        """Consecutive texts, in blocks of so many words; or of so many n-grams, if there are no words."""
+        measure = self.words if len(self.words.ids) else max([self.words, *self.bags], key=lambda bag: len(bag.ids))
+        return measure.blocks(most_ids, most_rows)
+
 
 @dataclass(frozen=True)
 class Featurizer:
@@ -46,13 +51,18 @@ class Featurizer:
 
     def __call__(self, texts: Texts) -> Fields:
         tokens = texts.tokens[self.tokenizer]
-        bags = tuple(bag.weigh(texts.ngram_counts(self.tokenizer, bag.index)) for bag in self.bags)
+        counts = tuple(texts.ngram_counts(self.tokenizer, bag.index) for bag in self.bags)
         tags = None
         if self.tags is not None and texts.tags is not None:
             tags = self.tags.encode(texts.tags.head(self.tokenizer.config.max_tokens))
         if self.subwords is None:
-            return Fields(self.vocabulary.encode(tokens), bags, tags)
-        return Fields(tokens.texts, bags, tags, self.spell(tokens.lexicon))
+            return self.weigh(Fields(self.vocabulary.encode(tokens), counts, tags))
+        return self.weigh(Fields(tokens.texts, counts, tags, self.spell(tokens.lexicon)))
+
+    def weigh(self, counted: Fields) -> Fields:
+        """From counts of n-grams to their weights."""
+        bags = tuple(bag.weigh(counts) for bag, counts in zip(self.bags, counted.bags, strict=True))
+        return Fields(counted.words, bags, counted.tags, counted.spellings)
 
     def spell(self, words: Sequence[str]) -> Ragged:
         """Each word as its own row, plus its subwords' rows over the root of their number."""

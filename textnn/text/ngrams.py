@@ -1,11 +1,12 @@
 """Word and character n-grams: hashed on whole arrays, and known by their 64-bit hashes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
+from typing import TypeVar
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -13,6 +14,8 @@ from xxhash import xxh3_64_intdigest
 from textnn.config.layers import BagConfig, WordNgrams
 from textnn.text.ragged import Array, Ragged, offsets_of
 from textnn.text.tokenizer import Tokens
+
+T = TypeVar("T")
 
 VERSION = 1
 """Saved in every run. A change to the hash of any n-gram needs a new version, beside this one."""
@@ -56,8 +59,8 @@ class NgramKind:
     def tally(self, tokens: Tokens) -> tuple[Array, Array]:
         """The distinct n-grams of some texts, in order, and how often each occurs."""
         if self.of_words:
-            words, texts = word_hashes(tokens.lexicon), tokens.texts
-            found = [self.hashes(texts.take(rows).renumber(words)).ids for rows in texts.blocks(_BLOCK)]
+            words = word_hashes(tokens.lexicon)
+            found = _by_blocks(lambda texts: self.hashes(texts.renumber(words)).ids, tokens.texts)
             keys, counts = np.unique(np.concatenate(found), return_counts=True)
         else:
             spelt = self.hashes(_character_symbols(tokens.lexicon))
@@ -90,15 +93,10 @@ class NgramIndex:
         """Each text's distinct known n-grams, weighted by how often it holds them."""
         words = word_hashes(tokens.lexicon) if self.kind.of_words else self.spell(tokens.lexicon)
 
-        def count(rows: slice) -> Ragged:
-            texts = tokens.texts.take(rows)
+        def count(texts: Ragged) -> Ragged:
             return (texts.expand(words) if isinstance(words, Ragged) else self._find(texts.renumber(words))).tallied()
 
-        blocks = list(tokens.texts.blocks(_BLOCK))
-        if len(blocks) < 2:
-            return count(slice(0, len(tokens)))
-        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:  # NumPy lets go of the GIL
-            return Ragged.join(list(threads.map(count, blocks)))
+        return Ragged.join(_by_blocks(count, tokens.texts))
 
     def spell(self, words: Sequence[str]) -> Ragged:
         """The known character n-grams of each word."""
@@ -123,6 +121,14 @@ class NgramIndex:
         shift = np.uint64(64 - bits)
         starts = offsets_of(np.bincount((self.keys >> shift).astype(np.int64), minlength=1 << bits))
         return np.append(self.keys, np.uint64(2**64 - 1)), starts.astype(np.int32), shift
+
+
+def _by_blocks(work: Callable[[Ragged], T], texts: Ragged) -> list[T]:
+    blocks = list(texts.blocks(_BLOCK))
+    if len(blocks) < 2:
+        return [work(texts)]
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:  # NumPy lets go of the GIL
+        return list(threads.map(lambda rows: work(texts.take(rows)), blocks))
 
 
 def word_hashes(words: Sequence[str]) -> Array:

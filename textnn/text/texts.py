@@ -12,6 +12,7 @@ from textnn.text.ngrams import NgramIndex
 from textnn.text.ragged import Array, Ragged
 from textnn.text.tokenizer import Tokenizer, Tokens
 
+_MOST_BYTES = 48 << 20
 _TAGS = Tokenizer(TokenizerConfig(type="whitespace", lowercase=False))
 
 
@@ -54,8 +55,12 @@ class MisalignedTags(TextnnError):
 
 
 def _in_chunks(tokenizer: Tokenizer, strings: pa.Array | pa.ChunkedArray) -> Tokens:
-    chunks = strings.chunks if isinstance(strings, pa.ChunkedArray) else [strings]
-    return Tokens.join([tokenizer(chunk) for chunk in chunks] or [tokenizer([])])
+    """The more text a tokenizer is given at once, the fewer times it meets each word."""
+    if isinstance(strings, pa.Array):
+        return tokenizer(strings)
+    if tokenizer.config.type != "character" and strings.nbytes < _MOST_BYTES:
+        return tokenizer(strings.combine_chunks())
+    return Tokens.join([tokenizer(chunk) for chunk in strings.chunks])
 
 
 def _check_alignment(words: Tokens, tags: Tokens) -> None:

@@ -86,7 +86,7 @@ def _count(model: CountedModel, setup: Setup, number: int) -> None:
     featurizer = setup.featurizers[number]
     if isinstance(model, NaiveBayes):
         texts = setup.corpus.encoded(setup.job.config.parts[number].model, featurizer)
-        blocks = max(texts.counted.bags, key=lambda bag: len(bag.ids)).blocks(BLOCK_IDS, BLOCK_ROWS)
+        blocks = texts.blocks(BLOCK_IDS, BLOCK_ROWS)
         model.count((texts.take(rows), across_heads(setup.targets, setup.job.heads, rows)) for rows in blocks)
     else:
         assert isinstance(model, KneserNey | ClassLM)
