@@ -22,6 +22,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "cnn": {"model": {"type": "cnn", "embedding": {"dim": 300}, "dropout": 0.5}},
     "ngram_lm": {"model": {"type": "ngram_lm"}, "tokenizer": {"type": "whitespace", "lowercase": False}},
 }
+TRAINING: dict[str, Any] = {"data.split.valid": 0, "train.clip_norm": 5, "train.batch_size": 50}
 # The model, the data set, epochs, seeds, and the steps from which the baseline's epoch is estimated.
 CASES = {
     "dan-mr": ("dan", "mr", 3, 3, None),
@@ -34,8 +35,7 @@ CASES = {
 
 def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: bool) -> tuple[float, float]:
     """Seconds an epoch, with building the model, batching and checkpoints; and the quality on `test`."""
-    fixed = {"data.train": train, "data.split.valid": 0, "train.clip_norm": 5}
-    fixed["train.batch_size"] = 512 if kind == "ngram_lm" else 50
+    fixed = TRAINING | {"data.train": train} | ({"train.batch_size": 512} if kind == "ngram_lm" else {})
     with progress.quiet(), tempfile.TemporaryDirectory() as scratch:
         job = prepare(Request.of(MODELS[kind], fixed | overrides | ({"data.test": test} if judged else {})))
         setup = set_up(job, job.splits.train)
@@ -46,11 +46,17 @@ def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: 
     return seconds, figures.get("accuracy", figures.get("perplexity", 0.0))
 
 
+def files(name: str, folder: Path) -> tuple[Path, Path]:
+    """What a case trains on, and is judged on."""
+    kind, data, *_ = CASES[name]
+    train, test = ("train.txt.gz", "valid.txt.gz") if kind == "ngram_lm" else ("train.tsv.gz", "test.tsv.gz")
+    return folder / data / train, folder / data / test
+
+
 def compare(name: str, folder: Path) -> None:
     kind, data, epochs, seeds, sample = CASES[name]
     language = kind == "ngram_lm"
-    train = folder / data / ("train.txt.gz" if language else "train.tsv.gz")
-    test = folder / data / ("valid.txt.gz" if language else "test.tsv.gz")
+    train, test = files(name, folder)
     variants: dict[str, dict[str, str]] = {"": {}}
     if language:
         variants[", sampled softmax"] = {"train.softmax": "sampled"}

@@ -33,23 +33,21 @@ def _is_short(rows: Rows) -> bool:
     return mean(len(text) for _, text in rows) < 500
 
 
-def svm(rows: Rows) -> Predict:
-    """A linear SVM on sublinear TF-IDF of word 1- and 2-grams and, for short texts, character 2- to 5-grams."""
+def fit_svm(rows: Rows, options: dict[str, Any]) -> Predict:
+    """A linear SVM on sublinear TF-IDF of n-grams of up to so many `words`, and perhaps of 2 to 5 `characters`."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline, make_union
     from sklearn.svm import LinearSVC
 
-    def fit(some: Rows, options: dict[str, Any]) -> Predict:
-        features = [TfidfVectorizer(tokenizer=words, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True)]
-        if _is_short(rows):
-            features.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True))
-        labels, texts = zip(*some, strict=True)
-        return make_pipeline(make_union(*features), LinearSVC(**options)).fit(texts, labels).predict
-
-    return tuned(fit, [{"C": c} for c in (0.1, 0.3, 1)], rows)
+    sizes = 1, options["words"]
+    features = [TfidfVectorizer(tokenizer=words, token_pattern=None, ngram_range=sizes, sublinear_tf=True)]
+    if options.get("characters"):
+        features.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True))
+    labels, texts = zip(*rows, strict=True)
+    return make_pipeline(make_union(*features), LinearSVC(C=options["C"])).fit(texts, labels).predict
 
 
-def fit_fasttext(rows: Rows, options: dict[str, Any]) -> Any:
+def fit_fasttext(rows: Rows, options: dict[str, Any]) -> Predict:
     import fasttext
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -57,18 +55,19 @@ def fit_fasttext(rows: Rows, options: dict[str, Any]) -> Any:
         lines = (f"__label__{label} {' '.join(words(text))}\n" for label, text in rows)
         path.write_text("".join(lines), encoding="utf-8")
         # With fewer than 11 threads it leaves part of its matrix uninitialised, and may stop on NaN.
-        return fasttext.train_supervised(str(path), lr=0.5, dim=50, bucket=500_000, thread=11, verbose=0, **options)
+        model = fasttext.train_supervised(str(path), lr=0.5, dim=50, bucket=500_000, thread=11, verbose=0, **options)
+
+    def predict(texts: Sequence[str]) -> list[str]:
+        found, _ = model.predict([" ".join(words(text)) for text in texts])
+        return [labels[0].removeprefix("__label__") for labels in found]
+
+    return predict
 
 
-def fasttext_labels(model: Any, texts: Sequence[str]) -> list[str]:
-    found, _ = model.predict([" ".join(words(text)) for text in texts])
-    return [labels[0].removeprefix("__label__") for labels in found]
+def svm(rows: Rows) -> Predict:
+    return tuned(fit_svm, [{"words": 2, "characters": _is_short(rows), "C": c} for c in (0.1, 0.3, 1)], rows)
 
 
 def fasttext(rows: Rows) -> Predict:
-    def fit(some: Rows, options: dict[str, Any]) -> Predict:
-        model = fit_fasttext(some, options)
-        return lambda texts: fasttext_labels(model, texts)
-
     features = [{}, {"wordNgrams": 2}] + [{"wordNgrams": 2, "minn": 3, "maxn": 5}] * _is_short(rows)
-    return tuned(fit, [own | {"epoch": epochs} for own in features for epochs in (10, 30)], rows)
+    return tuned(fit_fasttext, [own | {"epoch": epochs} for own in features for epochs in (10, 30)], rows)

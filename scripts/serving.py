@@ -41,9 +41,13 @@ def imdb(data: Path, out: Path) -> None:
     harness.row(
         "Training on imdb, the whole process", f"{run.seconds:.1f} s; fastText {time.perf_counter() - start:.1f} s"
     )
-    times = [
-        (seconds(lambda: model.predict(texts)), seconds(lambda: peers.fasttext_labels(peer, texts))) for _ in range(3)
-    ]
+    test = harness.labelled_rows(data / "imdb/test.tsv.gz")
+    accuracies = (
+        peers.accuracy(lambda some: [str(p.label) for p in model.predict(some)], test),
+        peers.accuracy(peer, test),
+    )
+    harness.row("Accuracy on its test reviews", "{:.1%}; fastText {:.1%}".format(*accuracies))
+    times = [(seconds(lambda: model.predict(texts)), seconds(lambda: peer(texts))) for _ in range(3)]
     ours, theirs = map(median, zip(*times, strict=True))
     harness.row("Labelling its 25,000 raw test reviews", f"{ours:.2f} s; fastText {theirs:.2f} s")
 

@@ -92,6 +92,17 @@ def test_the_callers_state_is_left_as_it_was(fit):
     assert state() == before
 
 
+def test_the_callers_torch_modes_do_not_change_the_model(fit):
+    expected = fit("cnn").predict(["soup"])
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode():
+            assert fit("cnn").predict(["soup"]) == expected
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 @pytest.mark.parametrize(("texts", "message"), [(["fine", None], "text 2 is None"), (["\ud800"], "not valid Unicode")])
 def test_what_is_not_text_is_named(default, texts, message):
     with pytest.raises(TextnnError, match=message):

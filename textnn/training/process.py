@@ -11,14 +11,21 @@ import torch
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed the random numbers and flush denormals, on which dense Adam crawls over rarely used rows."""
+    """Seed the random numbers and flush denormals, on which dense Adam crawls over rarely used rows.
+
+    A caller's own default precision and inference mode are set aside too.
+    """
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
     was_flushing = not torch.tensor(1e-39).mul(1.0).item()
     states = random_states(device)
     torch.set_flush_denormal(True)
     reseed(seed, device)
     try:
-        yield
+        with torch.inference_mode(False):
+            yield
     finally:
+        torch.set_default_dtype(dtype)
         torch.set_flush_denormal(was_flushing)
         set_random_states(states, device)
 

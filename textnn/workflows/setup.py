@@ -22,6 +22,8 @@ from textnn.workflows import pretrained
 from textnn.workflows.prepare import Job
 from textnn.workflows.start import check_memory
 
+_MANY_TOKENS = 3_000_000
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -47,6 +49,8 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
         raise TextnnError("every training text is empty. Check data.text.")
     if job.columns.tags and job.splits.test:
         Corpus(job.splits.test, tokenizers)  # misaligned tags should not wait for the end of training
+    if job.config.is_language and job.splits.valid and before is None:
+        _warn_of_long_validation(corpus.size * len(job.splits.valid) // len(rows))
     vectors = [_vectors(job, part, by, corpus) for part, by in zip(parts, tokenizers, strict=True)]
     job = replace(job, config=_resolved(job.config, vectors))
     featurizers: list[Featurizer] = []
@@ -59,6 +63,14 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
             featurizers.append(fit_featurizer(part, tokenizer, corpus, job.heads, extra, earlier))
         check_memory(part, featurizers[-1], logit_count(job.heads), corpus.size)
     return Setup(job, corpus, rows.targets(job.heads), featurizers, vectors)
+
+
+def _warn_of_long_validation(tokens: int) -> None:
+    if tokens > _MANY_TOKENS:
+        progress.warn(
+            f"validation will score about {tokens:,} tokens, which is slow. "
+            "A hundred thousand are plenty: lower data.split.valid, or give a smaller data.valid."
+        )
 
 
 def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
