@@ -6,12 +6,15 @@ import socket
 import sys
 import time
 
+import psutil
 import pytest
 import torch
 import yaml
 from safetensors.torch import load_file
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1", "--local-addr=127.0.0.1"]
+TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
 TABLE = {"embedding": {"dim": 8}}
 CLASSIFIERS = {
     "model": {"type": "dan", **TABLE, "features": [{"type": "word_ngrams", "weighting": "tfidf"}]},
@@ -71,9 +74,7 @@ def launch(spawn, tmp_path):
 )
 def test_torchrun_trains_every_classifier_as_one_process_does(cli, spawn, files, tmp_path, device):
     config = written(tmp_path, CLASSIFIERS, files / "topics.csv", device)
-    torchrun = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
-    launcher = [*torchrun.split(), "--local-addr", "127.0.0.1"]
-    child = spawn("train", config, "--out", "two", "--json", launcher=launcher, env=LOOPBACK)
+    child = spawn("train", config, "--out", "two", "--json", launcher=TORCHRUN, env=LOOPBACK)
     one, two = cli("train", config, "--out", "one", "--json").json, result_of(child)
     assert (one["ranks"], two["ranks"], one["steps"]) == (1, 2, two["steps"])
     assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), abs=1e-4)
@@ -101,19 +102,26 @@ def test_ranks_send_only_the_rows_they_read(launch, tmp_path):
     assert record["bytes_per_step"] == 4 * (40 * 100 + 202 + 1 + 20)  # rows, the output layer, the loss, own ids
 
 
-def test_after_a_kill_and_a_signal_the_ranks_resume_to_the_same_weights(launch, files, tmp_path):
-    config = {"model": {"type": "dan", **TABLE, "dropout": 0.3}, "train": {"epochs": 6, "batch_size": 1}}
+def test_after_kills_and_a_signal_the_ranks_resume_to_the_same_weights(launch, spawn, files, tmp_path):
+    config = {"model": {"type": "dan", **TABLE, "dropout": 0.3}, "train": {"epochs": 8, "batch_size": 1}}
     command = [written(tmp_path, config, files / "topics.csv"), "train.checkpoint_seconds=0.1", "--resume", "--out"]
     checkpoint = tmp_path / "rank0/broken/checkpoint/fit-0.safetensors"
-    for stop, advice in ((signal.SIGKILL, "another rank has stopped"), (signal.SIGTERM, "Stopped after step")):
+
+    def wait_for_a_checkpoint(child):
         before = checkpoint.exists() and checkpoint.stat().st_mtime_ns
-        leader, other = launch(*[[*command, "broken"]] * 2)
-        while leader.poll() is None and (checkpoint.exists() and checkpoint.stat().st_mtime_ns) == before:
+        while child.poll() is None and (checkpoint.exists() and checkpoint.stat().st_mtime_ns) == before:
             time.sleep(0.005)
+
+    for stop, advice in ((signal.SIGKILL, "another rank has stopped"), (signal.SIGTERM, "Stopped after step")):
+        leader, other = launch(*[[*command, "broken"]] * 2)
+        wait_for_a_checkpoint(leader)
         other.send_signal(stop)
         err = leader.communicate(timeout=120)[1]
         assert leader.returncode == 1 and advice in err and "--resume" in err and "Traceback" not in err
-    resumed, whole = (result_of(launch(*[[*command, name]] * 2)[0]) for name in ("broken", "whole"))
+    torchrun = spawn("train", *command, tmp_path / "rank0/broken", "--json", launcher=TORCHRUN, env=LOOPBACK)
+    wait_for_a_checkpoint(torchrun)
+    next(child for child in psutil.Process(torchrun.pid).children() if child.environ().get("RANK") == "0").kill()
+    resumed, whole = result_of(torchrun), result_of(launch(*[[*command, "whole"]] * 2)[0])
     assert 0 < resumed["steps"] < whole["steps"]
     assert len({(tmp_path / "rank0" / name / "model.safetensors").read_bytes() for name in ("broken", "whole")}) == 1
 

@@ -73,9 +73,14 @@ def joined() -> Iterator[Ranks]:
         backend = "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     with _connected():
-        dist.init_process_group(backend, timeout=_PATIENCE)
+        store, rank, size = next(dist.rendezvous("env://", timeout=_PATIENCE))
+        # torchrun's store outlives a restart, so each group needs keys of its own, or it would dial dead ranks.
+        own = dist.PrefixStore(f"textnn/{store.add('textnn/groups', 0)}", store)
+        dist.init_process_group(backend, store=own, rank=rank, world_size=size, timeout=_PATIENCE)
+        if rank == 0:
+            store.add("textnn/groups", 1)
     try:
-        yield Ranks(dist.get_rank(), dist.get_world_size())
+        yield Ranks(rank, size)
     finally:
         dist.destroy_process_group()
 
