@@ -69,7 +69,8 @@ class Audit:
             trained = keys[training]
             duplicates += int((~changes(trained)).sum())
             for name in overlap:
-                overlap[name] += int(np.isin(keys[sides == CODES[name]], trained).sum())
+                held_out = keys[sides == CODES[name]]
+                overlap[name] += int((trained.searchsorted(held_out) < trained.searchsorted(held_out, "right")).sum())
             found = _conflicts(trained, labels[training])
             conflicts += len(found)
             if len(found) and example is None:
