@@ -3,19 +3,26 @@ import os
 import shutil
 import threading
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import textnn
+from textnn.config.data import DataConfig
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus import examples, features, reading
 from textnn.corpus.cache import Cache
+from textnn.corpus.encoded import Corpus
+from textnn.corpus.places import Place
 from textnn.data import batches, spool
 from textnn.data.reader import Reader
+from textnn.data.rows import InMemory
+from textnn.data.splits import fingerprints
 from textnn.text import counting
 from textnn.text.ngrams import NgramKind
 from textnn.text.tokenizer import Tokenizer
@@ -104,8 +111,8 @@ def test_later_runs_and_sweep_trials_read_and_tokenise_nothing(cli, cache, files
 
 def test_warnings_about_the_data_are_given_again(cli, cache, files):
     (cache.parent / "rows.csv").write_text((files / "topics.csv").read_text() + "a,b,c\nno label,\n")
-    for _ in range(2):
-        ended = cli("train", "rows.csv", "model.type=naive_bayes", "data.on_error=skip")
+    for kind in (["model.type=naive_bayes"], ["model.type=naive_bayes"], ["train.max_steps=1"], ["train.max_steps=1"]):
+        ended = cli("train", "rows.csv", *kind, "data.on_error=skip")
         assert all(part in ended.err for part in ("skipped 1 malformed row", "line 122", "1 row has no label"))
     cli("train", "rows.csv", "model.type=naive_bayes").refused("line 122")
 
@@ -119,6 +126,51 @@ def test_a_changed_file_is_noticed_and_its_old_entries_go(fit, cache, files):
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))  # the same size and date
     assert "meal" in fit("linear", {"data.train": path}).labels
     assert entries(cache) and not entries(cache).keys() & before.keys()
+
+
+def test_a_change_behind_a_link_is_noticed_and_another_spelling_of_the_path_is_no_change(cache, monkeypatch):
+    def rows(source):
+        return len(reading.read_examples([source], DataConfig(cache=True), "classify")[1])
+
+    monkeypatch.chdir(cache.parent)
+    for folder in (Path("mail/ham"), Path("elsewhere")):
+        folder.mkdir(parents=True)
+        (folder / "1.txt").write_text("a text")
+    Path("mail/spam").symlink_to("../elsewhere")
+    assert rows("mail") == 2
+    before = entries(cache)
+    Path("mail/.hidden").write_text("not data")
+    assert rows("elsewhere/../mail") == 2 and entries(cache) == before
+    Path("elsewhere/2.txt").write_text("another")
+    assert rows("mail") == 3
+
+
+def test_a_file_that_each_purpose_reads_differently_is_not_confused(cache):
+    path = cache.parent / "rows.txt"
+    path.write_text("".join(f"{'ab'[i % 2]}\tthe text of row {i}\n" for i in range(30)))
+    for purpose in ("detect", "language", "classify", "language"):
+        plain, cached = (reading.read_examples([str(path)], DataConfig(cache=on), purpose) for on in (False, True))
+        assert (cached[0], cached[1].texts_at([0])) == (plain[0], plain[1].texts_at([0]))
+
+
+def test_training_and_prediction_see_the_same_fields(fit, cache, files):
+    run = fit("dan", {"model.features": BAGS, "tokenizer.max_size": 9})._run
+    features = run.parts[0].featurizer
+    rows = (
+        reading.read_examples([str(files / "more.csv")], DataConfig(cache=on), "classify")[1] for on in (True, False)
+    )
+    trained = Corpus(next(rows), run.tokenizers).encoded(run.config.model, features).take(np.arange(120))
+    np.testing.assert_equal(asdict(trained), asdict(features(next(rows).tokenize(run.tokenizers))))
+
+
+def test_a_sample_of_fingerprints_estimates_the_rows_that_were_trained_on(fit, monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_FINGERPRINTS", 200)
+    monkeypatch.setattr("textnn.runs.run.MOST_FINGERPRINTS", 200)
+    run = fit("kneser_ney", {"data.split.valid": 0}, [f"line {i}" for i in range(2000)])._run
+    assert len(run.trained_on) == 200
+    assert run.count_seen(fingerprints(pa.array([f"line {i}" for i in range(1000, 4000)]))) == pytest.approx(
+        1000, rel=0.2
+    )
 
 
 @pytest.mark.parametrize(
@@ -167,6 +219,25 @@ def test_rows_without_a_file_leave_nothing_behind(cache, topics, tmp_path):
     assert model.evaluate(topics)["accuracy"] == 1
 
 
+def test_the_temporary_folder_of_a_dead_process_is_swept(cache):
+    place = Place([InMemory("rows", [])])
+    alive = place.claim()
+    (place.home / "tmpabc.99999999").mkdir()
+    latest = place.claim()
+    assert set(place.home.iterdir()) == {alive.folder, latest.folder}
+
+
+def test_a_data_set_is_known_by_its_files(cache, topics):
+    (folder := cache.parent / "hub").mkdir()
+    (folder / "train.jsonl").write_text("".join(json.dumps({"text": t, "label": y}) + "\n" for t, y in topics))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("datasets.config.HF_DATASETS_CACHE", cache.parent / "datasets")
+        patch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+        reading.read_examples([f"hf:{folder}"], DataConfig(), "detect")
+        patch.setattr(Reader, "__init__", lambda *_: pytest.fail("it was read again"))
+        assert len(reading.read_examples([f"hf:{folder}"], DataConfig(), "detect")[1]) == 120
+
+
 def test_with_nowhere_to_write_the_data_stays_in_memory(cli, cache, files):
     cache.write_text("a file, in the way")
     ended = cli("train", files / "topics.csv", "model.type=naive_bayes")
@@ -175,7 +246,7 @@ def test_with_nowhere_to_write_the_data_stays_in_memory(cli, cache, files):
 
 def test_a_column_of_ids_is_refused_before_it_is_all_counted(cli, cache):
     (cache.parent / "rows.csv").write_text("text,label\n" + "".join(f"a text,id{i}\n" for i in range(200)))
-    cli("train", "rows.csv", "data.max_labels=20").refused("more labels than the limit of 20")
+    cli("train", "rows.csv", "data.max_labels=20").refused("at least", "over the limit of 20")
 
 
 def test_of_several_writers_one_does_the_work(tmp_path):

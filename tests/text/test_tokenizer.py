@@ -15,7 +15,7 @@ TEXTS = st.lists(st.text() | st.text(" \t\n\x1c\x85\xa0\u2003aAΣé\u0301.<unk>"
 
 
 def spelt(tokens):
-    return [[tokens.lexicon[i] for i in tokens.take(np.array([row])).texts.ids] for row in range(len(tokens))]
+    return [[tokens.lexicon[i] for i in tokens.texts.take(np.array([row])).ids] for row in range(len(tokens))]
 
 
 @pytest.mark.parametrize(

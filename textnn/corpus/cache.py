@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,7 +60,7 @@ class Cache:
             if (found := self.find()) is not None:
                 return found
             try:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with FileLock(self._path.with_suffix(".lock")):  # of several processes, one makes it for all
                     if self.find() is None:
                         self._write(make())
@@ -81,7 +81,9 @@ class Cache:
                     spool.add(array)
             return [spool.whole() for spool in spools]
 
-        return joined() if self.folder is None else from_row(self.table(lambda: [as_row(joined())]))
+        if self.folder is None:
+            return joined()
+        return from_row(self.table(lambda: [as_row({str(place): array for place, array in enumerate(joined())})]))
 
     def array(self, make: Callable[[], Array]) -> Array:
         return self.arrays(lambda: [[make()]])[0]
@@ -135,10 +137,9 @@ class Cache:
         )
 
 
-def as_row(arrays: Sequence[Array | pa.Array]) -> pa.Table:
+def as_row(arrays: Mapping[str, Array | pa.Array]) -> pa.Table:
     """Arrays of any lengths as the cells of one row, with no copy."""
-    cells = [pa.LargeListArray.from_arrays([0, len(array)], array) for array in arrays]
-    return pa.table(cells, [str(number) for number in range(len(cells))])
+    return pa.table({name: pa.LargeListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()})
 
 
 def from_row(table: pa.Table, row: int = 0) -> list[Array]:

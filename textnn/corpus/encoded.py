@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,8 @@ from textnn.text.ragged import Array, Ragged
 from textnn.text.tokenizer import Tokenizer, Tokens
 from textnn.text.vocabulary import Vocabulary
 
-TAGS = None
-"""Stands in a tokenizer's place, to ask for the rows' tags."""
+Layer = Tokenizer | Literal["tags"]
+"""Which tokens of the rows: a tokenizer's, or their tags."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class RunningText:
 
 
 class Corpus:
-    """Tokenised rows. Nothing is made from them twice: not for another part, nor, if they are cached, another run."""
+    """Tokenised rows. What is made from them serves every part, and if they are cached, every later run."""
 
     def __init__(self, rows: Examples, tokenizers: Sequence[Tokenizer]) -> None:
         self.rows = rows
@@ -63,23 +64,23 @@ class Corpus:
         self._pieces = self._cache.table(self._tokenize)
         self._indexes: dict[object, NgramIndex] = {}
         self._counts: dict[object, Ragged] = {}
-        self.truncated, self.size = np.sum(self._pieces[0].to_pylist(), axis=0).tolist()
+        self._texts: dict[object, RunningText] = {}
+        self.truncated, self.size = np.sum(self._pieces["sizes"].to_pylist(), axis=0).tolist()
         """How many texts `max_tokens` cut short, and how many tokens the tokenizer that gives most has given."""
 
     def cache(self, *description: object) -> Cache:
         return self._cache.at(*description)
 
-    def tokens(self, by: Tokenizer | None, task: str) -> Iterator[Tokens]:
+    def tokens(self, by: Layer, task: str) -> Iterator[Tokens]:
         """Consecutive rows, each piece over a lexicon of its own."""
-        first = 1 + 3 * [*self._tokenizers, TAGS].index(by)
-        columns = self._pieces.select(range(first, first + 3))
+        columns = self._pieces.select(self._columns(by))
         with progress.bar(task, "rows", len(self.rows)) as bar:
             for row in range(len(columns)):
                 lexicon, ids, offsets = from_row(columns, row)
                 yield Tokens(lexicon.tolist(), Ragged(ids, offsets))
                 bar.update(len(offsets) - 1)
 
-    def frequent_words(self, by: Tokenizer | None, min_count: int = 1, max_size: int | None = None) -> dict[str, int]:
+    def frequent_words(self, by: Layer, min_count: int = 1, max_size: int | None = None) -> dict[str, int]:
         cache = self.cache("words", by, min_count, max_size)
         return cache.value(
             lambda: frequent_words(lambda: self.tokens(by, "Counting words"), min_count, max_size, cache.folder)
@@ -111,27 +112,43 @@ class Corpus:
             words = Ragged(np.zeros(0, np.int32), np.zeros(len(self.rows) + 1, np.int64))
         tags = None
         if features.tags is not None and self.has_tags:
-            tags = self._ids(TAGS, features.tags, by.config.max_tokens)
+            tags = self._ids("tags", features.tags, by.config.max_tokens)
         counts = tuple(self.ngram_counts(by, bag.index) for bag in features.bags)
         counted = Fields(words, counts, tags, spellings)
         return CachedFields(counted, features) if self.rows.is_cached else features.weigh(counted)
 
     def running_text(self, features: Featurizer) -> RunningText:
         by, vocabulary = features.tokenizer, features.vocabulary
-        cache = self.cache("running text", by, vocabulary.words)
-        (ids,) = cache.arrays(lambda: ([with_line_ends(vocabulary.encode(t)).ids] for t in self.tokens(by, "Encoding")))
-        text = Ragged(ids, np.array([0, len(ids)]))
-        return RunningText(text, cache.at("counts").array(lambda: text.counts(len(vocabulary))))
+
+        def lines() -> Iterator[list[Array]]:
+            for tokens in self.tokens(by, "Encoding"):
+                yield [with_line_ends(vocabulary.encode(tokens)).ids]
+
+        if (by, vocabulary) not in self._texts:
+            cache = self.cache("running text", by, vocabulary.words)
+            (ids,) = cache.arrays(lines)
+            text = Ragged(ids, np.array([0, len(ids)]))
+            counts = cache.at("counts").array(lambda: text.counts(len(vocabulary)))
+            self._texts[by, vocabulary] = RunningText(text, counts)
+        return self._texts[by, vocabulary]
 
     def _tokenize(self) -> Iterator[pa.Table]:
+        """A row for each piece."""
         for piece in self.rows.pieces("Tokenising"):
             texts = piece.tokenize(self._tokenizers)
-            cells = [np.array([texts.truncated, max(len(found.texts.ids) for found in texts.tokens.values())])]
-            for tokens in [*texts.tokens.values(), *([texts.tags] if texts.tags is not None else [])]:
-                cells += [pa.array(tokens.lexicon, pa.large_string()), tokens.texts.ids, tokens.texts.offsets]
+            cells = {"sizes": np.array([texts.truncated, max(len(own.texts.ids) for own in texts.tokens.values())])}
+            layers: list[tuple[Layer, Tokens | None]] = [*texts.tokens.items(), ("tags", texts.tags)]
+            for by, tokens in layers:
+                if tokens is not None:
+                    arrays = pa.array(tokens.lexicon, pa.large_string()), tokens.texts.ids, tokens.texts.offsets
+                    cells.update(zip(self._columns(by), arrays, strict=True))
             yield as_row(cells)
 
-    def _ids(self, by: Tokenizer | None, vocabulary: Vocabulary, most: int | None = None) -> Ragged:
+    def _columns(self, by: Layer) -> list[str]:
+        name = by if by == "tags" else self._tokenizers.index(by)
+        return [f"{name}.lexicon", f"{name}.ids", f"{name}.offsets"]
+
+    def _ids(self, by: Layer, vocabulary: Vocabulary, most: int | None = None) -> Ragged:
         cache = self.cache("ids", by, vocabulary.words, most)
         return cache.ragged(lambda: (vocabulary.encode(tokens.head(most)) for tokens in self.tokens(by, "Encoding")))
 

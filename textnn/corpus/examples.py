@@ -74,17 +74,22 @@ class Examples:
                 bar.update(len(table))
 
     def numbers(self, column: str) -> Array:
-        """A column of numbers. That of `key` is a fingerprint of each text."""
         batches = self._batches(self.table.select([column]))
         return np.concatenate([batch[column].to_numpy() for batch in batches])
 
-    def distinct_keys(self) -> Array:
-        def make() -> Array:
-            keys = self.numbers("key")
-            keys.sort()
-            return keys[changes(keys)]
+    def keys(self) -> Array:
+        """A fingerprint of each text."""
+        return self.numbers("key")
 
-        return self.cache.at("distinct keys").array(make)
+    def lowest_keys(self, most: int) -> Array:
+        """The distinct ones, in order."""
+
+        def make() -> Array:
+            keys = self.keys()
+            keys.sort()
+            return keys[changes(keys)][:most].copy()
+
+        return self.cache.at("lowest keys", most).array(make)
 
     def texts_at(self, rows: Sequence[int] | Array) -> list[str]:
         text = self.table["text"]
@@ -118,7 +123,7 @@ class Examples:
         """Of all that training reads."""
 
         def make() -> str:
-            digest = xxhash.xxh3_128(self.numbers("key").data)
+            digest = xxhash.xxh3_128(self.keys().data)
             for labels in self.labels():
                 for piece in (repr(labels.lexicon).encode(), labels.texts.ids.data, labels.texts.offsets.data):
                     digest.update(piece)

@@ -8,7 +8,7 @@ import numpy as np
 from textnn.config.layers import BagConfig
 from textnn.config.models import embedding_of, features_of, reads_words
 from textnn.config.schema import Part
-from textnn.corpus.encoded import TAGS, Corpus
+from textnn.corpus.encoded import Corpus
 from textnn.corpus.heads import Head, across_heads
 from textnn.text.bags import Bag, importance
 from textnn.text.counting import frequent_ngrams
@@ -42,7 +42,7 @@ def fit_featurizer(
     vocabulary = Vocabulary([*known.vocabulary.words, *seen, *by.pieces, *extra_words])
     tags = subwords = None
     if corpus.has_tags:
-        tags = Vocabulary([*(known.tags.words if known.tags else ()), *corpus.frequent_words(TAGS)])
+        tags = Vocabulary([*(known.tags.words if known.tags else ()), *corpus.frequent_words("tags")])
     if (embedding := embedding_of(part.model)) and embedding.subwords:
         each_once = Tokens(seen, Ragged.of([range(len(seen))]))
         found = frequent_ngrams(NgramKind(False, embedding.subwords), [each_once], 2, embedding.max_subwords)

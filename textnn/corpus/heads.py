@@ -67,9 +67,13 @@ def check_labels(name: str, column: Tokens, max_labels: int) -> None:
             f"the column {name!r} has {distinct:,} distinct values in {rows:,} rows, so it looks like an id. "
             "Name the label column with data.label."
         )
+    check_label_count(name, distinct, max_labels)
+
+
+def check_label_count(name: str, distinct: int, max_labels: int) -> None:
     if distinct > max_labels:
         raise TextnnError(
-            f"the column {name!r} has {distinct:,} labels, over the limit of {max_labels:,}. "
+            f"the column {name!r} has at least {distinct:,} labels, over the limit of {max_labels:,}. "
             "Check data.label, or raise data.max_labels."
         )
 

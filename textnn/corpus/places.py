@@ -4,63 +4,77 @@ import os
 import re
 import shutil
 import tempfile
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import platformdirs
+import psutil
 import xxhash
 
 from textnn.corpus.cache import Cache
+from textnn.data.hub import hub_files
 from textnn.data.rows import Source
 from textnn.data.sources import files_of
 
 
-@dataclass(frozen=True)
 class Place:
-    """Each set of sources has a folder, and in it one for the present state of their files."""
+    """Each set of sources has a folder, and in it one for the present state of their files.
 
-    home: Path
-    state: str | None
-    """None for a pipe or for rows in memory, which can't be known again."""
+    Make it before they are read, so that a change during the reading is noticed next time.
+    """
 
-    @staticmethod
-    def of(sources: Sequence[Source]) -> "Place":
-        root = Path(os.environ.get("TEXTNN_CACHE") or platformdirs.user_cache_path("textnn")).expanduser().absolute()
-        found = [files_of(source) for source in sources]
-        if not all(found):
-            return Place(root, None)
-        files = [path.absolute() for paths in found for path in paths]
-        stamps = [(str(path), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path in files for s in [path.stat()]]
-        names = [str(s) if str(s).startswith("hf:") else os.path.realpath(Path(str(s)).expanduser()) for s in sources]
-        title = re.sub(r"[^\w.-]+", "_", Path(names[0]).name)[:40].lstrip(".")
-        return Place(root / f"{title}-{_digest(names)}", _digest([stamps, _code()]))
+    def __init__(self, sources: Sequence[Source]) -> None:
+        root = Path(os.environ.get("TEXTNN_CACHE") or platformdirs.user_cache_path("textnn")).expanduser()
+        self._hub = [source for source in sources if isinstance(source, str) and source.startswith("hf:")]
+        local = [files_of(source) for source in sources if source not in self._hub]
+        self._known = all(local)  # a pipe, or rows in memory, can't be known again
+        files = [path for paths in local for path in paths]
+        self._stamps = _stamps(files)
+        self._names = _digest([path.absolute().parts[-2:] for path in files])
+        given = map(str, sources if self._known else ())
+        names = [name if name in self._hub else os.path.realpath(Path(name).expanduser()) for name in given]
+        title = re.sub(r"[^\w.-]+", "_", Path(names[0]).name)[:40].lstrip(".") if names else "unnamed"
+        self.home = root.absolute() / f"{title}-{_digest(names)}"
 
-    @property
-    def cache(self) -> Cache:
+    def earlier(self) -> Cache:
         """What an earlier run may have left."""
-        return Cache(self.home / self.state) if self.state else Cache()
+        return self._cache() if self._known and os.path.isdir(self.home) else Cache()  # noqa: PTH112
 
     def claim(self) -> Cache:
-        """Make the folder, and delete those of the files' earlier states."""
+        """Make the folder. Delete those of the files' earlier states, and the temporary ones of dead processes."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if self.state is None:
-            owner = tempfile.TemporaryDirectory(prefix="temporary-", dir=self.home, ignore_cleanup_errors=True)
-            return Cache(Path(owner.name), owner=owner)
-        for folder in self.home.iterdir():
-            if folder.name != self.state and re.fullmatch("[0-9a-f]{16}", folder.name):
-                shutil.rmtree(folder, ignore_errors=True)
-        (self.home / self.state).mkdir(exist_ok=True)
-        return self.cache
+        if self._known:
+            cache = self._cache()
+            stale = [path for path in self.home.glob("[0-9a-f]" * 16) if path != cache.folder]
+        else:
+            owner = tempfile.TemporaryDirectory(f".{os.getpid()}", dir=self.home, ignore_cleanup_errors=True)
+            cache = Cache(Path(owner.name), owner=owner)
+            owners = {path: path.suffix[1:] for path in self.home.iterdir()}
+            stale = [path for path, pid in owners.items() if pid.isdecimal() and not psutil.pid_exists(int(pid))]
+        for folder in stale:
+            shutil.rmtree(folder, ignore_errors=True)
+        Path(cache.folder or "").mkdir(mode=0o700, exist_ok=True)
+        return cache
+
+    def _cache(self) -> Cache:
+        """A link may give a file another name, and names decide formats and labels, so they start the key."""
+        hub = _stamps([path for source in self._hub for path in hub_files(source)])
+        return Cache(self.home / _digest([self._stamps, hub, _code()]), self._names)
+
+
+def _stamps(files: Sequence[Path]) -> str:
+    stats = ((os.path.realpath(path), path.stat()) for path in files)
+    return _digest([(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats])
 
 
 @cache
 def _code() -> str:
     """Of the code that fills the cache, so that an upgrade can't meet what another version made."""
-    package = Path(__file__).parents[1]
-    paths = sorted(path for name in ("corpus", "data", "text") for path in (package / name).rglob("*.py"))
-    return xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in paths))
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    return _digest([sources, unicodedata.unidata_version, *map(version, ("pyarrow", "regex", "tokenizers"))])
 
 
 def _digest(value: object) -> str:

@@ -26,41 +26,52 @@ def read_examples(
     split: SplitName = "train",
 ) -> tuple[Columns, Examples]:
     """The columns that were read, and every row, labelled or not."""
-    place = None if config.cache is False else Place.of(sources)
+    place = None if config.cache is False else Place(sources)
     keys = config.model_dump(exclude={"train", "valid", "test", "cache", "max_labels", "split"})
     reading = (keys, config.split.group, config.split.column, inherited, split)
-    if place is not None and (found := _recall(place.cache.at(*reading), purpose)):
+    if place is not None and (found := _recall(place.earlier().at(*reading), purpose)):
         return found
     with progress.recorded() as notes:
         reader = Reader(sources, config, purpose, inherited, split)
-        for note in reader.notes if split == "train" or isinstance(sources[0], str) else ():
-            progress.note(note)
-        tables = _tables(reader)
-        first, small = _first_tables(tables) if config.cache == "auto" else ([], False)
-        cache = Cache() if small or place is None else _claimed(place).at(*reading)
-        settled = "classify" if reader.columns.label else "language"
-        rows = cache.at(settled, "rows")
-        passes: list[Iterator[pa.Table]] = [chain(first, tables)]  # another is needed if the cache is deleted
-        table = rows.table(lambda: passes.pop() if passes else _tables(reader))
-    for asked in {purpose, settled}:
-        cache.at(asked).value(lambda: {"columns": asdict(reader.columns), "notes": notes})
-    if cache.folder is not None:
-        progress.note(f"Encoding into the cache in {cache.folder}")
-    return reader.columns, Examples(table, rows)
+        if split == "train" or isinstance(sources[0], str):  # rows that Python hands over to be scored need no word
+            for note in reader.notes:
+                progress.note(note)
+    tables = _tables(reader)
+    first, small = _first_tables(tables) if config.cache == "auto" else ([], False)
+    cache = Cache() if small or place is None else _claimed(place).at(*reading)
+    rows = _stored(reader, chain(first, tables), cache.at(reader.plan))
+    for asked in {purpose, "classify"} if reader.columns.label else {purpose}:  # labels that are detected stay so
+        cache.at(asked).value(lambda: {"columns": asdict(reader.columns), "plan": reader.plan, "notes": notes})
+    return reader.columns, rows
+
+
+def _stored(reader: Reader, begun: Iterator[pa.Table], cache: Cache) -> Examples:
+    passes = [begun]  # another is needed if the cache is deleted meanwhile
+
+    def read() -> Iterator[pa.Table]:
+        yield from passes.pop() if passes else _tables(reader)
+        cache.at("warnings").value(lambda: reader.warnings)
+
+    table = cache.table(read)
+    if passes:  # another process has read them
+        _warn_again(cache)
+    return Examples(table, cache)
 
 
 def _recall(cache: Cache, purpose: Purpose) -> tuple[Columns, Examples] | None:
     """The rows as an earlier run read them. What it said of them is said again."""
     facts = cache.at(purpose).find_value()
-    if facts is None:
-        return None
-    columns = Columns.of(facts["columns"])
-    rows = cache.at("classify" if columns.label else "language", "rows")
-    if (table := rows.find()) is None:
+    if facts is None or (table := cache.at(facts["plan"]).find()) is None:
         return None
     for note in [*facts["notes"], f"Using the cache in {cache.folder}"]:
         progress.note(note)
-    return columns, Examples(table, rows)
+    _warn_again(cache.at(facts["plan"]))
+    return Columns.of(facts["columns"]), Examples(table, cache.at(facts["plan"]))
+
+
+def _warn_again(rows: Cache) -> None:
+    for warning in rows.at("warnings").find_value() or ():
+        progress.warn(warning)
 
 
 def _first_tables(tables: Iterator[pa.Table]) -> tuple[list[pa.Table], bool]:
@@ -83,7 +94,9 @@ def _tables(reader: Reader) -> Iterator[pa.Table]:
 
 def _claimed(place: Place) -> Cache:
     try:
-        return place.claim()
+        cache = place.claim()
     except OSError as error:
         progress.warn(f"can't write to {place.home} ({error.strerror}), so the data stays in memory: set TEXTNN_CACHE")
         return Cache()
+    progress.note(f"Encoding into the cache in {cache.folder}")
+    return cache

@@ -51,10 +51,10 @@ def _sides(rows: Examples, shares: SplitConfig) -> Array:
     strata = _strata(rows.labels()[0]) if "label0" in names else None
     if "group" in names:
         strata = np.zeros(len(rows), np.int8) if strata is None else strata
-        return splits.split_groups(rows.numbers("key"), rows.numbers("group"), strata, shares)
+        return splits.split_groups(rows.keys(), rows.numbers("group"), strata, shares)
     if strata is None:
         return splits.split_blocks(len(rows), shares)
-    return splits.split_rows(rows.cache.at("keys").array(lambda: rows.numbers("key")), strata, shares)
+    return splits.split_rows(rows.cache.at("keys").array(rows.keys), strata, shares)
 
 
 def _strata(column: Tokens) -> Array:

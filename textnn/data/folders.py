@@ -40,6 +40,17 @@ def folder_tables(folder: Path, request: Request) -> list[Table]:
     return label_by_name([File(path, str(path), request.config) for path in paths], request)
 
 
+def files_in(folder: Path) -> list[Path]:
+    """All that `folder_tables` may read, for any split."""
+    entries = list(filter(is_data, folder.iterdir()))
+    splits = [entry for entry in entries if len(entries) == 1 or not SPLITS.keys().isdisjoint(words(entry.name))]
+    return [
+        path
+        for entry in entries
+        for path in ([entry] if not entry.is_dir() else files_in(entry) if entry in splits else _files_under(entry))
+    ]
+
+
 def listed_tables(name: str, paths: list[Path], request: Request) -> list[Table]:
     """The files that a glob matches."""
     folders = {path.parent.name for path in paths}

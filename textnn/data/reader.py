@@ -56,6 +56,10 @@ class Reader:
         self.columns = replace(columns, label_separator=self._label_separator(inherited))
         self.notes = self._describe(filled, inherited)
         """What was read and what was chosen, in lines for the user."""
+        self.plan = repr([self.columns, *(layout.describe() for layout in filled)])
+        """All that was chosen. Under one config, readers with the same plan give the same rows."""
+        self.warnings: list[str] = []
+        """What the latest pass said of the rows that it left out."""
 
     def __iter__(self) -> Iterator[Rows]:
         omissions, count = Omissions(), 0
@@ -64,7 +68,8 @@ class Reader:
                 count += len(rows)
                 yield rows
         self.skipped = omissions.malformed.count
-        for warning in omissions.warnings():
+        self.warnings = list(omissions.warnings())
+        for warning in self.warnings:
             warn(warning)
         if not count and self._request.purpose != "predict":
             raise TextnnError(f"{self._name} has no rows. Give data with at least one row below any header.")

@@ -8,10 +8,10 @@ from typing import Any
 
 from textnn.data.demo import demo_table
 from textnn.data.files import File
-from textnn.data.folders import folder_tables, is_data, label_by_name, listed_tables
+from textnn.data.folders import files_in, folder_tables, is_data, label_by_name, listed_tables
 from textnn.data.formats.choice import file_table
 from textnn.data.formats.objects import objects_table, rows_within
-from textnn.data.hub import dataset_table, hub_files, hub_table, is_saved_dataset, saved_table
+from textnn.data.hub import dataset_table, hub_table, is_saved_dataset, saved_table
 from textnn.data.pipes import copy_of_pipe, standard_input, stdin_table
 from textnn.data.rows import InMemory, Request, Source
 from textnn.data.table import Table
@@ -25,14 +25,12 @@ def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:
 
 
 def files_of(source: Source) -> list[Path]:
-    """Every file that a source may read. A pipe, the demo data and rows in memory have none."""
+    """Every local file that a source may read. A pipe, the demo data and rows in memory have none."""
     if isinstance(source, InMemory) or source == "-" or source.startswith("demo:") or not source.strip():
         return []
-    if source.startswith("hf:"):
-        return hub_files(source)
     try:
         path = Path(source).expanduser()
-        matches = path.rglob("*") if path.is_dir() else [path] if path.exists() else _matches(path)
+        matches = files_in(path) if path.is_dir() else [path] if path.exists() else _matches(path)
         return sorted(match for match in matches if match.is_file())
     except (OSError, RuntimeError, ValueError):  # reading it will say what is wrong
         return []

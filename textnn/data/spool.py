@@ -29,7 +29,7 @@ class Spool:
         self.bytes += piece.nbytes
         if self._folder is not None and self.bytes > MOST_BYTES:
             if self._file is None:
-                self._folder.mkdir(parents=True, exist_ok=True)
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115 (closed by `whole`)
             self._file.writelines(np.ascontiguousarray(held).data for held in self._pieces if held.size)
             self._pieces = [piece[:0].copy()]

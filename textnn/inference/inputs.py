@@ -49,7 +49,7 @@ def read_to_score(run: Run, source: Source, config: DataConfig) -> Examples:
 
 
 def warn_if_trained_on(run: Run, rows: Examples) -> None:
-    seen = run.count_seen(rows.numbers("key"))
+    seen = run.count_seen(rows.keys())
     if seen > (0 if run.heads else len(rows) // 10):  # short lines recur in any corpus
         progress.warn(f"the model was trained on {seen:,} of these {len(rows):,} rows, which flatters its scores")
 

@@ -52,6 +52,6 @@ class Summary:
 
 def sample_texts(examples: Examples) -> pa.Array:
     """The texts of the lowest fingerprints: a fair sample that the order of the rows does not change."""
-    keys, count = examples.numbers("key"), min(len(examples), _SAMPLE_ROWS)
+    keys, count = examples.keys(), min(len(examples), _SAMPLE_ROWS)
     lowest = np.flatnonzero(keys <= np.partition(keys, count - 1)[count - 1])
     return pa.array(examples.texts_at(lowest[np.argsort(keys[lowest], kind="stable")[:count]]), pa.large_string())

@@ -15,6 +15,8 @@ from textnn.text.featurizer import Featurizer
 from textnn.text.ragged import Array
 from textnn.text.tokenizer import Tokenizer
 
+MOST_FINGERPRINTS = 1 << 21
+
 
 @dataclass(frozen=True)
 class FittedPart:
@@ -40,7 +42,7 @@ class Run:
     """Empty for a language model."""
     columns: Columns
     trained_on: Array
-    """The sorted fingerprints of the training texts."""
+    """The sorted fingerprints of the training texts: the lowest, if there are too many."""
     data_digest: str
 
     @property
@@ -58,5 +60,7 @@ class Run:
         return self
 
     def count_seen(self, fingerprints: Array) -> int:
+        """How many of these texts it was trained on. The lowest fingerprints are a fair sample to estimate from."""
+        share = float(self.trained_on[-1]) / 2**64 if len(self.trained_on) == MOST_FINGERPRINTS else 1
         nearest = self.trained_on.take(np.searchsorted(self.trained_on, fingerprints), mode="clip")
-        return int((nearest == fingerprints).sum())
+        return min(len(fingerprints), round(int((nearest == fingerprints).sum()) / share))

@@ -47,9 +47,6 @@ class Tokens:
     def __len__(self) -> int:
         return len(self.texts)
 
-    def take(self, rows: Array) -> "Tokens":
-        return Tokens(self.lexicon, self.texts.take(rows))
-
     def head(self, most: int | None) -> "Tokens":
         """The first tokens of each text."""
         return self if most is None else Tokens(self.lexicon, self.texts.keep(self.texts.positions < most))

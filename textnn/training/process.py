@@ -2,8 +2,8 @@
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
 import torch
@@ -32,9 +32,8 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 def reseed(seed: int, device: torch.device) -> None:
     """Unlike `torch.manual_seed`, it leaves other GPUs alone."""
-    torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
-        torch.get_device_module(device).manual_seed(seed)
+    states = {kind: torch.Generator(kind).manual_seed(seed).get_state() for kind in {"cpu", device.type}}
+    set_random_states(states, device)
 
 
 def random_states(device: torch.device) -> dict[str, torch.Tensor]:
@@ -60,10 +59,21 @@ def deferred_signals() -> Iterator[list[int]]:
         if len(received) > 1:
             raise KeyboardInterrupt
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, collect) for number in numbers}
-    try:
+    with _handled_by(collect):
         yield received
+
+
+def default_signals() -> AbstractContextManager[None]:
+    """Ctrl-C and SIGTERM end the process at once. A handler in Python can't run during a wait in C++."""
+    return _handled_by(signal.SIG_DFL)
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, FrameType | None], None] | signal.Handlers) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
     finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+        for number, own in earlier.items():
+            signal.signal(number, own)

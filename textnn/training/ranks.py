@@ -15,6 +15,7 @@ from torch import distributed as dist
 
 from textnn.errors import RankLost
 from textnn.text.ragged import Array
+from textnn.training.process import default_signals
 
 _PATIENCE = timedelta(hours=3)  # a rank may have to wait while another encodes a corpus or validates
 
@@ -47,6 +48,10 @@ class Ranks:
         padded = bytearray(text.ljust(self.gather(np.array([len(text)])).max()))
         return [json.loads(row.tobytes()) for row in self.gather(np.frombuffer(padded, np.uint8))]
 
+    def leaders(self, value: Any) -> Any:
+        """The value that the leader gives. What the others give is not used."""
+        return self.values(value if self.leads else None)[0]
+
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum over the ranks, the same on each to the last bit. The tensor may be overwritten."""
         sent = tensor if tensor.is_cuda else tensor.cpu()
@@ -72,8 +77,8 @@ def joined() -> Iterator[Ranks]:
     if torch.cuda.is_available():  # ids and other messages of the host still go by gloo
         backend = "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-    with _connected():
-        store, rank, size = next(dist.rendezvous("env://", timeout=_PATIENCE))
+    with _connected(), default_signals():
+        store, rank, size = next(dist.rendezvous("env://"))
         # torchrun's store outlives a restart, so each group needs keys of its own, or it would dial dead ranks.
         own = dist.PrefixStore(f"textnn/{store.add('textnn/groups', 0)}", store)
         dist.init_process_group(backend, store=own, rank=rank, world_size=size, timeout=_PATIENCE)

@@ -12,20 +12,20 @@ from torch import Tensor
 
 from textnn.config.schema import Part
 from textnn.corpus.order import batches
-from textnn.errors import Interrupted, RankLost, TextnnError
+from textnn.errors import Interrupted, RankLost
 from textnn.models.table import Tape
 from textnn.ops.products import Workspace
 from textnn.tasks import Task
 from textnn.text.ragged import Array
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.exchange import exchange
+from textnn.training.health import Health
 from textnn.training.optimizer import Optimizer
 from textnn.training.process import deferred_signals, random_states, reseed, set_random_states
 from textnn.training.ranks import Ranks
 from textnn.training.schedule import rate_at
 from textnn.training.state import State
 
-_DIVERGED = 1e9  # no loss or weight of a working model comes near it
 _REPORT_SECONDS = 0.2
 
 
@@ -55,7 +55,6 @@ class Trainer:
         self.seed = seed
         self.checkpoint = checkpoint
         self.ranks = ranks
-        self._prefix = part.prefix
         self.device = next(self.model.parameters()).device
         self.optimizer = Optimizer(self.model, config, task.whole_tables)
         self.steps_per_epoch = -(-task.examples // task.batch_size)
@@ -63,12 +62,12 @@ class Trainer:
         self.last_step = min(planned, config.max_steps or planned)
         self.state = State()
         self._best_weights = dict[str, Tensor]()
-        self._losses: list[Tensor] = []  # not yet read, since reading one makes the host wait for a GPU
         self._workspace = Workspace(bfloat16=config.precision == "bfloat16")
         self._traffic: list[int] = []
         self._restore()
-        self.state = State(**ranks.values(asdict(self.state))[0])
-        ranks.copy_leaders(self._live_tensors().values())
+        self.state = State(**ranks.leaders(asdict(self.state)))
+        self._health = Health(part, self.state, self._rate)
+        ranks.copy_leaders([*(p.detach() for p in self.model.parameters()), *self.optimizer.state_dict().values()])
 
     def run(self) -> Generator[Stepped | Evaluated, None, None]:
         state, first_step = self.state, self.state.step
@@ -83,7 +82,7 @@ class Trainer:
                 state.seconds, signal = float(heard[0, 0]), int(heard[:, 1].max())  # so all stop at the same step
                 if state.seconds - reported_at > _REPORT_SECONDS:
                     reported_at = state.seconds
-                    yield Stepped(state.step, self._epoch, self._mean_loss())
+                    yield Stepped(state.step, self._epoch, self._health.mean_loss())
                 if state.step % self.steps_per_epoch == 0:
                     yield self._evaluate()
                 if signal:
@@ -134,7 +133,7 @@ class Trainer:
         tape = Tape(self.optimizer.sparse, self._workspace)
         loss = self._backward(examples, tape)[0] if self.ranks.size == 1 else self._backward_together(examples, tape)
         self.optimizer.step(tape, self._rate(self.state.step), self.state.step)
-        self._losses.append(loss.detach())
+        self._health.unread.append(loss.detach())
         self.state.step += 1
 
     @torch.enable_grad()
@@ -153,40 +152,19 @@ class Trainer:
         self._traffic.append(sent)
         return loss
 
-    def _mean_loss(self) -> float:
-        state = self.state
-        losses = torch.stack(self._losses).tolist() if self._losses else []
-        for step, loss in enumerate(losses, state.step - len(losses) + 1):
-            if not loss < _DIVERGED:
-                raise self._divergence(f"the loss is {loss:.3g}", step)
-            state.loss_sum += loss
-            state.loss_steps += 1
-        self._losses.clear()
-        return state.loss_sum / max(1, state.loss_steps)
-
     def _take_stock(self) -> float:
         """The mean loss, once it is sure that the weights are worth judging or saving."""
-        loss = self._mean_loss()
-        for weight in self.optimizer.parameters.values():
-            if weight.numel() and not all(abs(float(end)) < _DIVERGED for end in weight.detach().aminmax()):
-                raise self._divergence("the weights have blown up", self.state.step)
+        loss = self._health.mean_loss()
+        self._health.check_weights(self.optimizer.parameters.values())
         self.state.gradient_norms = self.optimizer.gradient_norms() or self.state.gradient_norms
         return loss
-
-    def _divergence(self, finding: str, step: int) -> TextnnError:
-        rules = {"optimizer": self.config.optimizer, "table_optimizer": self.config.table_optimizer}
-        rate, key = max((rule.lr, key) for key, rule in rules.items() if rule)
-        return TextnnError(
-            f"training diverged: {finding} at step {step:,}, with a learning rate of {rate * self._rate(step - 1):g}. "
-            f"Lower {self._prefix}train.{key}.lr, or set {self._prefix}train.clip_norm."
-        )
 
     def _evaluate(self) -> Evaluated:
         state = self.state
         config = self.config
         train_loss = self._take_stock()
         self.model.eval()
-        valid = self.ranks.values(self.task.validate() if self.ranks.leads else None)[0]
+        valid = self.ranks.leaders(self.task.validate())
         self.model.train()
         record = {
             "epoch": self._epoch,

@@ -15,7 +15,7 @@ from textnn.models.naive_bayes import NaiveBayes
 from textnn.models.table import Table, tables_of
 from textnn.ops.devices import choose_device
 from textnn.runs.folder import RunFolder
-from textnn.runs.run import FittedPart, Run
+from textnn.runs.run import MOST_FINGERPRINTS, FittedPart, Run
 from textnn.tasks import Task
 from textnn.tasks.classification import Classification, Labelled
 from textnn.tasks.language import LanguageModelling
@@ -49,7 +49,9 @@ class Fitter:
         heads = job.heads
         if first is not None:
             heads = [new.calibrated_as(old) for new, old in zip(heads, first.heads, strict=True)]
-        return Run(job.config, parts, heads, job.columns, setup.corpus.rows.distinct_keys(), self.data_digest)
+        return Run(
+            job.config, parts, heads, job.columns, setup.corpus.rows.lowest_keys(MOST_FINGERPRINTS), self.data_digest
+        )
 
     def _fit_part(self, setup: Setup, number: int, valid: Corpus | None, first: Run | None) -> FittedPart:
         config = setup.job.config

@@ -118,11 +118,8 @@ def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
     for line in reader.notes:
         note(line)
     names = reader.columns.label
-    audit = Audit()
     with quiet():
-        for rows in reader:
-            audit.add(as_table(rows), "train")
-    several = audit.multi_label
+        several = {i for rows in reader for i, lists in enumerate(rows.labels) if (np.diff(lists.offsets) > 1).any()}
     for rows in reader:
         columns = [
             lists.to_pylist() if i in several else [next(iter(each), None) for each in lists.to_pylist()]

@@ -12,7 +12,7 @@ from textnn.config.models import CountedConfig
 from textnn.config.schema import Config
 from textnn.config.training import TrainConfig
 from textnn.corpus.examples import Examples
-from textnn.corpus.heads import Head, check_labels
+from textnn.corpus.heads import Head, check_label_count, check_labels
 from textnn.corpus.reading import read_examples
 from textnn.corpus.splitting import Splits, split
 from textnn.data.audit import Audit
@@ -73,7 +73,7 @@ def read_data(sources: Sequence[Source], config: DataConfig, purpose: Purpose) -
     cache = found["train"].cache
     if cache.folder is not None:
         cache = cache.at("audit", *((name, rows.identity) for name, rows in found.items()))
-    warnings = cache.value(lambda: _audit(found, columns, config.max_labels))
+    warnings = cache.value(lambda: _audit(found, columns, config.max_labels)) if columns.label else []
     for name, rows in found.items():
         found[name] = rows.labelled()
         if not found[name]:
@@ -91,11 +91,7 @@ def _audit(found: dict[SplitName, Examples], columns: Columns, max_labels: int) 
         for piece in rows.pieces("Checking"):
             audit.add(piece.table, name)
             for place, title in enumerate(columns.label if rows.is_cached else ()):
-                if len(audit.labels["train", place]) > max_labels:  # a column of ids would go on to fill memory
-                    raise TextnnError(
-                        f"the column {title!r} has more labels than the limit of {max_labels:,}. "
-                        "Check data.label, or raise data.max_labels."
-                    )
+                check_label_count(title, len(audit.labels["train", place]), max_labels)  # before ids fill memory
     return audit.warnings()
 
 

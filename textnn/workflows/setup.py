@@ -23,6 +23,7 @@ from textnn.workflows.prepare import Job
 from textnn.workflows.start import check_memory
 
 _MANY_TOKENS = 3_000_000
+_COVERED_WORDS = 1_000_000  # that coverage is judged on, where the vocabulary is smaller
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def _vectors(job: Job, part: Part, tokenizer: Tokenizer, corpus: Corpus) -> Vect
     embedding = embedding_of(part.model)
     if embedding is None or embedding.pretrained is None or job.earlier is not None:
         return None
-    words = corpus.frequent_words(tokenizer)
+    most = part.tokenizer.max_size
+    words = corpus.frequent_words(tokenizer, max_size=most and max(most, _COVERED_WORDS))
     vectors = pretrained.find_vectors(part, embedding, set(words))
     if corpus.rows is job.splits.train:
         pretrained.report_coverage(embedding.pretrained, vectors, tokenizer, words, corpus.rows)

@@ -52,7 +52,7 @@ def train(request: Request, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Resu
         check_agreement(setup, ranks)
         digest = job.splits.digest()
         finished = _left_alone(setup, folder, digest) if resuming else None
-        ranks.values(finished is None)
+        ranks.leaders(finished is None)  # tells the others whether there is work
         if finished is not None:
             return _result(finished, folder, ranks, 0, started)
         if not resuming:
@@ -72,7 +72,7 @@ def assist(request: Request, ranks: Ranks) -> None:
     job = prepare(request)
     setup = set_up(job, job.splits.train)
     check_agreement(setup, ranks)
-    has_work, *_ = ranks.values(None)
+    has_work = ranks.leaders(None)
     if has_work:
         fitter = Fitter(None, "", ranks)
         _refitted(fitter.fit(setup), setup, fitter)
