@@ -1,6 +1,7 @@
 """Prints docs/config.md, which is made from the schema."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from textnn.config import keys
 from textnn.config.data import DataConfig, SplitConfig
@@ -46,16 +47,24 @@ def rows(section: type[Section], shared: type[Section] | None = None) -> Iterato
         yield f"| `{key}` | {shown} | {field.description}{' Takes ' + ', '.join(choices) + '.' if unnamed else ''} |"
 
 
-def table(title: str, section: type[Section], shared: type[Section] | None = None, note: str = "") -> str:
-    return "\n".join(
-        [
-            f"\n{title}\n",
-            *([note + "\n"] if note else []),
-            "| Key | Default | Meaning |",
-            "|---|---|---|",
-            *rows(section, shared),
-        ]
-    )
+def table(title: str, section: type[Section], note: str = "", body: Iterable[str] | None = None) -> str:
+    header = [f"\n{title}\n", *([note + "\n"] if note else []), "| Key | Default | Meaning |", "|---|---|---|"]
+    return "\n".join([*header, *(rows(section) if body is None else body)])
+
+
+def model_tables() -> Iterator[str]:
+    """A row that three types or more have stands once."""
+    models = {keys.type_names(model)[0]: model for model in keys.sections_in(ModelConfig)}
+    types = defaultdict(list)
+    for name, model in models.items():
+        for row in rows(model, FeedForwardConfig if issubclass(model, FeedForwardConfig) else None):
+            types[row].append(name)
+    for name, model in models.items():
+        block = " It also takes the keys of the feed-forward block." * issubclass(model, FeedForwardConfig)
+        own = [row for row, names in types.items() if name in names and len(names) < 3]
+        yield table(f"### {name}", model, f"{model.__doc__}{block}", own)
+    yield "\n### Keys of several types\n\n| Key | Default | Meaning | Types |\n|---|---|---|---|"
+    yield from (f"{row} `{'`, `'.join(names)}` |" for row, names in types.items() if len(names) > 2)
 
 
 def by_type(title: str, sections: Sequence[type[Section]], note: str = "") -> str:
@@ -76,10 +85,7 @@ def page() -> Iterator[str]:
     yield table("### data.split", SplitConfig)
     yield table("## tokenizer", TokenizerConfig)
     yield "\n## model\n\n`model.type` chooses one of these. Extras are off until a key asks for them."
-    for model in keys.sections_in(ModelConfig):
-        block = issubclass(model, FeedForwardConfig)
-        note = f"{model.__doc__}{' It also takes the keys of the feed-forward block.' if block else ''}"
-        yield table(f"### {keys.type_names(model)[0]}", model, FeedForwardConfig if block else None, note)
+    yield from model_tables()
     yield table("### The feed-forward block", FeedForwardConfig)
     yield table("### model.embedding", EmbeddingConfig)
     yield by_type("### model.features", keys.sections_in(BagConfig), "A list of bags, each with its `type`.")
