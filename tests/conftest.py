@@ -42,6 +42,13 @@ def story_lines(count=200, seed=0):
     return [f"the {draw.choice(['old', 'small', 'happy'])} {animal} {deeds[animal]} ." for animal in animals]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEXTNN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def topics():
     return topic_rows()
@@ -131,12 +138,11 @@ def spawn():
     """Starts the command in a process of its own."""
     children = []
 
-    def start(*arguments, **options):
+    def start(*arguments, launcher=(), env=None, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, "-m", "textnn", *map(str, arguments)]
-        children.append(
-            subprocess.Popen(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}, **pipes, **options)
-        )
+        command = [sys.executable, *launcher, "-m", "textnn", *map(str, arguments)]
+        env = os.environ | {"OMP_NUM_THREADS": "1"} | (env or {})
+        children.append(subprocess.Popen(command, text=True, env=env, **pipes, **options))
         return children[-1]
 
     yield start

@@ -1,5 +1,7 @@
 """The `textnn` command: its subcommands, and how each kind of failure ends."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -11,7 +13,7 @@ import typer
 import textnn
 from textnn.cli import evaluate, export, inspect, predict, report, sample, sweep, train
 from textnn.cli.output import emit
-from textnn.errors import StorageError, TextnnError
+from textnn.errors import MachineError, TextnnError
 from textnn.progress import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -48,12 +50,15 @@ def main() -> None:
     # makes small steps tens of times slower.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+    # Importing torch and reading rows make millions of objects and few cycles, which it does not pay to look for.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so that no half-written file is left
     try:
         app(prog_name="textnn")
-    except StorageError as error:
+    except MachineError as error:
         _fail(f"error: {error}", 1)
     except TextnnError as error:
         _fail(f"error: {error}", 2)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
+from textnn.corpus.encoded import Encoded
 from textnn.corpus.heads import Head, usual_metric
 from textnn.models.table import Table, Tape
 from textnn.tasks.losses import multi_label_loss, single_label_loss
@@ -20,7 +21,7 @@ MOST_TOKENS, MOST_ROWS = 16_384, 512
 
 @dataclass(frozen=True)
 class Labelled:
-    fields: Fields
+    fields: Encoded
     targets: Sequence[Tokens]
     """For each head, the rows' label ids."""
 
@@ -40,22 +41,22 @@ class Classification:
         self.whole_tables: list[Table] = []
         self.weights = [_class_weights(config, column) for column in train.targets]
 
-    def loss(self, examples: Array, tape: Tape) -> Tensor:
+    def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
         logits = self.model(self.train.fields.take(examples), tape)
         by_head = logits.split([len(head.labels) for head in self.heads], dim=1)
         losses = []
         for head, scores, column, weights in zip(self.heads, by_head, self.train.targets, self.weights, strict=True):
             head_loss = multi_label_loss if head.multi_label else single_label_loss
             losses.append(head_loss(scores, column.texts.take(examples), self.config, weights))
-        return sum(losses[1:], losses[0]) / len(examples)
+        return sum(losses[1:], losses[0]) / len(examples), len(examples)
 
     def validate(self) -> dict[str, float] | None:
         if self.valid is None:
             return None
         return mean_metrics(tally(self._logits(self.valid.fields), self.valid.targets, self.heads))
 
-    def _logits(self, fields: Fields) -> Iterator[Array]:
-        for rows in fields.words.blocks(MOST_TOKENS, MOST_ROWS):
+    def _logits(self, fields: Encoded) -> Iterator[Array]:
+        for rows in fields.blocks(MOST_TOKENS, MOST_ROWS):
             yield logits_of(self.model, fields.take(rows))
 
 

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.errors import TextnnError
-from textnn.text.ngrams import NgramIndex, NgramKind
+from textnn.text.ngrams import NgramIndex
 from textnn.text.ragged import Array, Ragged
 from textnn.text.tokenizer import Tokenizer, Tokens
 
+_MOST_BYTES = 48 << 20
 _TAGS = Tokenizer(TokenizerConfig(type="whitespace", lowercase=False))
 
 
@@ -21,7 +22,6 @@ class Texts:
     tags: Tokens | None = None
     truncated: int = 0
     """How many texts passed `tokenizer.max_tokens`."""
-    _indexes: dict[object, NgramIndex] = field(default_factory=dict)
     _counts: dict[object, Ragged] = field(default_factory=dict)
 
     @staticmethod
@@ -37,12 +37,6 @@ class Texts:
 
     def __len__(self) -> int:
         return len(next(iter(self.tokens.values())))
-
-    def ngram_index(self, by: Tokenizer, kind: NgramKind, min_count: int, max_size: int | None) -> NgramIndex:
-        key = (by, kind, min_count, max_size)
-        if key not in self._indexes:
-            self._indexes[key] = NgramIndex.fit(kind, self.tokens[by], min_count, max_size)
-        return self._indexes[key]
 
     def ngram_counts(self, by: Tokenizer, index: NgramIndex) -> Ragged:
         if (by, index) not in self._counts:
@@ -61,8 +55,12 @@ class MisalignedTags(TextnnError):
 
 
 def _in_chunks(tokenizer: Tokenizer, strings: pa.Array | pa.ChunkedArray) -> Tokens:
-    chunks = strings.chunks if isinstance(strings, pa.ChunkedArray) else [strings]
-    return Tokens.join([tokenizer(chunk) for chunk in chunks] or [tokenizer([])])
+    """The more text a tokenizer is given at once, the fewer times it meets each word."""
+    if isinstance(strings, pa.Array):
+        return tokenizer(strings)
+    if tokenizer.config.type != "character" and strings.nbytes < _MOST_BYTES:
+        return tokenizer(strings.combine_chunks())
+    return Tokens.join([tokenizer(chunk) for chunk in strings.chunks])
 
 
 def _check_alignment(words: Tokens, tags: Tokens) -> None:

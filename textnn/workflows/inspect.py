@@ -11,6 +11,7 @@ from textnn.config.data import DataConfig
 from textnn.config.schema import Reading
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.data.audit import Audit
+from textnn.data.columnar import as_table
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Purpose, Rows, SplitName
 from textnn.data.splits import CODES, split_named
@@ -80,7 +81,7 @@ def inspect_data(reading: Reading) -> Inspection:
     tally = _Tally(reading.tokenizer)
     with bar("reading", "rows") as progress:
         for split, rows in _batches(readers):
-            audit.add(rows, split)
+            audit.add(as_table(rows), split)
             if split == "train":
                 tally.add(rows)
             progress.update(len(rows))
@@ -117,11 +118,8 @@ def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
     for line in reader.notes:
         note(line)
     names = reader.columns.label
-    audit = Audit()
     with quiet():
-        for rows in reader:
-            audit.add(rows, "train")
-    several = audit.multi_label
+        several = {i for rows in reader for i, lists in enumerate(rows.labels) if (np.diff(lists.offsets) > 1).any()}
     for rows in reader:
         columns = [
             lists.to_pylist() if i in several else [next(iter(each), None) for each in lists.to_pylist()]

@@ -1,0 +1,168 @@
+"""Examples as tokens, and as the ids that a model trains on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from textnn import progress
+from textnn.config.models import ModelConfig, reads_words
+from textnn.corpus.cache import Cache, as_row, from_row
+from textnn.corpus.examples import Examples
+from textnn.text.context import with_line_ends
+from textnn.text.counting import frequent_ngrams, frequent_words
+from textnn.text.featurizer import Featurizer, Fields
+from textnn.text.ngrams import NgramIndex, NgramKind
+from textnn.text.ragged import Array, Ragged
+from textnn.text.tokenizer import Tokenizer, Tokens
+from textnn.text.vocabulary import Vocabulary
+
+Layer = Tokenizer | Literal["tags"]
+"""Which tokens of the rows: a tokenizer's, or their tags."""
+
+
+@dataclass(frozen=True)
+class CachedFields:
+    """The cache holds counts of n-grams, which serve any weighting, so each batch is weighed as it is taken."""
+
+    counted: Fields
+    features: Featurizer
+
+    def __len__(self) -> int:
+        return len(self.counted)
+
+    def take(self, rows: Array | slice) -> Fields:
+        return self.features.weigh(self.counted.take(rows))
+
+    def blocks(self, most_ids: int, most_rows: int) -> Iterator[slice]:
+        return self.counted.blocks(most_ids, most_rows)
+
+
+Encoded = Fields | CachedFields
+
+
+@dataclass(frozen=True)
+class RunningText:
+    """Texts for a language model."""
+
+    ids: Ragged
+    """All the lines, with their ends, as one row."""
+    counts: Array
+    """How often each id occurs."""
+
+
+class Corpus:
+    """Tokenised rows. What is made from them serves every part, and if they are cached, every later run."""
+
+    def __init__(self, rows: Examples, tokenizers: Sequence[Tokenizer]) -> None:
+        self.rows = rows
+        self.has_tags = "tags" in rows.table.column_names
+        self._tokenizers = list(dict.fromkeys(tokenizers))
+        self._cache = rows.cache.at("tokens", *self._tokenizers)
+        self._pieces = self._cache.table(self._tokenize)
+        self._indexes: dict[object, NgramIndex] = {}
+        self._counts: dict[object, Ragged] = {}
+        self._texts: dict[object, RunningText] = {}
+        self.truncated, self.size = np.sum(self._pieces["sizes"].to_pylist(), axis=0).tolist()
+        """How many texts `max_tokens` cut short, and how many tokens the tokenizer that gives most has given."""
+
+    def cache(self, *description: object) -> Cache:
+        return self._cache.at(*description)
+
+    def tokens(self, by: Layer, task: str) -> Iterator[Tokens]:
+        """Consecutive rows, each piece over a lexicon of its own."""
+        columns = self._pieces.select(self._columns(by))
+        with progress.bar(task, "rows", len(self.rows)) as bar:
+            for row in range(len(columns)):
+                lexicon, ids, offsets = from_row(columns, row)
+                yield Tokens(lexicon.tolist(), Ragged(ids, offsets))
+                bar.update(len(offsets) - 1)
+
+    def frequent_words(self, by: Layer, min_count: int = 1, max_size: int | None = None) -> dict[str, int]:
+        cache = self.cache("words", by, min_count, max_size)
+        return cache.value(
+            lambda: frequent_words(lambda: self.tokens(by, "Counting words"), min_count, max_size, cache.folder)
+        )
+
+    def ngram_index(self, by: Tokenizer, kind: NgramKind, min_count: int, max_size: int | None) -> NgramIndex:
+        def make() -> Array:
+            return frequent_ngrams(kind, self.tokens(by, "Counting n-grams"), min_count, max_size, cache.folder).keys
+
+        key = (by, kind, min_count, max_size)
+        cache = self.cache("index", *key)
+        if key not in self._indexes:
+            self._indexes[key] = NgramIndex(kind, cache.array(make))
+        return self._indexes[key]
+
+    def ngram_counts(self, by: Tokenizer, index: NgramIndex) -> Ragged:
+        if (by, index) not in self._counts:
+            cache = self.cache("counts", by, index.kind, index.keys)
+            self._counts[by, index] = cache.ragged(lambda: map(index.counts, self.tokens(by, "Encoding n-grams")))
+        return self._counts[by, index]
+
+    def encoded(self, model: ModelConfig, features: Featurizer) -> Encoded:
+        by, spellings = features.tokenizer, None
+        if features.subwords is not None:
+            words, spellings = self._spelt(features)
+        elif reads_words(model):
+            words = self._ids(by, features.vocabulary)
+        else:
+            words = Ragged(np.zeros(0, np.int32), np.zeros(len(self.rows) + 1, np.int64))
+        tags = None
+        if features.tags is not None and self.has_tags:
+            tags = self._ids("tags", features.tags, by.config.max_tokens)
+        counts = tuple(self.ngram_counts(by, bag.index) for bag in features.bags)
+        counted = Fields(words, counts, tags, spellings)
+        return CachedFields(counted, features) if self.rows.is_cached else features.weigh(counted)
+
+    def running_text(self, features: Featurizer) -> RunningText:
+        by, vocabulary = features.tokenizer, features.vocabulary
+
+        def lines() -> Iterator[list[Array]]:
+            for tokens in self.tokens(by, "Encoding"):
+                yield [with_line_ends(vocabulary.encode(tokens)).ids]
+
+        if (by, vocabulary) not in self._texts:
+            cache = self.cache("running text", by, vocabulary.words)
+            (ids,) = cache.arrays(lines)
+            text = Ragged(ids, np.array([0, len(ids)]))
+            counts = cache.at("counts").array(lambda: text.counts(len(vocabulary)))
+            self._texts[by, vocabulary] = RunningText(text, counts)
+        return self._texts[by, vocabulary]
+
+    def _tokenize(self) -> Iterator[pa.Table]:
+        """A row for each piece."""
+        for piece in self.rows.pieces("Tokenising"):
+            texts = piece.tokenize(self._tokenizers)
+            cells = {"sizes": np.array([texts.truncated, max(len(own.texts.ids) for own in texts.tokens.values())])}
+            layers: list[tuple[Layer, Tokens | None]] = [*texts.tokens.items(), ("tags", texts.tags)]
+            for by, tokens in layers:
+                if tokens is not None:
+                    arrays = pa.array(tokens.lexicon, pa.large_string()), tokens.texts.ids, tokens.texts.offsets
+                    cells.update(zip(self._columns(by), arrays, strict=True))
+            yield as_row(cells)
+
+    def _columns(self, by: Layer) -> list[str]:
+        name = by if by == "tags" else self._tokenizers.index(by)
+        return [f"{name}.lexicon", f"{name}.ids", f"{name}.offsets"]
+
+    def _ids(self, by: Layer, vocabulary: Vocabulary, most: int | None = None) -> Ragged:
+        cache = self.cache("ids", by, vocabulary.words, most)
+        return cache.ragged(lambda: (vocabulary.encode(tokens.head(most)) for tokens in self.tokens(by, "Encoding")))
+
+    def _spelt(self, features: Featurizer) -> tuple[Ragged, Ragged]:
+        """The pieces' lexicons as spellings, end to end, and the texts as places among those."""
+        assert features.subwords is not None
+        by = features.tokenizer
+
+        def places() -> Iterator[Ragged]:
+            first = 0
+            for tokens in self.tokens(by, "Encoding"):
+                yield Ragged(tokens.texts.ids + first, tokens.texts.offsets)
+                first += len(tokens.lexicon)
+
+        spelt = self.cache("spellings", by, features.vocabulary.words, features.subwords.kind, features.subwords.keys)
+        spellings = spelt.ragged(lambda: (features.spell(tokens.lexicon) for tokens in self.tokens(by, "Spelling")))
+        return self.cache("places", by).ragged(places), spellings
