@@ -5,6 +5,7 @@ import random
 from collections import Counter, defaultdict
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from sklearn.feature_extraction.text import CountVectorizer
@@ -28,7 +29,7 @@ ALL_ROWS = {"data.split.valid": 0, "train.epochs": 40}
 def test_a_dan_that_sums_is_one_hot_input_times_a_matrix(fit):
     model = fit("dan", {"model.pooling": "sum"})
     texts, table = ["soup soup goal unheard", ""], model._run.parts[0].model.words.weight
-    ((batch,),) = batches(model._run, tokenize(model._run, texts, None))
+    ((batch,),) = batches(model._run, tokenize(model._run, pa.array(texts), None))
     counts = torch.from_numpy(batch.words.matrix(len(table)).toarray())
     assert counts.sum() == 4
     assert_close(torch.from_numpy(model.embed(texts)), counts @ table)
