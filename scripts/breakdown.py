@@ -20,6 +20,7 @@ from textnn.config.training import TrainConfig
 from textnn.corpus.heads import logit_count
 from textnn.corpus.order import batches
 from textnn.models.build import build
+from textnn.models.language.ngram_lm import NgramLM
 from textnn.models.table import Tape
 from textnn.ops.bags import distinct
 from textnn.ops.products import Workspace
@@ -64,8 +65,10 @@ def task_of(name: str, folder: Path) -> tuple[Task, TrainConfig]:
 def batch_sizes(task: Task, examples: Array) -> tuple[int, int, int]:
     """Make the batch as `Task.loss` does, and count its inputs to the layers, its tokens and its distinct words."""
     if isinstance(task, LanguageModelling):
-        query = task.network.training_query(task.train, examples)
-        inputs, ids = len(query.targets) if query.offsets is None else len(query.offsets) - 1, query.words
+        model = task.network
+        assert isinstance(model, NgramLM)
+        ids = model._merged(model.training_query(task.train, examples)).words
+        inputs = len(ids) // model.config.context
     else:
         assert isinstance(task, Classification)
         inputs, ids = len(examples), task.train.fields.take(examples).words.ids

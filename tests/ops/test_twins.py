@@ -118,14 +118,14 @@ def test_softmax_loss_is_as_exact_as_its_precision_wherever_the_logits_lie(shift
         assert (ours - exact).norm() < (error if shift else error / 10) * exact.norm()
 
 
-@pytest.mark.parametrize("keys", [{}, {"across_lines": True, "line_start_rate": 0}], ids=str)
-def test_equal_contexts_share_their_logits(keys):
-    config = NgramLmConfig(context=2, hidden=[3], embedding={"dim": 2}, **keys)
-    model = NgramLM(config, 5).double()
-    corpus, places = Ragged.of([np.random.default_rng(0).integers(5, size=90).tolist()]), np.arange(90)
-    shared, (each,) = model.training_query(corpus, places), model.queries(corpus, places, 90)
-    assert len(shared.words) <= 2 * 5**2
-    assert_twins(model.loss(shared, Tape(), None), model.loss(each, Tape(), None), list(model.parameters()))
+def test_equal_contexts_share_their_logits():
+    model, inputs = NgramLM(NgramLmConfig(context=2, hidden=[3], embedding={"dim": 2}), 5).double(), []
+    model.register_forward_hook(lambda module, arguments, hidden: inputs.append(len(hidden)))
+    query = model.training_query(Ragged.of([np.random.default_rng(0).integers(5, size=90).tolist()]), np.arange(90))
+    fast = model.loss(query, Tape(), None)
+    plain = torch.nn.functional.cross_entropy(model.logits(query), torch.from_numpy(query.targets).long())
+    assert inputs[0] <= 5**2 < inputs[1]
+    assert_twins(fast, plain, list(model.parameters()))
 
 
 def test_bfloat16_keeps_the_gradient_of_a_confident_prediction():

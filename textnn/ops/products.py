@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from torch import Tensor
 from torch.nn import functional as F
 
-from textnn.ops.memory import zeros_like
-
 
 @dataclass(frozen=True)
 class Workspace:
@@ -18,7 +16,7 @@ class Workspace:
     def buffer(self, name: str, rows: int, columns: int, like: Tensor) -> Tensor:
         """Memory that is good until the next step. Fresh memory of this size costs a page fault every 4 kB."""
         if name not in self._buffers or len(self._buffers[name]) < rows * columns:
-            self._buffers[name] = zeros_like(like.new_empty(rows * columns))
+            self._buffers[name] = like.new_empty(rows * columns)
         return self._buffers[name][: rows * columns].view(rows, columns)
 
 

@@ -14,7 +14,6 @@ from textnn.models.feed_forward import FeedForward, initialise, linear
 from textnn.models.table import Table, Tape, vector_dropout
 from textnn.ops.bags import on
 from textnn.ops.candidates import CandidateSampler
-from textnn.ops.products import Workspace
 from textnn.ops.softmax import softmax_loss, target_log_probs
 from textnn.text.context import with_line_ends
 from textnn.text.ragged import Array, Ragged
@@ -34,7 +33,7 @@ class Query:
     direct: Ragged | None = None
     """The rows of `NgramLM.direct` to add to the logits."""
     offsets: Array | None = None
-    """In training, one input may serve several targets. Then this is where each one's targets start."""
+    """For the exact softmax, one input may serve several targets. This is where each one's start."""
 
 
 class NetworkLM(nn.Module):
@@ -68,8 +67,8 @@ class NetworkLM(nn.Module):
     def loss(self, query: Query, tape: Tape, sampler: CandidateSampler | None) -> Tensor:
         if query.direct is not None:
             return F.cross_entropy(self.logits(query, tape), on(self.bias, query.targets))
-        offsets = np.arange(len(query.targets) + 1) if query.offsets is None else query.offsets
         if sampler is None:
+            offsets = np.arange(len(query.targets) + 1) if query.offsets is None else query.offsets
             hidden = self._finish(query, *self.words.gather(query.words, tape))
             targets = Ragged(query.targets, offsets)
             return softmax_loss(hidden, self.output_table.weight, self.bias, targets, tape.workspace)
@@ -82,9 +81,7 @@ class NetworkLM(nn.Module):
             weight, _ = self.output.gather(chosen.ids, tape)
         bias = self.bias.index_select(0, on(rows, chosen.ids)) + on(rows, chosen.correction)
         hidden = self._finish(query, rows, places[: len(query.words)])
-        return softmax_loss(
-            hidden, weight, bias, Ragged(chosen.targets, offsets), Workspace()
-        )  # too small for bfloat16
+        return F.cross_entropy(F.linear(hidden, weight, bias), on(rows, chosen.targets))  # too small to gain by fusing
 
     def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
         hidden = self._finish(query, *self.words.gather(query.words, tape))

@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from textnn.config.layers import EmbeddingConfig
 from textnn.models.language.network import NetworkLM, Query
 from textnn.models.table import Table, Tape
 from textnn.ops.bags import bag_sum, on
+from textnn.ops.candidates import CandidateSampler
 from textnn.ops.dropout import survivors
 from textnn.text.context import contexts
 from textnn.text.ngrams import MULTIPLIER
@@ -57,14 +57,12 @@ class NgramLM(NetworkLM):
     def training_query(self, corpus: Ragged, examples: Array) -> Query:
         config = self.config
         cut = ~survivors(len(examples), config.line_start_rate) if config.across_lines else True
-        if config.dropout or config.embedding.dropout or config.history or config.direct_order:
-            return self._query(corpus, examples, cut)
-        # Equal contexts, such as those that start a line, have equal logits, which are computed once.
-        ids, _ = contexts(corpus, examples, config.context, cut)
-        keys = ids.view(np.dtype((np.void, ids.strides[0])))[:, 0]
-        _, firsts, owners, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-        query = self._query(corpus, examples[firsts], np.broadcast_to(cut, len(examples))[firsts])
-        return replace(query, targets=corpus.ids[examples[owners.argsort(kind="stable")]], offsets=offsets_of(counts))
+        return self._query(corpus, examples, cut)
+
+    def loss(self, query: Query, tape: Tape, sampler: CandidateSampler | None) -> Tensor:
+        config = self.config
+        differ = config.dropout or config.embedding.dropout or config.history or config.direct_order
+        return super().loss(query if differ or sampler else self._merged(query), tape, sampler)
 
     def queries(self, texts: Ragged, places: Array, most: int) -> Iterator[Query]:
         for start in range(0, len(places), most):
@@ -84,6 +82,18 @@ class NgramLM(NetworkLM):
 
         direct = self._direct_rows(ids) if config.direct_order else None
         return Query(texts.ids[places], np.concatenate([recent, ids[owners, ages]]), finish, direct)
+
+    def _merged(self, query: Query) -> Query:
+        """One input for each distinct context. Equal ones, such as those that start a line, have equal logits."""
+        ids = query.words.reshape(len(query.targets), -1)
+        keys = ids.view(np.dtype((np.void, ids.shape[1] * ids.itemsize)))[:, 0]
+        _, firsts, owners, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+
+        def finish(rows: Tensor, index: Array) -> Tensor:
+            return self(rows.index_select(0, on(rows, index)).view(len(firsts), -1), [])
+
+        targets = query.targets[owners.argsort(kind="stable")]
+        return Query(targets, ids[firsts].ravel(), finish, offsets=offsets_of(counts))
 
     def _direct_rows(self, ids: Array) -> Ragged:
         """An n-gram's hash picks a row, and the rows from there on hold its weight for every word."""
