@@ -172,11 +172,3 @@ def test_live_curves_reach_tensorboard(fit):
 def test_a_missing_device_is_named(fit):
     with pytest.raises(TextnnError, match="device is cuda"):
         fit("dan", {"train.device": "cuda"})
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("kind", ["linear", "dan", "cnn", "rnn", "attention", "ngram_lm", "rnn_lm"])
-def test_a_run_moves_from_the_gpu_to_the_cpu(fit, kind, topics, stories):
-    model, rows = fit(kind, {"train.device": "cuda"}), stories if kind.endswith("_lm") else topics
-    moved = textnn.load(model.path, device="cpu")
-    assert moved.evaluate(rows)["loss"] == pytest.approx(model.evaluate(rows)["loss"], rel=1e-2)

@@ -20,7 +20,7 @@ class Tape:
     sparse: frozenset["Table"] = frozenset()
     """The tables that are updated row by row."""
     workspace: Workspace = field(default_factory=Workspace)
-    leaves: dict["Table", tuple[Tensor, Tensor]] = field(default_factory=dict)
+    leaves: dict["Table", tuple[Array, Tensor]] = field(default_factory=dict)
     """For each of those that was read: the ids, and the small leaf that holds their rows and gradient."""
 
 
@@ -42,7 +42,7 @@ class Table(nn.Module):
         if tape is None or self not in tape.sparse:
             return self.weight.index_select(0, index), places
         rows = self.weight.detach().index_select(0, index).requires_grad_()
-        tape.leaves[self] = index, rows
+        tape.leaves[self] = used, rows
         return rows, places
 
     def sums(self, bags: Ragged, tape: Tape | None) -> Tensor:

@@ -21,7 +21,7 @@ def exchange(ranks: Ranks, optimizer: Optimizer, tape: Tape, loss: Tensor, terms
     """
     sparse = {name: table for name, table in optimizer.tables.items() if table in optimizer.sparse}
     dense = [parameter for name, parameter in optimizer.parameters.items() if name not in sparse]
-    own_ids = [tape.leaves[table][0].cpu().numpy() for table in sparse.values()]
+    own_ids = [tape.leaves[table][0] for table in sparse.values()]
     header = ranks.gather(np.array([terms, *map(len, own_ids)]))
     all_ids, id_bytes = _unions(ranks, own_ids, header[:, 1:])
 
@@ -34,7 +34,6 @@ def exchange(ranks: Ranks, optimizer: Optimizer, tape: Tape, loss: Tensor, terms
 
     leaves = []
     for table, ids in zip(sparse.values(), all_ids, strict=True):
-        tape.leaves.pop(table)
         leaves.append(table.gather(ids, tape)[0])
     for tensor, grad in zip([*dense, *leaves], sums[1:], strict=True):
         tensor.grad = grad

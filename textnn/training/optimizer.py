@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
 from textnn.models.table import Table, Tape, tables_of
+from textnn.ops.bags import on
 from textnn.ops.memory import put_rows
 from textnn.training import rules
 from textnn.training.rules import Update
@@ -29,7 +30,8 @@ class Optimizer:
     @torch.no_grad()
     def step(self, tape: Tape, rate: float, steps_done: int) -> None:
         """Update from the gradients of a backward pass. `rate` multiplies the learning rates."""
-        rows = {name: tape.leaves[table] for name, table in self.tables.items() if table in tape.leaves}
+        read = {name: tape.leaves[table] for name, table in self.tables.items() if table in tape.leaves}
+        rows = {name: (on(leaf, ids), leaf) for name, (ids, leaf) in read.items()}
         updates = self._latest = self._collect(rows)
         if self.config.l2:
             for update in updates.values():
