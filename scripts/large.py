@@ -53,7 +53,7 @@ class Watched:
     peak_mb: float = 0.0
 
 
-def watch(corpus: Path, scratch: Path) -> Watched:
+def watch(corpus: Path, scratch: Path, finish: bool) -> Watched:
     """Train with no config, reading the process's memory a hundred times a second."""
     out = scratch / "run"
     command = [sys.executable, "-m", "textnn", "train", str(corpus), f"train.max_steps={STEPS}"]
@@ -73,9 +73,13 @@ def watch(corpus: Path, scratch: Path) -> Watched:
     while child.poll() is None:
         sizes = re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", Path(f"/proc/{child.pid}/status").read_text())
         found.peak_mb = max(found.peak_mb, sum(map(int, sizes)) * 1024 / 1e6)
+        if found.started and not finish:
+            child.kill()
         time.sleep(0.01)
     found.seconds = time.perf_counter() - start
     listener.join()
+    if found.started and not finish:
+        return found
     if child.returncode:
         sys.exit("".join(said))
     last = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
@@ -97,7 +101,7 @@ def main() -> None:
                 scratch = Path(name)
                 corpus = scratch / ("corpus.txt" if kind == "lm" else "corpus.tsv")
                 words = write_corpus(arguments.data, corpus, size * 1e9)
-                first, second = watch(corpus, scratch), watch(corpus, scratch)
+                first, second = watch(corpus, scratch, finish=True), watch(corpus, scratch, finish=False)
                 disk = sum(path.stat().st_size for path in scratch.rglob("*.arrow"))
             harness.row(
                 f"{kind}, {size:g} GB",
