@@ -8,12 +8,13 @@ import torch
 from torch.testing import assert_close
 
 from textnn.config.classifiers import AttentionConfig, CnnConfig, RnnConfig
-from textnn.config.language_models import NgramLmConfig
+from textnn.config.language_models import NgramLmConfig, RnnLmConfig
 from textnn.models.encoders.attention import AttentionEncoder
 from textnn.models.encoders.cnn import CnnEncoder
 from textnn.models.encoders.rnn import RnnEncoder
 from textnn.models.feed_forward import activate
 from textnn.models.language.ngram_lm import NgramLM
+from textnn.models.language.rnn_lm import RnnLM
 from textnn.models.table import Tape
 from textnn.ops import recurrence, softmax
 from textnn.ops.bags import bag_sum, distinct, padded, plain_pool, pool
@@ -70,10 +71,40 @@ def test_convolution(rows, activation, pooling):
     assert_twins(encoder(rows, TEXTS, None), plain, [rows, encoder.weight, encoder.bias])
 
 
-def test_convolution_in_bfloat16_is_close_but_not_equal(rows):
-    encoder = CnnEncoder(5, CnnConfig())
-    exact, rough = (encoder(rows.float(), TEXTS, Tape(workspace=Workspace(low))) for low in (False, True))
-    assert 0 < (exact - rough).abs().max() < 0.03
+def assert_close_in_bfloat16(compute, inputs, error):
+    found = []
+    for low in (False, True):
+        torch.manual_seed(0)
+        y = compute(Tape(workspace=Workspace(low)))
+        found.append([y, *torch.autograd.grad(y.sum(), inputs)])
+    assert not torch.equal(found[0][0], found[1][0])
+    for exact, rough in zip(*found, strict=True):
+        assert rough.dtype == torch.float32
+        assert (exact - rough).norm() < error * exact.norm()
+
+
+@pytest.mark.parametrize("pooling", ["max", "mean"])
+def test_convolution_in_bfloat16(rows, pooling):
+    encoder, rows = CnnEncoder(5, CnnConfig(pooling=pooling, activation="tanh")), rows.float()
+    assert_close_in_bfloat16(partial(encoder, rows, TEXTS), [rows, *encoder.parameters()], 0.1)
+
+
+@pytest.mark.parametrize("sampler", [None, CandidateSampler(np.ones(9), negatives=4)], ids=["exact", "sampled"])
+@pytest.mark.parametrize("cell", [None, "gru", "lstm"])
+def test_language_models_in_bfloat16(cell, sampler):
+    torch.manual_seed(0)
+    keys = {"hidden": [6], "gated": True, "layer_norm": True, "tied": True, "embedding": {"dim": 4}}
+    model = RnnLM(RnnLmConfig(cell=cell, span=9, **keys), 9) if cell else NgramLM(NgramLmConfig(history=6, **keys), 9)
+    query = model.training_query(Ragged.of([np.random.default_rng(0).integers(9, size=90).tolist()]), np.arange(10))
+    assert_close_in_bfloat16(lambda tape: model.loss(query, tape, sampler), list(model.parameters()), 0.1)
+
+
+def test_a_recurrence_keeps_its_precision(rows):
+    cell, rows = torch.nn.GRU(5, 3, batch_first=True), rows.float()
+    order = Ragged.of([[0, 1, 2, 3], [4, 5, 6]])
+    with Workspace(bfloat16=True).precision(rows):
+        within = recurrence.recur(cell, rows, order)
+    assert torch.equal(within, recurrence.recur(cell, rows, order))
 
 
 def test_attention(rows):

@@ -58,7 +58,7 @@ class Windows:
 
 
 def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
-    """(windows, filters). Each distinct word meets each slot once; `rows` ends with the padding row."""
+    """(windows, filters), in the product's precision. Each distinct word meets each slot once; the last row pads."""
     projected = project(rows, weight.flatten(0, 1), bfloat16)  # (words, slots * filters)
     return bag_sum(projected.view(-1, weight.shape[1]), windows.cells)
 
@@ -82,31 +82,29 @@ class _MaxOverTime(torch.autograd.Function):
         best, winners = _greatest(window_values(rows, weight, windows, bfloat16), windows)
         ctx.save_for_backward(rows, weight, winners)
         ctx.windows = windows
-        return best
+        return best.to(rows.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         rows, weight, winners = ctx.saved_tensors
         windows: Windows = ctx.windows
-        slots, filters, _ = weight.shape
-        width_of = on(rows, np.repeat(np.arange(len(windows.widths)), windows.widths))  # (slots,)
-        offset_of = on(rows, np.concatenate([np.arange(width) for width in windows.widths]))
-
-        def by_slot(values: Tensor) -> Tensor:  # (widths * texts, filters) to (slots, filters, texts)
-            return values.view(len(windows.widths), -1, filters).mT.contiguous().index_select(0, width_of)
-
-        places = by_slot(on(rows, windows.starts).take(winners)) + offset_of[:, None, None]
-        words = on(rows, windows.words).take(places).flatten()
-        shares = by_slot(grad.contiguous()).flatten()
-        owners = on(rows, np.repeat(np.arange(slots * filters), places.shape[2]))  # the filter's slot
-        if rows.is_cpu:  # ReLU and dropout leave most shares at zero, and padding has nothing to give or learn
-            live = on(rows, np.flatnonzero((shares.numpy() != 0) & (words.numpy() != len(rows) - 1)))
-            owners, words, shares = (values.index_select(0, live) for values in (owners, words, shares))
-        offsets = torch.searchsorted(owners, torch.arange(slots * filters + 1, device=rows.device))
-        grad_weight = gather_sum(rows.detach(), words, offsets, shares).view_as(weight)
+        filters = weight.shape[1]
+        widths, texts = windows.widths, len(grad) // len(windows.widths)
+        shares, winners = (values.reshape(-1, texts, filters).mT.flatten() for values in (grad, winners))
+        # ReLU and dropout leave most shares at zero. A GPU would make the host wait to learn which.
+        live = np.flatnonzero(shares.numpy() != 0) if rows.is_cpu else np.arange(len(shares))
+        by_filter = Ragged(live, np.searchsorted(live, np.arange(0, len(shares) + 1, texts)))
+        filter_of = np.arange(len(by_filter)).reshape(-1, filters).repeat(widths, axis=0)  # (slots, filters)
+        by_slot = by_filter.take(filter_of.ravel())
+        steps = np.concatenate([np.arange(width) for width in widths]).repeat(np.diff(by_slot.offsets[::filters]))
+        picks = on(rows, by_slot.ids)
+        starts = on(rows, windows.starts).index_select(0, winners).index_select(0, picks)
+        words = on(rows, windows.words).index_select(0, starts + on(rows, steps))
+        shares = shares.index_select(0, picks)
+        grad_weight = gather_sum(rows.detach(), words, on(rows, by_slot.offsets), shares).view_as(weight)
         grad_rows = None
         if ctx.needs_input_grad[0]:
-            grad_rows = scatter_sum(weight.detach().flatten(0, 1), owners, words, shares, len(rows))
+            grad_rows = scatter_sum(weight.detach().flatten(0, 1), on(rows, by_slot.owners), words, shares, len(rows))
         return grad_rows, grad_weight, None, None
 
 

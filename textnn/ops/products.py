@@ -1,7 +1,9 @@
 """The precision and the memory of large matrix products."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -12,6 +14,10 @@ class Workspace:
 
     bfloat16: bool = False
     _buffers: dict[str, Tensor] = field(default_factory=dict)
+
+    def precision(self, like: Tensor) -> AbstractContextManager[object]:
+        """Within it, layers on that device multiply in the trainer's precision."""
+        return torch.autocast(like.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
 
     def buffer(self, name: str, rows: int, columns: int, like: Tensor) -> Tensor:
         """Memory that is good until the next step. Fresh memory of this size costs a page fault every 4 kB."""
@@ -27,8 +33,8 @@ def rounded_up(count: int) -> int:
 
 
 def project(rows: Tensor, weight: Tensor, bfloat16: bool) -> Tensor:
-    """`rows @ weight.T`, in the precision of the inputs whatever that of the product."""
+    """`rows @ weight.T`, which in bfloat16 may have rows of zeros after it."""
     if not bfloat16:
         return F.linear(rows, weight)
     grown = F.pad(rows.bfloat16(), (0, 0, 0, rounded_up(len(rows)) - len(rows)))
-    return F.linear(grown, weight.bfloat16())[: len(rows)].to(rows.dtype)
+    return F.linear(grown, weight.bfloat16())

@@ -19,7 +19,8 @@ def recur(cell: nn.Module, inputs: Tensor, order: Ragged) -> Tensor:
         count = max(1, _MOST_PADDED_TOKENS // max(1, order.lengths[waiting[0]]))
         group, waiting = order.take(waiting[:count]), waiting[count:]
         vectors, _ = padded(inputs, group)
-        outputs = cell(vectors)[0]  # (texts, longest, state)
+        with torch.autocast("cpu" if vectors.is_meta else vectors.device.type, enabled=False):  # or rounding piles up
+            outputs = cell(vectors)[0]  # (texts, longest, state)
         real = group.owners * outputs.shape[1] + group.positions
         states.append(outputs.flatten(0, 1).index_select(0, on(inputs, real)))
         places.append(group.ids)

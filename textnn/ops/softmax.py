@@ -4,7 +4,6 @@ Each row of `hidden` predicts every id in its row of `targets`, so predictions f
 """
 
 import math
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -86,7 +85,7 @@ def softmax_loss(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Ragged, 
     """The mean cross-entropy. On a CPU, one buffer of logits is written once and becomes its own gradient."""
     if hidden.is_cpu:
         return _SoftmaxLoss.apply(hidden, weight, bias, targets, workspace)
-    with torch.autocast(hidden.device.type, torch.bfloat16) if workspace.bfloat16 else nullcontext():
+    with workspace.precision(hidden):
         return plain_softmax_loss(hidden, weight, bias, targets)
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from textnn.config.classifiers import CnnConfig
 from textnn.models.feed_forward import activate, initialise
@@ -27,7 +26,7 @@ class CnnEncoder(nn.Module):
 
     def forward(self, rows: Tensor, texts: Ragged, tape: Tape | None) -> Tensor:
         config, bfloat16 = self.config, tape is not None and tape.workspace.bfloat16
-        rows = F.pad(rows, (0, 0, 0, 1))
+        rows = torch.cat([rows, rows.new_zeros(1, rows.shape[1])])
         if config.pooling == ("max",) and config.activation in _MONOTONIC:
             best = max_over_time(rows, self.weight, texts, config.widths, bfloat16)
             return activate(self._by_text(best) + self.bias, config.activation)

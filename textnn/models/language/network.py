@@ -69,7 +69,8 @@ class NetworkLM(nn.Module):
             return F.cross_entropy(self.logits(query, tape), on(self.bias, query.targets))
         if sampler is None:
             offsets = np.arange(len(query.targets) + 1) if query.offsets is None else query.offsets
-            hidden = self._finish(query, *self.words.gather(query.words, tape))
+            with tape.workspace.precision(self.bias):
+                hidden = self._finish(query, *self.words.gather(query.words, tape)).to(self.bias)
             targets = Ragged(query.targets, offsets)
             return softmax_loss(hidden, self.output_table.weight, self.bias, targets, tape.workspace)
         chosen = sampler(query.targets)
@@ -80,8 +81,9 @@ class NetworkLM(nn.Module):
             rows, places = self.words.gather(query.words, tape)
             weight, _ = self.output.gather(chosen.ids, tape)
         bias = self.bias.index_select(0, on(rows, chosen.ids)) + on(rows, chosen.correction)
-        hidden = self._finish(query, rows, places[: len(query.words)])
-        return F.cross_entropy(F.linear(hidden, weight, bias), on(rows, chosen.targets))  # too small to gain by fusing
+        with tape.workspace.precision(rows):
+            logits = F.linear(self._finish(query, rows, places[: len(query.words)]), weight, bias)
+        return F.cross_entropy(logits.to(rows), on(rows, chosen.targets))  # too small to gain by fusing
 
     def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
         hidden = self._finish(query, *self.words.gather(query.words, tape))
