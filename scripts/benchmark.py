@@ -1,5 +1,6 @@
 """Epoch speed and quality of textnn beside the same models in plain PyTorch, in one run."""
 
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from plain_baseline import Baseline
 
 from textnn import progress
 from textnn.inference.evaluation import evaluate
+from textnn.ops.devices import choose_device, has_fast_bfloat16
 from textnn.runs.folder import RunFolder
 from textnn.workflows.fit import Fitter
 from textnn.workflows.prepare import prepare
@@ -25,25 +27,27 @@ MODELS: dict[str, dict[str, Any]] = {
 TRAINING: dict[str, Any] = {"data.split.valid": 0, "train.clip_norm": 5, "train.batch_size": 50}
 # The model, the data set, epochs, seeds, and the steps from which the baseline's epoch is estimated.
 CASES = {
-    "dan-mr": ("dan", "mr", 3, 3, None),
+    "dan-mr": ("dan", "mr", 3, 10, None),
     "dan-imdb": ("dan", "imdb", 3, 1, 60),
-    "cnn-mr": ("cnn", "mr", 3, 3, None),
+    "cnn-mr": ("cnn", "mr", 3, 10, None),
     "cnn-imdb": ("cnn", "imdb", 1, 1, 40),
     "lm-ptb": ("ngram_lm", "ptb", 1, 1, None),
 }
 
 
-def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: bool) -> tuple[float, float]:
-    """Seconds an epoch, with building the model, batching and checkpoints; and the quality on `test`."""
+def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: bool) -> tuple[float, ...]:
+    """Seconds an epoch; the same with its share of building the model and saving; and the quality on `test`."""
     fixed = TRAINING | {"data.train": train} | ({"train.batch_size": 512} if kind == "ngram_lm" else {})
     with progress.quiet(), tempfile.TemporaryDirectory() as scratch:
         job = prepare(Request.of(MODELS[kind], fixed | overrides | ({"data.test": test} if judged else {})))
         setup = set_up(job, job.splits.train)
         start = time.perf_counter()
         run = Fitter(RunFolder(Path(scratch)), "").fit(setup)
-        seconds = (time.perf_counter() - start) / job.config.train.epochs
+        whole = time.perf_counter() - start
+        last = json.loads(Path(scratch, "metrics.jsonl").read_text().splitlines()[-1])
         figures = evaluate(run, job.splits.test).figures if job.splits.test else {}
-    return seconds, figures.get("accuracy", figures.get("perplexity", 0.0))
+    quality = figures.get("accuracy", figures.get("perplexity", 0.0))
+    return last["seconds"] / last["epoch"], whole / last["epoch"], quality
 
 
 def files(name: str, folder: Path) -> tuple[Path, Path]:
@@ -58,10 +62,12 @@ def compare(name: str, folder: Path) -> None:
     language = kind == "ngram_lm"
     train, test = files(name, folder)
     variants: dict[str, dict[str, str]] = {"": {}}
+    if kind != "dan" and has_fast_bfloat16(choose_device("auto")):
+        variants[", float32"] = {"train.precision": "float32"}
     if language:
         variants[", sampled softmax"] = {"train.softmax": "sampled"}
     plain = []
-    found = {variant: list[tuple[float, float]]() for variant in variants}
+    found = {variant: list[tuple[float, ...]]() for variant in variants}
     for seed in range(seeds):
         baseline = Baseline(kind, train, seed)
         steps = baseline.plan(epochs)[:sample]
@@ -72,9 +78,14 @@ def compare(name: str, folder: Path) -> None:
         plain.append(((before + after) / 2, 0.0 if sample else baseline.quality(test)))
     plain_seconds, plain_quality = map(mean, zip(*plain, strict=True))
     for variant, results in found.items():
-        seconds, quality = map(mean, zip(*results, strict=True))
+        seconds, whole, quality = map(mean, zip(*results, strict=True))
         qualities = ["" if sample else f"{q:.1f}" if language else f"{q:.1%}" for q in (plain_quality, quality)]
-        speeds = f"{plain_seconds:.2f}", f"{seconds:.2f}", f"{plain_seconds / seconds:.2f}x"
+        speeds = (
+            f"{plain_seconds:.2f}",
+            f"{seconds:.2f}",
+            f"{plain_seconds / seconds:.2f}x",
+            f"{plain_seconds / whole:.2f}x",
+        )
         harness.row(f"{kind} on {data}{variant}", *speeds, *qualities)
 
 
@@ -82,7 +93,7 @@ def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
     arguments = parser.parse_args()
-    harness.header("", "plain, s an epoch", "textnn", "speed-up", "plain, quality", "textnn")
+    harness.header("", "plain, s an epoch", "textnn", "speed-up", "with setup", "plain, quality", "textnn")
     for name in arguments.only:
         compare(name, arguments.data)
 

@@ -1,8 +1,8 @@
 """Where a training step's time goes, and how far the step is from this machine's limit.
 
-The limit is the step's multiply-adds at the speed of a large matrix product, plus its traffic at the speed of memory.
-The traffic is Adam's: each value that a step updates, and its two moments, are read once and written once.
-The exact softmax computes its gradient together with its loss, so that counts as forward.
+The limit is the step's multiply-adds at the speed of a large matrix product in its precision, plus its traffic at the
+speed of memory. The traffic is Adam's: each value that a step updates, and its two moments, are read once and written
+once. The exact softmax computes its gradient together with its loss, so that counts as forward.
 """
 
 import time
@@ -46,20 +46,21 @@ def best_seconds(work: Callable[[], object]) -> float:
     return float(np.diff(marks).min())
 
 
-def machine() -> tuple[float, float]:
+def machine(dtype: torch.dtype) -> tuple[float, float]:
     """Multiply-adds a second, and bytes a second that are read or written beyond the caches."""
-    square, product, long = torch.randn(1536, 1536), torch.empty(1536, 1536), torch.zeros(1 << 27)
+    square, product = torch.randn(2, 1536, 1536, dtype=dtype)
+    long = torch.zeros(1 << 27)
     products = len(square) ** 3 / best_seconds(lambda: torch.mm(square, square, out=product))
     return products, 2 * long.nbytes / best_seconds(lambda: long.add_(1))
 
 
 def task_of(name: str, folder: Path) -> tuple[Task, TrainConfig]:
     kind = CASES[name][0]
-    keys = TRAINING | {"data.train": files(name, folder)[0], "train.precision": "float32", "train.device": "cpu"}
+    keys = TRAINING | {"data.train": files(name, folder)[0], "train.device": "cpu"}
     job = prepare(Request.of(MODELS[kind], keys | ({"train.batch_size": 512} if kind == "ngram_lm" else {})))
     setup = set_up(job, job.splits.train)
     model = build(job.config.model, setup.featurizers[0], logit_count(job.heads))
-    return _task(model, setup, 0, None), job.config.train
+    return _task(model, setup, 0, None), setup.job.config.train
 
 
 def batch_sizes(task: Task, examples: Array) -> tuple[int, int, int]:
@@ -90,7 +91,9 @@ def necessary(optimizer: Optimizer, inputs: int, tokens: int, words: int) -> tup
 
 def measure(name: str, folder: Path) -> None:
     task, config = task_of(name, folder)
-    optimizer, workspace = Optimizer(task.model, config, task.whole_tables), Workspace()
+    kind, data, *_ = CASES[name]
+    bfloat16 = config.precision == "bfloat16" and kind != "dan"
+    optimizer, workspace = Optimizer(task.model, config, task.whole_tables), Workspace(bfloat16)
     times, needs = [], []
     for step, examples in enumerate(islice(batches(task.examples, task.batch_size, 0, 0), STEPS)):
         tape, marks = Tape(optimizer.sparse, workspace), [time.perf_counter()]
@@ -105,9 +108,8 @@ def measure(name: str, folder: Path) -> None:
         needs.append(necessary(optimizer, *sizes))
     parts = np.median(times, axis=0)
     parts[1] -= parts[0]  # `Task.loss` made the batch again
-    need, speeds = np.mean(needs, axis=0), np.array(machine())
+    need, speeds = np.mean(needs, axis=0), np.array(machine(torch.bfloat16 if bfloat16 else torch.float32))
     limit = 1000 * (need / speeds).sum()
-    kind, data, *_ = CASES[name]
     harness.row(
         f"{kind} on {data}",
         *(f"{ms:.2f}" for ms in (*parts, parts.sum())),
