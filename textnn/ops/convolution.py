@@ -110,7 +110,7 @@ class _MaxOverTime(torch.autograd.Function):
 
 def max_over_time(rows: Tensor, weight: Tensor, texts: Ragged, widths: Sequence[int], bfloat16: bool = False) -> Tensor:
     """(widths * texts, filters): each filter's greatest value in each text. The last row is padding: zeros."""
-    block = 2 * math.isqrt(len(texts.ids) // len(texts) + 1)  # smaller ones make long bags, and larger ones repeats
+    block = 4 * math.isqrt(len(texts.ids) // len(texts) + 1)  # smaller ones make long bags, and larger ones repeats
     return _MaxOverTime.apply(rows, weight, Windows.over(texts, widths, len(rows) - 1, block), bfloat16)
 
 
