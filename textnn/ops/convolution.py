@@ -15,7 +15,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from textnn.ops.bags import bag_sum, gather_sum, on, plain_pool, scatter_sum
-from textnn.ops.products import project
 from textnn.text.ragged import Array, Ragged, offsets_of, spans
 
 
@@ -57,9 +56,17 @@ class Windows:
         return Windows(widths, words, starts, Ragged(np.arange(len(starts)), groups), block, sums)
 
 
+def with_padding(rows: Tensor, bfloat16: bool) -> Tensor:
+    """The rows, then zeros. In bfloat16 they come to one of a few sizes, since oneDNN builds a kernel for each."""
+    step = max(32, 1 << max(0, len(rows).bit_length() - 4)) if bfloat16 else 1
+    return torch.cat([rows, rows.new_zeros(step - len(rows) % step, rows.shape[1])])
+
+
 def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
     """(windows, filters), in the product's precision. Each distinct word meets each slot once; the last row pads."""
-    projected = project(rows, weight.flatten(0, 1), bfloat16)  # (words, slots * filters)
+    if bfloat16:
+        rows, weight = rows.bfloat16(), weight.bfloat16()
+    projected = F.linear(rows, weight.flatten(0, 1))  # (words, slots * filters)
     return bag_sum(projected.view(-1, weight.shape[1]), windows.cells)
 
 

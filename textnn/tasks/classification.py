@@ -43,7 +43,7 @@ class Classification:
 
     def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
         logits = self.model(self.train.fields.take(examples), tape)
-        by_head = logits.split([len(head.labels) for head in self.heads], dim=1)
+        by_head = logits.split([len(head.labels) for head in self.heads], dim=1) if self.heads[1:] else [logits]
         losses = []
         for head, scores, column, weights in zip(self.heads, by_head, self.train.targets, self.weights, strict=True):
             head_loss = multi_label_loss if head.multi_label else single_label_loss

@@ -34,7 +34,7 @@ class Ranks:
     def gather(self, array: Array) -> Array:
         """(ranks, length): every rank's array. They must be of one length and type."""
         if self.size == 1 or not len(array):
-            return np.tile(array, (self.size, 1))
+            return array[None].repeat(self.size, axis=0)
         gathered = np.empty((self.size, len(array)), array.dtype)
         with _connected():
             dist.all_gather(list(torch.from_numpy(gathered)), torch.from_numpy(array))

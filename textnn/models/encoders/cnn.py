@@ -6,7 +6,7 @@ from textnn.config.classifiers import CnnConfig
 from textnn.models.feed_forward import activate, initialise
 from textnn.models.table import Tape
 from textnn.ops.bags import on, pool
-from textnn.ops.convolution import Windows, max_over_time, window_values
+from textnn.ops.convolution import Windows, max_over_time, window_values, with_padding
 from textnn.text.ragged import Ragged
 
 _MONOTONIC = ("identity", "relu", "tanh", "sigmoid", "elu", "softplus")
@@ -26,7 +26,7 @@ class CnnEncoder(nn.Module):
 
     def forward(self, rows: Tensor, texts: Ragged, tape: Tape | None) -> Tensor:
         config, bfloat16 = self.config, tape is not None and tape.workspace.bfloat16
-        rows = torch.cat([rows, rows.new_zeros(1, rows.shape[1])])
+        rows = with_padding(rows, bfloat16)
         if config.pooling == ("max",) and config.activation in _MONOTONIC:
             best = max_over_time(rows, self.weight, texts, config.widths, bfloat16)
             return activate(self._by_text(best) + self.bias, config.activation)
