@@ -108,4 +108,4 @@ def memory(data: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    harness.run_checks(__doc__, imdb, mr, clinc150, memory)
+    harness.run_checks(__doc__, memory, imdb, mr, clinc150)  # memory first: a child's peak starts at its parent's
