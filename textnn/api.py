@@ -7,6 +7,7 @@ from typing import Any
 
 from textnn import progress
 from textnn.config.loading import parse_overrides
+from textnn.errors import TextnnError
 from textnn.inference.classifier import Classifier
 from textnn.inference.language_model import LanguageModel
 from textnn.runs.folder import choose_mode, default_path
@@ -32,6 +33,8 @@ def train(
     texts, of (text, label) pairs or of dictionaries, a DataFrame or a `Dataset`.
     `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings.
     """
+    if not isinstance(out, str | os.PathLike | None):
+        raise TextnnError("the second argument is the run's folder. For labels, give list(zip(texts, labels)).")
     mode = choose_mode(resume, overwrite)
     with progress.quiet(quiet):
         overrides = [overrides] if isinstance(overrides, str) else overrides

@@ -63,6 +63,15 @@ def test_eval_scores_the_test_rows_else_the_validation_rows_and_says_which(cli, 
     assert re.search(r"accuracy 50.0% on 2 rows.*food +0.5000 +1.0000 +0.6667 +1.*tech +food +1", shown, re.DOTALL)
 
 
+def test_eval_of_a_refitted_run_gives_the_score_from_before_the_refit(cli, files):
+    quick = files / "topics.csv", "model.type=linear", "train.refit=true"
+    before = re.search(r"before the refit: (.*)", cli("train", *quick, "--out", "all").out)[1]
+    assert f"Before it, they gave {before}" in cli("eval", "all").err
+    assert "refit" not in cli("eval", "all", files / "more.csv").err
+    cli("train", *quick, "data.split.test=0.2", "--out", "tested")
+    assert "refit" not in cli("eval", "tested").err.replace(str(files), "")
+
+
 def test_a_perplexity_stands_beside_its_vocabulary(cli, files):
     trained = cli("train", files / "stories.txt", "model.type=kneser_ney")
     for shown in (trained.out, cli("eval", "runs/stories").out):
@@ -78,6 +87,10 @@ def test_mistakes_get_one_line(cli, fit, files):
     cli("train", dan, f"data.train={files / 'topics.csv'}", "data.label=kind").refused("no column kind", "label")
     cli("train", dan, "--out", classifier).refused("--resume", "--overwrite")
     cli("train", dan, "--resume", "--overwrite").refused("Choose one")
+    cli("train", dan, files / "topics.csv").refused(f"data.train={files / 'topics.csv'}")
+    cli("train", files / "topics.csv", "data.text=text,label").refused("the list [text,label]")
+    cli("train", files / "topics.csv", "data.text=[text,", "label]").refused("in quotes")
+    cli("predict", classifier, "--input", files / "more.csv", "data.text=text").refused("--set data.text=text")
     cli("train", dan, "--task", "lm").refused("--task lm")
     cli("train", files / "topics.csv", "model.type=linear", "--pretrained", "v.txt").refused("no word vectors")
     cli("train", files / "topics.csv", "data.train=other.csv").refused("Give one")

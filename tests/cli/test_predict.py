@@ -53,6 +53,18 @@ def test_likely_slips_get_a_warning(cli, model):
     )
 
 
+def test_a_missing_text_column_gets_a_warning(cli, fit, topics):
+    rows = [{"subject": "help", "body": text, "label": label} for text, label in topics]
+    path = fit("linear", {"data.text": ["subject", "body"]}, rows).path
+    Path("same.csv").write_text("Body,Subject\nsoup and bread,help\n")
+    Path("renamed.csv").write_text("title,body\nhelp,soup and bread\n")
+    assert "warning" not in cli("predict", path, "--input", "same.csv").err
+    assert (
+        "subject, body, and renamed.csv lacks some, so only body" in cli("predict", path, "--input", "renamed.csv").err
+    )
+    assert "warning" not in cli("predict", path, "--input", "renamed.csv", "--set", "data.text=body").err
+
+
 def test_kept_columns_keep_their_types(cli, model):
     columns = {
         "id": pa.array([1, None], pa.int16()),

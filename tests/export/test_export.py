@@ -32,7 +32,9 @@ def test_a_classifier_gives_the_same_probabilities_in_onnx(cli, fit):
     for texts in (TEXTS, [""], ["soup"]):
         expected = [[p.probabilities[label] for label in exported.labels] for p in model.predict(texts, top_k="all")]
         np.testing.assert_allclose(exported.probabilities(texts), expected, atol=1e-4)
+    np.testing.assert_array_equal(exported.probabilities("soup"), exported.probabilities(["soup"]))
     export(cli, model).refused("exists")
+    cli("predict", "exported", "soup").refused("is an export")
 
 
 def test_a_language_model_gives_the_same_probabilities_in_onnx(cli, fit):

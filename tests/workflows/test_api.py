@@ -4,6 +4,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -107,6 +108,20 @@ def test_the_callers_torch_modes_do_not_change_the_model(fit):
 def test_what_is_not_text_is_named(default, texts, message):
     with pytest.raises(TextnnError, match=message):
         default.predict(texts)
+
+
+def test_a_table_is_not_taken_for_its_column_names(default):
+    table = pd.DataFrame({"id": [1, 2, 3], "text": ["soup", "goal", "code"]})
+    with pytest.raises(TextnnError, match="one column"):
+        default.predict(table)
+    assert default.predict(table["text"]) == default.predict(["soup", "goal", "code"])
+
+
+def test_arguments_of_the_wrong_shape_are_named(fit):
+    with pytest.raises(TextnnError, match="zip"):
+        textnn.train(["soup", "goal"], ["food", "sport"])
+    with pytest.raises(TextnnError, match="one string"):
+        fit("kneser_ney").next_words(["the"])
 
 
 def test_sampling_obeys_its_options(fit):

@@ -49,8 +49,10 @@ class Pipe:
 
     def __post_init__(self) -> None:
         if self.texts and (self.input or self.keep or self.settings):
+            first = self.texts[0]
+            advice = f"For an override, pass --set {first}" if is_override(first) else "Give one or the other."
             raise TextnnError(
-                "TEXT can't go with --input, --keep or --set, which are for a file. Give one or the other."
+                f"the text {first!r:.40} can't go with --input, --keep or --set, which are for a file. {advice}"
             )
         if self.output and self.output.suffix.lower() not in writers.FORMATS:
             raise TextnnError(f"--output {self.output}: end its name in .csv, .tsv, .jsonl or .parquet.")

@@ -1,12 +1,15 @@
 """`textnn eval`."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
 from textnn.cli.options import Json, RunPath
 from textnn.cli.output import emit, emit_json
-from textnn.cli.results import in_full
+from textnn.cli.results import headline, in_full
+from textnn.errors import TextnnError
 
 
 def evaluate(
@@ -43,8 +46,21 @@ def evaluate(
     name, rows = rows_to_score(run, data, overrides)
     progress.note(f"Scoring {name}")
     inputs.warn_if_trained_on(run, rows)
+    if data is None and not overrides and run.config.train.refit:
+        _explain_refit(path)
     figures = evaluation.evaluate(run, rows).figures
     if json:
         emit_json(figures)
     else:
         emit(in_full(figures))
+
+
+def _explain_refit(path: Path) -> None:
+    from textnn import progress
+    from textnn.runs.folder import RunFolder
+
+    with suppress(TextnnError):  # scoring does not need the record
+        record = RunFolder(path).read_evaluation()
+        if record and record["valid"] and not record["test"]:
+            progress.note(f"The refit trained on them. Before it, they gave {headline(record['valid']['figures'])}")
+            progress.note("To judge the final model, give DATA, or train with data.split.test=0.2.")

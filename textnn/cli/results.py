@@ -46,6 +46,6 @@ def _tables(figures: Figures) -> list[str]:
     if confused := figures.get("most_confused"):
         tables.append("Most confused:\n" + table(["label", "taken for", "rows"], [c.values() for c in confused]))
     if coverage := figures.get("coverage"):
-        rows = table(["--threshold", "rows answered", "accuracy"], [point.values() for point in coverage])
+        rows = table(["--threshold", "share answered", "accuracy"], [point.values() for point in coverage])
         tables.append(f"When it may abstain (calibration error {figures['calibration_error']:.3f}):\n{rows}")
     return tables

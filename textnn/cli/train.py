@@ -44,7 +44,7 @@ def train(
     \b
       textnn train reviews.csv
       textnn train cnn.yaml data.train=reviews.csv train.epochs=3 --out runs/cnn
-      torchrun --nproc-per-node 4 -m textnn train cnn.yaml --out runs/cnn
+      torchrun --nproc-per-node 4 -m textnn train cnn.yaml data.train=reviews.csv
     """
     from textnn.config.loading import parse_overrides
     from textnn.runs.folder import RunFolder, choose_mode, default_path

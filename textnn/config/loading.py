@@ -65,7 +65,12 @@ def parse_overrides(arguments: Sequence[str]) -> Settings:
             known = list(keys.dotted_keys([Config]))
             guesses = [k for k in known if k.endswith(f".{key}")] or get_close_matches(key, known)
             example = f"{guesses[0]}={text}" if equals and guesses else "train.epochs=3"
+            example = f"data.train={argument}" if os.path.exists(argument) else example  # noqa: PTH110 (never raises)
             raise TextnnError(f"{argument} is not an override. Write KEY=VALUE with the whole key, as in {example}.")
+        if text.startswith(("[", "{")) and text.endswith((",", ":")):
+            raise TextnnError(
+                f"{argument} stops short, as the shell splits at a space. Put the whole override in quotes."
+            )
         # YAML would take a glob's star for an alias, and a lone "," "|" or "#" for syntax.
         literal = text.startswith("*") or (len(text) == 1 and not text.isdigit())
         overrides[key] = text if literal else "\t" if text == "\\t" else parse_yaml(text, argument)

@@ -133,7 +133,8 @@ class _Finder:
             return matches[0]
         if str(column).isdecimal() and int(column) < self._header.width:
             return int(column)
-        close = get_close_matches(str(column), self._names, 1)
+        several = key in ("data.text", "data.label") and all(map(self._matches, str(column).split(",")))
+        close = [f"the list [{column}]"] if several else get_close_matches(str(column), self._names, 1)
         advice = f"Did you mean {close[0]}?" if close else f"Set it to one of: {self.every_column}."
         raise TextnnError(f"{self._table.name} has no column {column}, which {key} names. {advice}")
 

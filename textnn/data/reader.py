@@ -54,6 +54,7 @@ class Reader:
             next(iter(self))  # raises: the first malformed row, or that there are none
         columns = filled[0].columns if filled else Columns(("text",), ())
         self.columns = replace(columns, label_separator=self._label_separator(inherited))
+        self._warn_of_missing_text(filled)
         self.notes = self._describe(filled, inherited)
         """What was read and what was chosen, in lines for the user."""
         self.plan = repr([self.columns, *(layout.describe() for layout in filled)])
@@ -98,6 +99,17 @@ class Reader:
             return inherited.label_separator
         skipping = self._request.config.on_error == "skip"
         return find_label_separator(cell for each in self._layouts for cell in each.label_cells(skipping))
+
+    def _warn_of_missing_text(self, layouts: list[Layout]) -> None:
+        expected = self._request.inherited
+        if self._request.config.text or not expected:
+            return
+        for layout in layouts:
+            if not layout.table.fixed and len(layout.choice.text) < len(expected.text):
+                warn(
+                    f"the text in training joins the columns {listing(expected.text)}, and {layout.table.name} lacks "
+                    f"some, so only {listing(layout.columns.text)} is read. Rename its columns, or set data.text."
+                )
 
     def _describe(self, layouts: list[Layout], inherited: Columns | None) -> list[str]:
         notes = [layout.describe() for layout in layouts[:_MOST_NOTES]]

@@ -70,8 +70,9 @@ class Model:
         self._featurizers = storage.unpack(self._config, facts["vocabularies"], arrays)
         self._session = onnxruntime.InferenceSession(Path(folder, "model.onnx"))
 
-    def probabilities(self, texts: Sequence[str]) -> Array:
+    def probabilities(self, texts: str | Sequence[str]) -> Array:
         """A row for each text: of its labels, or of the token that follows it in its line."""
+        texts = [texts] if isinstance(texts, str) else texts
         found = [np.zeros((0, len(self.labels)), np.float32)]
         if self._config.is_language:
             for first in range(0, len(texts), _MOST_ROWS):

@@ -21,6 +21,8 @@ def as_strings(texts: str | Iterable[str]) -> pa.Array:
         if texts.type == pa.large_string() and isinstance(texts, pa.Array) and not texts.null_count:
             return texts
         texts = texts.to_pylist()
+    if hasattr(texts, "columns"):  # iterating over a DataFrame gives its column names
+        raise TextnnError('the texts are a table. Give one column of it, such as table["text"].')
     values = [texts] if isinstance(texts, str) else list(texts)
     for place, value in enumerate(values):
         if not isinstance(value, str):

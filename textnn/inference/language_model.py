@@ -85,6 +85,8 @@ class LanguageModel:
         return figures_on(self._run, data)
 
     def _encode(self, text: str) -> list[int]:
+        if not isinstance(text, str):
+            raise TextnnError(f"the text to continue is {text!r:.40}. Give one string.")
         lines = inputs.as_strings(text.replace("\r\n", "\n").split("\n"))
         ids = self._model.vocabulary.encode(self._model.tokenizer(lines))
         return np.insert(ids.ids, ids.offsets[1:-1], LINE_END).tolist()

@@ -92,6 +92,8 @@ class RunFolder:
             raise TextnnError(f"{self.path}: no such run folder. Give the folder that `textnn train` wrote.")
         if (self / SWEEP).exists():
             raise TextnnError(f"{self.path} is a sweep. Its best run is {self.path / BEST_RUN}.")
+        if (self / "textnn_onnx").exists() and not (self / WEIGHTS).exists():
+            raise TextnnError(f"{self.path} is an export, which its README shows how to use. Give the run's folder.")
         if not self.is_finished and self.is_started:
             raise TextnnError(f"{self.path} has not finished training. Run its train command with --resume.")
         if not self.is_finished:

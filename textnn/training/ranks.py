@@ -97,6 +97,6 @@ def _connected() -> Iterator[None]:
     except RuntimeError as error:
         cause = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0][:200]
         raise RankLost(
-            f"another rank has stopped or can't be reached ({cause}). Look at its output, then start all the "
-            "ranks again with --resume."
+            f"another rank has stopped or can't be reached ({cause}). Mend any mistake that its output names, "
+            "then start all the ranks again with --resume."
         ) from None
