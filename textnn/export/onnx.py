@@ -22,11 +22,11 @@ from textnn.export.graphs import ClassifierGraph, LanguageGraph, refuse_uncovere
 from textnn.inference.logits import logit_blocks, tokenize
 from textnn.inference.mixture import Mixture
 from textnn.models.language.ngram_lm import NgramLM
+from textnn.runs.folder import ONNX_PACKAGE
 from textnn.runs.run import Run
 from textnn.text import storage
 from textnn.text.ragged import Array
 
-PACKAGE = "textnn_onnx"
 TOLERANCE = 1e-4
 
 
@@ -46,7 +46,7 @@ def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
     (folder / "model.json").write_text(json.dumps({**facts, "vocabularies": vocabularies}), encoding="utf-8")
     (folder / "features.safetensors").write_bytes(safetensors.numpy.save(arrays))
     (folder / "README.md").write_bytes(Path(__file__).with_name("README.md").read_bytes())
-    _copy_runtime(folder / PACKAGE)
+    _copy_runtime(folder / ONNX_PACKAGE)
     _export_graph(run, folder / "model.onnx")
 
     words = max((own.vocabulary.words for own in featurizers), key=len) or ["a", "b", "c"]
@@ -102,9 +102,9 @@ def _copy_runtime(package: Path) -> None:
         if (source / relative).is_file() and not (package / relative).exists():
             code = (source / relative).read_text(encoding="utf-8")
             (package / relative).parent.mkdir(parents=True, exist_ok=True)
-            (package / relative).write_text(re.sub(r"\bfrom textnn\b", f"from {PACKAGE}", code), encoding="utf-8")
+            (package / relative).write_text(re.sub(r"\bfrom textnn\b", f"from {ONNX_PACKAGE}", code), encoding="utf-8")
             for node in ast.parse(code).body:
                 if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("textnn."):
                     module = str(node.module).removeprefix("textnn.")
                     waiting += [module, *(f"{module}.{name.name}" for name in node.names)]
-    (package / "__init__.py").write_text(f'from {PACKAGE}.export.runtime import Model\n\n__all__ = ["Model"]\n')
+    (package / "__init__.py").write_text(f'from {ONNX_PACKAGE}.export.runtime import Model\n\n__all__ = ["Model"]\n')

@@ -22,6 +22,7 @@ EVALUATION = "evaluation.json"
 CHECKPOINTS = "checkpoint"
 CURVES = "tensorboard"
 SWEEP, BEST_CONFIG, BEST_RUN = "sweep.json", "best.yaml", "best"  # in the folder of a sweep
+ONNX_PACKAGE = "textnn_onnx"  # in the folder of an export
 HALF_SAVED = ".tmp??????"  # what safetensors leaves of a checkpoint, if it is killed while saving
 _STARTED = f"{CHECKPOINTS}/started.yaml"
 _LOCK = ".lock"
@@ -92,7 +93,7 @@ class RunFolder:
             raise TextnnError(f"{self.path}: no such run folder. Give the folder that `textnn train` wrote.")
         if (self / SWEEP).exists():
             raise TextnnError(f"{self.path} is a sweep. Its best run is {self.path / BEST_RUN}.")
-        if (self / "textnn_onnx").exists() and not (self / WEIGHTS).exists():
+        if (self / ONNX_PACKAGE).exists() and not (self / WEIGHTS).exists():
             raise TextnnError(f"{self.path} is an export, which its README shows how to use. Give the run's folder.")
         if not self.is_finished and self.is_started:
             raise TextnnError(f"{self.path} has not finished training. Run its train command with --resume.")
