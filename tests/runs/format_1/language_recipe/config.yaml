@@ -1,0 +1,111 @@
+# The config of a textnn run, with every default filled in.
+seed: 0
+data:
+  train: []
+  valid: []
+  test: []
+  text: []
+  label: []
+  tags: null
+  format: null
+  encoding: null
+  separator: null
+  header: null
+  label_separator: null
+  on_error: stop
+  max_text_chars: 10000000
+  max_labels: 50000
+  cache: auto
+  split:
+    valid: 0.1
+    test: 0.0
+    seed: 0
+    group: null
+    column: null
+    folds: null
+    fold: 0
+tokenizer:
+  type: whitespace
+  lowercase: false
+  min_count: 1
+  max_size: 50000
+  max_tokens: null
+model:
+  type: ngram_lm
+  hidden: [256]
+  activation: gelu
+  bias: true
+  dropout: 0.25
+  drop_connect: 0.0
+  residual: true
+  layer_norm: true
+  gated: true
+  shortcut: false
+  init: default
+  embedding:
+    dim: 128
+    init: normal
+    scale: 0.05
+    dropout: 0.0
+    dropout_per: word
+    subwords: []
+    max_subwords: 200000
+    pretrained: null
+    extra_words: 0
+    rescale: false
+    freeze: false
+  tied: true
+  unigram_bias: true
+  across_lines: true
+  context: 4
+  line_start_rate: 0.25
+  history: 64
+  decay: [0.95]
+  direct_order: 0
+  direct_size: 4000000
+train:
+  epochs: 8
+  batch_size: 32
+  optimizer:
+    type: adamw
+    lr: 0.005
+    weight_decay: 0.15
+    betas: [0.9, 0.99]
+    eps: 1.0e-08
+  table_optimizer: null
+  sparse_updates: false
+  schedule:
+    type: linear
+    warmup_steps: 100
+    floor: 0.0
+  clip_norm: null
+  clip_value: null
+  loss: cross_entropy
+  softmax: sampled
+  negatives: 256
+  label_smoothing: 0.0
+  class_weights: null
+  l2: 0.0
+  max_norm: null
+  metric: auto
+  patience: null
+  max_steps: null
+  max_minutes: null
+  refit: false
+  init_from: null
+  device: auto
+  precision: float32
+  table_storage: float32
+  checkpoint_seconds: 60.0
+  tensorboard: false
+  max_memory_gb: null
+mix: []
+predict:
+  calibrate: true
+  tune_thresholds: false
+sweep:
+  method: grid
+  trials: null
+  space: {}
+  seeds: 1
+  folds: null
