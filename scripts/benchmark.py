@@ -10,14 +10,14 @@ from typing import Any
 import harness
 from plain_baseline import Baseline
 
-from textnn import progress
-from textnn.inference.evaluation import evaluate
-from textnn.ops.devices import choose_device, has_fast_bfloat16
+from textnn.corpus.evaluation import evaluate
+from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.runs.folder import RunFolder
-from textnn.workflows.fit import Fitter
-from textnn.workflows.prepare import prepare
-from textnn.workflows.request import Request
-from textnn.workflows.setup import set_up
+from textnn.runtime import progress
+from textnn.training.fit import Fitter
+from textnn.training.job import prepare
+from textnn.training.plan import Plan
+from textnn.training.setup import set_up
 
 MODELS: dict[str, dict[str, Any]] = {
     "dan": {"model": {"type": "dan", "embedding": {"dim": 300}, "hidden": [300, 300]}},
@@ -39,7 +39,7 @@ def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: 
     """Seconds an epoch; the same with its share of building the model and saving; and the quality on `test`."""
     fixed = TRAINING | {"data.train": train} | ({"train.batch_size": 512} if kind == "ngram_lm" else {})
     with progress.quiet(), tempfile.TemporaryDirectory() as scratch:
-        job = prepare(Request.of(MODELS[kind], fixed | overrides | ({"data.test": test} if judged else {})))
+        job = prepare(Plan.of(MODELS[kind], fixed | overrides | ({"data.test": test} if judged else {})))
         setup = set_up(job, job.splits.train)
         start = time.perf_counter()
         run = Fitter(RunFolder(Path(scratch)), "").fit(setup)

@@ -15,25 +15,23 @@ import numpy as np
 import torch
 from benchmark import CASES, MODELS, TRAINING, files
 
-from textnn import progress
 from textnn.config.training import TrainConfig
-from textnn.corpus.heads import logit_count
-from textnn.corpus.order import batches
 from textnn.models.build import build
 from textnn.models.language.ngram_lm import NgramLM
+from textnn.models.ops.bags import distinct
+from textnn.models.ops.devices import Workspace
 from textnn.models.table import Tape
-from textnn.ops.bags import distinct
-from textnn.ops.products import Workspace
-from textnn.tasks import Task
-from textnn.tasks.classification import Classification
-from textnn.tasks.language import LanguageModelling
-from textnn.text.ragged import Array
+from textnn.runtime import progress
+from textnn.runtime.heads import logit_count
+from textnn.runtime.ragged import Array
+from textnn.training.fit import _task
+from textnn.training.job import prepare
 from textnn.training.optimizer import Optimizer
+from textnn.training.plan import Plan
 from textnn.training.process import seeded
-from textnn.workflows.fit import _task
-from textnn.workflows.prepare import prepare
-from textnn.workflows.request import Request
-from textnn.workflows.setup import set_up
+from textnn.training.schedule import batches
+from textnn.training.setup import set_up
+from textnn.training.tasks import Classification, LanguageModelling, Task
 
 STEPS = 150
 
@@ -57,7 +55,7 @@ def machine(dtype: torch.dtype) -> tuple[float, float]:
 def task_of(name: str, folder: Path) -> tuple[Task, TrainConfig]:
     kind = CASES[name][0]
     keys = TRAINING | {"data.train": files(name, folder)[0], "train.device": "cpu"}
-    job = prepare(Request.of(MODELS[kind], keys | ({"train.batch_size": 512} if kind == "ngram_lm" else {})))
+    job = prepare(Plan.of(MODELS[kind], keys | ({"train.batch_size": 512} if kind == "ngram_lm" else {})))
     setup = set_up(job, job.splits.train)
     model = build(job.config.model, setup.featurizers[0], logit_count(job.heads))
     return _task(model, setup, 0, None), setup.job.config.train

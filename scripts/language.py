@@ -14,8 +14,8 @@ import harness
 import textnn
 from textnn.config.loading import read_settings
 from textnn.config.yaml_text import dump_yaml
-from textnn.inference.language_model import LanguageModel
 from textnn.runs.format import load_run
+from textnn.runtime.language_model import LanguageModel
 
 KN = "model.type=kneser_ney"
 LARGE_MIX = [*read_settings(harness.CONFIGS / "ngram_lm_large.yaml")["mix"], {"model": {"type": "kneser_ney"}}]

@@ -17,7 +17,7 @@ from benchmark import MODELS, TRAINING
 from plain_baseline import Baseline
 
 import textnn
-from textnn import progress
+from textnn.runtime import progress
 
 TARGETS = {"mr": (0.72, 0.75, 0.78), "imdb": (0.85, 0.88, 0.9)}
 

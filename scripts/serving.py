@@ -12,7 +12,7 @@ import numpy as np
 import peers
 
 import textnn
-from textnn.inference.classifier import Classifier
+from textnn.runtime.classifier import Classifier
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -75,7 +75,7 @@ def mr(data: Path, out: Path) -> None:
         "the top three {:.3f}; three at random {:.3f}".format(*map(mean, falls)),
     )
 
-    from textnn.export.runtime import Model
+    from textnn.convert.onnx_model import Model
 
     harness.textnn("export", out, "--format", "onnx", "--out", out / "onnx")
     sample = ["", " ", *texts[:998]]

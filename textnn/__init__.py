@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.api import load, train

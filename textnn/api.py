@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from textnn import progress
 from textnn.config.loading import parse_overrides
-from textnn.errors import TextnnError
-from textnn.inference.classifier import Classifier
-from textnn.inference.language_model import LanguageModel
 from textnn.runs.folder import choose_mode, default_path
 from textnn.runs.format import load_run
-from textnn.workflows import train as training
-from textnn.workflows.request import Request, Task
+from textnn.runtime import progress
+from textnn.runtime.classifier import Classifier
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.language_model import LanguageModel
+from textnn.training import train as training
+from textnn.training.plan import Plan, TaskName
 
 
 def train(
@@ -21,7 +21,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     *,
     overrides: Mapping[str, Any] | Sequence[str] = (),
-    task: Task | None = None,
+    task: TaskName | None = None,
     pretrained: str | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -39,8 +39,8 @@ def train(
     with progress.quiet(quiet):
         overrides = [overrides] if isinstance(overrides, str) else overrides
         changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
-        request = Request.of(source, changes, task, pretrained)
-        result = training.train(request, Path(out or default_path(request.name, mode)), mode)
+        plan = Plan.of(source, changes, task, pretrained)
+        result = training.train(plan, Path(out or default_path(plan.name, mode)), mode)
         progress.note(f"Saved in {result.path}")
     return Classifier(result.run) if result.run.heads else LanguageModel(result.run)
 

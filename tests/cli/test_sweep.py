@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import textnn
-from textnn.workflows.sweep import Sweep
+from textnn.training.sweep import Sweep
 
 
 @pytest.fixture

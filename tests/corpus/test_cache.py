@@ -15,18 +15,17 @@ from hypothesis import strategies as st
 import textnn
 from textnn.config.data import DataConfig
 from textnn.config.tokenizer import TokenizerConfig
-from textnn.corpus import examples, features, reading
+from textnn.corpus import counting, examples, features, reading, spool
 from textnn.corpus.cache import Cache
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.places import Place
-from textnn.data import batches, spool
+from textnn.corpus.splits import fingerprints
+from textnn.data import batches
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
-from textnn.data.splits import fingerprints
-from textnn.text import counting
-from textnn.text.ngrams import NgramKind
-from textnn.text.tokenizer import Tokenizer
-from textnn.workflows import fit as fitting
+from textnn.runtime.ngrams import NgramKind
+from textnn.runtime.tokenizer import Tokenizer
+from textnn.training import fit as fitting
 
 BAGS = [
     {"type": "word_ngrams", "weighting": "tfidf", "label_ratio": True, "max_size": 60, "dropout": 0.2},
@@ -165,7 +164,7 @@ def test_training_and_prediction_see_the_same_fields(fit, cache, files):
 
 def test_a_sample_of_fingerprints_estimates_the_rows_that_were_trained_on(fit, monkeypatch):
     monkeypatch.setattr(fitting, "MOST_FINGERPRINTS", 200)
-    monkeypatch.setattr("textnn.runs.run.MOST_FINGERPRINTS", 200)
+    monkeypatch.setattr("textnn.runtime.run.MOST_FINGERPRINTS", 200)
     run = fit("kneser_ney", {"data.split.valid": 0}, [f"line {i}" for i in range(2000)])._run
     assert len(run.trained_on) == 200
     assert run.count_seen(fingerprints(pa.array([f"line {i}" for i in range(1000, 4000)]))) == pytest.approx(

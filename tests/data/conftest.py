@@ -4,7 +4,7 @@ import pytest
 
 from textnn.config.data import DataConfig
 from textnn.data.reader import Reader
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 from textnn.config.data import DataConfig
-from textnn.data.audit import Audit
-from textnn.data.columnar import as_table
+from textnn.corpus.audit import Audit
+from textnn.corpus.columnar import as_table
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
 

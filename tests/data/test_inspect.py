@@ -8,7 +8,7 @@ import typer
 from typer.testing import CliRunner
 
 from textnn.cli.inspect import inspect
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 INPUTS = Path(__file__).parent / "inputs"
 CASES = [json.loads(line) for line in (INPUTS / "cases.jsonl").read_text().splitlines()]

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from textnn.config.data import SplitConfig
+from textnn.corpus.splits import TEST, TRAIN, VALID, fingerprints, split_blocks, split_groups, split_named, split_rows
 from textnn.data.rows import Rows
-from textnn.data.splits import TEST, TRAIN, VALID, fingerprints, split_blocks, split_groups, split_named, split_rows
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 shares = st.sampled_from([0.0, 0.1, 0.45])

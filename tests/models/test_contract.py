@@ -13,7 +13,7 @@ import textnn
 from textnn.config.classifiers import ClassifierConfig
 from textnn.config.keys import type_names
 from textnn.config.language_models import LanguageConfig
-from textnn.text.ragged import Ragged
+from textnn.runtime.ragged import Ragged
 
 BAGS = [{"type": "word_ngrams", "weighting": "tfidf"}, {"type": "char_ngrams"}]
 CLASSIFIERS = [(type_names(config)[0], {}) for config in get_args(ClassifierConfig)] + [

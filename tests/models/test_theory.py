@@ -15,12 +15,12 @@ from torch.testing import assert_close
 
 from textnn.config.layers import FeedForwardConfig
 from textnn.config.training import Sgd, TrainConfig
-from textnn.inference.logits import batches, tokenize
 from textnn.models import naive_bayes
 from textnn.models.feed_forward import FeedForward, initialise, linear
 from textnn.models.language import rnn_lm
 from textnn.models.table import Tape
-from textnn.text.ragged import Ragged
+from textnn.runtime.logits import batches, tokenize
+from textnn.runtime.ragged import Ragged
 from textnn.training.optimizer import Optimizer
 
 ALL_ROWS = {"data.split.valid": 0, "train.epochs": 40}

@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import textnn
+from textnn.models.ops.devices import Workspace
 from textnn.models.table import Tape
-from textnn.ops.products import Workspace
 from textnn.training.optimizer import Optimizer
 from textnn.training.trainer import Trainer
 

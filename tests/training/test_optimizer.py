@@ -8,10 +8,10 @@ from torch.testing import assert_close
 
 from textnn.config.layers import EmbeddingConfig
 from textnn.config.training import TrainConfig
-from textnn.corpus import order
 from textnn.models.table import Table, Tape
-from textnn.tasks.losses import multi_label_loss, single_label_loss
-from textnn.text.ragged import Ragged
+from textnn.runtime.ragged import Ragged
+from textnn.training import schedule as order
+from textnn.training.losses import multi_label_loss, single_label_loss
 from textnn.training.optimizer import Optimizer
 from textnn.training.schedule import rate_at
 

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import textnn
 from textnn import TextnnError
-from textnn.errors import Interrupted, MachineError
+from textnn.runtime.errors import Interrupted, MachineError
 from textnn.training import checkpoint
 from textnn.training.trainer import Trainer
 

@@ -13,8 +13,8 @@ import typer
 import textnn
 from textnn.cli import evaluate, export, inspect, predict, report, sample, sweep, train
 from textnn.cli.output import emit
-from textnn.errors import MachineError, TextnnError
-from textnn.progress import printable
+from textnn.runtime.errors import MachineError, TextnnError
+from textnn.runtime.progress import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from textnn import progress
-from textnn.cli import writers
 from textnn.cli.output import emit
-from textnn.cli.writers import Record, Write
 from textnn.config.checking import check
 from textnn.config.loading import Settings, is_override, overridden
 from textnn.config.schema import Reading
+from textnn.corpus.inputs import as_strings
+from textnn.data import write as writing
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, KeptColumn, Rows
 from textnn.data.table import as_text
-from textnn.errors import TextnnError
-from textnn.inference.inputs import as_strings
+from textnn.data.write import Record, Write
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
 
 _JSON_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 
@@ -54,7 +54,7 @@ class Pipe:
             raise TextnnError(
                 f"the text {first!r:.40} can't go with --input, --keep or --set, which are for a file. {advice}"
             )
-        if self.output and self.output.suffix.lower() not in writers.FORMATS:
+        if self.output and self.output.suffix.lower() not in writing.FORMATS:
             raise TextnnError(f"--output {self.output}: end its name in .csv, .tsv, .jsonl or .parquet.")
         if self.output and self.output.is_dir():
             raise TextnnError(f"--output {self.output} is a folder. Name a file.")
@@ -74,7 +74,7 @@ class Pipe:
                 if write is not None:
                     write(rows.kept, records)
                 elif self.json:
-                    emit("\n".join(writers.json_lines(rows.kept, records)))
+                    emit("\n".join(writing.json_lines(rows.kept, records)))
                 else:
                     emit("\n".join(_lines(rows, records, blank, answers)))
                 total += len(rows)
@@ -84,17 +84,17 @@ class Pipe:
 
     @property
     def _is_table(self) -> bool:
-        return self.output is not None and writers.FORMATS[self.output.suffix.lower()] != "jsonl"
+        return self.output is not None and writing.FORMATS[self.output.suffix.lower()] != "jsonl"
 
     @contextmanager
     def _writer(self, answers: Answers) -> Iterator[Write | None]:
         if self.output is None:
             yield None
         elif self._is_table:
-            with writers.writer(self.output, answers.flat(answers.example)) as write:
+            with writing.writer(self.output, answers.flat(answers.example)) as write:
                 yield lambda kept, records: write(kept, [answers.flat(record) for record in records])
         else:
-            with writers.writer(self.output, answers.example) as write:
+            with writing.writer(self.output, answers.example) as write:
                 yield write
 
     @contextmanager

@@ -9,7 +9,7 @@ from typer import Argument
 from textnn.cli.options import Json, RunPath
 from textnn.cli.output import emit, emit_json
 from textnn.cli.results import headline, in_full
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 
 def evaluate(
@@ -29,18 +29,18 @@ def evaluate(
       textnn eval runs/reviews
       textnn eval runs/reviews march.csv data.label=stars
     """
-    from textnn import progress
     from textnn.config.loading import is_override, parse_reading_overrides
     from textnn.runs.folder import RunFolder
+    from textnn.runtime import progress
 
     rest = list(arguments or [])
     data = rest.pop(0) if rest and not is_override(rest[0]) else None
     overrides, device = parse_reading_overrides(rest)
     RunFolder(path).require_finished()
 
-    from textnn.inference import evaluation, inputs
+    from textnn.corpus import evaluation, inputs
     from textnn.runs.format import load_run
-    from textnn.workflows.evaluate import rows_to_score
+    from textnn.training.held_out import rows_to_score
 
     run = load_run(path, device)
     name, rows = rows_to_score(run, data, overrides)
@@ -56,8 +56,8 @@ def evaluate(
 
 
 def _explain_refit(path: Path) -> None:
-    from textnn import progress
     from textnn.runs.folder import RunFolder
+    from textnn.runtime import progress
 
     with suppress(TextnnError):  # scoring does not need the record
         record = RunFolder(path).read_evaluation()

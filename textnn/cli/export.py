@@ -22,7 +22,7 @@ def export(
     \b
       textnn export runs/reviews --format onnx --out reviews-onnx
     """
-    from textnn.progress import printable
-    from textnn.workflows import export as exporting
+    from textnn.convert import export as exporting
+    from textnn.runtime.progress import printable
 
     emit(printable(f"{out}: {exporting.export(path, kind, out)}"))

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from textnn.cli.output import emit, emit_json, table
-from textnn.errors import TextnnError
-from textnn.progress import counted, listing, printable, warn
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import counted, listing, printable, warn
 
 if TYPE_CHECKING:
-    from textnn.workflows.inspect import Inspection
+    from textnn.corpus.inspection import Inspection
 
 _MOST_LABELS = 30
 
@@ -34,7 +34,7 @@ def inspect(
 
     reading = load_reading(overrides or [], data)
 
-    from textnn.workflows.inspect import dump_rows, inspect_data
+    from textnn.corpus.inspection import dump_rows, inspect_data
 
     if dump:
         for row in dump_rows(reading.data):

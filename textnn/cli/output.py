@@ -1,9 +1,8 @@
 """Results on standard output."""
 
-import json
 from collections.abc import Iterable, Sequence
 
-from textnn.progress import printable
+from textnn.runtime.progress import as_json, printable
 
 
 def emit(line: str = "") -> None:
@@ -12,12 +11,6 @@ def emit(line: str = "") -> None:
 
 def emit_json(value: object) -> None:
     emit(as_json(value))
-
-
-def as_json(value: object) -> str:
-    """One line of JSON. Other scripts stay readable, unless the line holds something a terminal would obey."""
-    line = json.dumps(value, ensure_ascii=False)
-    return line if printable(line) == line else json.dumps(value)
 
 
 def table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from textnn.cli.options import Json, RunPath
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.cli.bulk import Pipe
-    from textnn.runs.run import Run
+    from textnn.runtime.run import Run
 
 Texts = Annotated[
     list[str] | None, Argument(metavar="TEXT", help="Without any, standard input is read, one text a line.")
@@ -74,7 +74,7 @@ def score(
     run, pipe = _open(path, texts, source, output, keep, settings, json)
 
     from textnn.cli.bulk import Answers
-    from textnn.inference.language_model import LanguageModel
+    from textnn.runtime.language_model import LanguageModel
 
     model = LanguageModel(run.as_language_model("score"))
     answers = Answers(

@@ -5,12 +5,11 @@ import sys
 from dataclasses import asdict
 
 from textnn.cli.bulk import Answers
-from textnn.cli.output import as_json
-from textnn.cli.writers import Record
 from textnn.data.rows import Rows
-from textnn.inference.classifier import Classifier, Prediction
-from textnn.progress import printable
-from textnn.runs.run import Run
+from textnn.data.write import Record
+from textnn.runtime.classifier import Classifier, Prediction
+from textnn.runtime.progress import as_json, printable
+from textnn.runtime.run import Run
 
 _LISTED_WORDS = 5
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from textnn.cli.output import table
-from textnn.progress import printable
+from textnn.runtime.progress import printable
 
 Figures = dict[str, Any]
 

@@ -29,9 +29,9 @@ def sample(
     \b
       textnn sample runs/lm --prompt "The for statement" -n 3 --temperature 0.8
     """
-    from textnn.inference.language_model import LanguageModel
-    from textnn.progress import printable
     from textnn.runs.format import load_run
+    from textnn.runtime.language_model import LanguageModel
+    from textnn.runtime.progress import printable
 
     model = LanguageModel(load_run(path).as_language_model("sample"))
     texts = model.sample(

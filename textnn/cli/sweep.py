@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 from textnn.cli.options import Json, Out, Overrides
 from textnn.cli.output import emit, emit_json, table
 from textnn.cli.results import headline
-from textnn.errors import Interrupted, TextnnError
+from textnn.runtime.errors import Interrupted, TextnnError
 
 
 def sweep(
@@ -23,11 +23,11 @@ def sweep(
     \b
       textnn sweep cnn.yaml 'sweep.space.model.dropout=[0.2, 0.5]' sweep.seeds=3
     """
-    from textnn import progress
     from textnn.config.loading import overridden, parse_overrides, read_settings
     from textnn.config.yaml_text import dump_yaml
     from textnn.runs.folder import BEST_CONFIG, SWEEP, default_path
-    from textnn.workflows import search
+    from textnn.runtime import progress
+    from textnn.training import search
 
     settings = overridden(read_settings(path), parse_overrides(overrides or []))
     search.check_space(search.config_at(settings, {}, str(path)), settings, str(path))
@@ -36,7 +36,7 @@ def sweep(
     if taken and not (resume and (out / SWEEP).exists()):
         raise TextnnError(f"{out} exists and is not empty. Pass --resume if it holds this sweep, or another --out.")
 
-    from textnn.workflows.sweep import Sweep
+    from textnn.training.sweep import Sweep
 
     try:
         outcome = Sweep(settings, str(path), out).run()

@@ -10,13 +10,13 @@ from typer import Argument, Exit, Option
 from textnn.cli.options import Json, Out, Overrides
 from textnn.cli.output import emit, emit_json
 from textnn.cli.results import headline
-from textnn.errors import Interrupted
-from textnn.progress import printable
+from textnn.runtime.errors import Interrupted
+from textnn.runtime.progress import printable
 
 if TYPE_CHECKING:
     from textnn.runs.folder import Mode
-    from textnn.workflows.request import Request
-    from textnn.workflows.train import Result
+    from textnn.training.plan import Plan
+    from textnn.training.train import Result
 
 
 def train(
@@ -48,15 +48,15 @@ def train(
     """
     from textnn.config.loading import parse_overrides
     from textnn.runs.folder import RunFolder, choose_mode, default_path
-    from textnn.workflows.request import Request
+    from textnn.training.plan import Plan
 
     mode = choose_mode(resume, overwrite)
-    request = Request.of(source, parse_overrides(overrides or []), task, pretrained)
-    out = out or default_path(request.name, mode)
+    plan = Plan.of(source, parse_overrides(overrides or []), task, pretrained)
+    out = out or default_path(plan.name, mode)
     if not _is_one_of_several():
         RunFolder(out).check_free(mode)  # before torch, which takes seconds to import
     try:
-        result = _run(request, out, mode)
+        result = _run(plan, out, mode)
     except Interrupted as stop:
         raise Exit(stop.status) from None
     if result is not None:
@@ -67,18 +67,18 @@ def _is_one_of_several() -> bool:
     return os.environ.get("WORLD_SIZE", "1") != "1" and {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys()
 
 
-def _run(request: "Request", out: Path, mode: "Mode") -> "Result | None":
-    from textnn import progress
+def _run(plan: "Plan", out: Path, mode: "Mode") -> "Result | None":
     from textnn.runs.folder import RunFolder
+    from textnn.runtime import progress
+    from textnn.training import train as training
     from textnn.training.ranks import ALONE, joined
-    from textnn.workflows import train as training
 
     with joined() if _is_one_of_several() else nullcontext(ALONE) as ranks, progress.quiet(not ranks.leads):
         if not ranks.leads:
-            training.assist(request, ranks)
+            training.assist(plan, ranks)
             return None
         try:
-            return training.train(request, out, mode, ranks)
+            return training.train(plan, out, mode, ranks)
         except (KeyboardInterrupt, SystemExit) as stop:
             if RunFolder(out).has_checkpoint:
                 where = str(stop) if isinstance(stop, Interrupted) else "Stopped."

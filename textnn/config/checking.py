@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from textnn.config import keys
 from textnn.config.section import Section
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 S = TypeVar("S", bound=Section)
 _RANK = {"extra_forbidden": 0, "value_error": 1}

@@ -8,12 +8,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from textnn import progress
 from textnn.config import keys
 from textnn.config.checking import check
 from textnn.config.schema import Common, Config, Reading
 from textnn.config.yaml_text import MAX_BYTES, parse_yaml
-from textnn.errors import TextnnError
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
 
 Settings = dict[str, Any]
 

@@ -6,7 +6,7 @@ from textnn.config.checking import check
 from textnn.config.schema import Config
 from textnn.config.section import Section
 from textnn.config.yaml_text import dump_yaml, parse_yaml
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 _CLASSIFIER = "epochs: 10, batch_size: 32, schedule: {type: linear}, label_smoothing: 0.1"
 _LANGUAGE = "epochs: 6, batch_size: 512, schedule: {type: linear, warmup_steps: 50}, softmax: sampled"

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32

@@ -14,9 +14,9 @@ import pyarrow as pa
 import xxhash
 from filelock import FileLock
 
-from textnn.data.spool import Spool
-from textnn.errors import MachineError
-from textnn.text.ragged import Array, Ragged
+from textnn.corpus.spool import Spool
+from textnn.runtime.errors import MachineError
+from textnn.runtime.ragged import Array, Ragged
 
 _ATTEMPTS = 5  # since the folder may be deleted at any moment
 

@@ -7,17 +7,17 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from textnn import progress
 from textnn.config.models import ModelConfig, reads_words
 from textnn.corpus.cache import Cache, as_row, from_row
+from textnn.corpus.counting import frequent_ngrams, frequent_words
 from textnn.corpus.examples import Examples
-from textnn.text.context import with_line_ends
-from textnn.text.counting import frequent_ngrams, frequent_words
-from textnn.text.featurizer import Featurizer, Fields
-from textnn.text.ngrams import NgramIndex, NgramKind
-from textnn.text.ragged import Array, Ragged
-from textnn.text.tokenizer import Tokenizer, Tokens
-from textnn.text.vocabulary import Vocabulary
+from textnn.runtime import progress
+from textnn.runtime.context import with_line_ends
+from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.ngrams import NgramIndex, NgramKind
+from textnn.runtime.ragged import Array, Ragged
+from textnn.runtime.tokenizer import Tokenizer, Tokens
+from textnn.runtime.vocabulary import Vocabulary
 
 Layer = Tokenizer | Literal["tags"]
 """Which tokens of the rows: a tokenizer's, or their tags."""

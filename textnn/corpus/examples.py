@@ -9,16 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from textnn import progress
 from textnn.corpus.cache import Cache
-from textnn.corpus.heads import Head
-from textnn.data.columnar import label_columns
-from textnn.data.splits import fingerprints
-from textnn.data.spool import changes
-from textnn.errors import TextnnError
-from textnn.text.ragged import Array, Ragged
-from textnn.text.texts import MisalignedTags, Texts
-from textnn.text.tokenizer import Tokenizer, Tokens
+from textnn.corpus.columnar import label_columns
+from textnn.corpus.splits import fingerprints
+from textnn.corpus.spool import changes
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.features import MisalignedTags, Texts
+from textnn.runtime.heads import Head
+from textnn.runtime.ragged import Array, Ragged
+from textnn.runtime.tokenizer import Tokenizer, Tokens
 
 PIECE_BYTES = 8 << 20
 

@@ -8,15 +8,14 @@ import numpy as np
 from textnn.config.layers import BagConfig
 from textnn.config.models import embedding_of, features_of, reads_words
 from textnn.config.schema import Part
+from textnn.corpus.counting import frequent_ngrams, importance
 from textnn.corpus.encoded import Corpus
-from textnn.corpus.heads import Head, across_heads
-from textnn.text.bags import Bag, importance
-from textnn.text.counting import frequent_ngrams
-from textnn.text.featurizer import Featurizer
-from textnn.text.ngrams import NgramIndex, NgramKind
-from textnn.text.ragged import Ragged
-from textnn.text.tokenizer import Tokenizer, Tokens
-from textnn.text.vocabulary import Vocabulary
+from textnn.runtime.features import Bag, Featurizer
+from textnn.runtime.heads import Head, across_heads
+from textnn.runtime.ngrams import NgramIndex, NgramKind
+from textnn.runtime.ragged import Ragged
+from textnn.runtime.tokenizer import Tokenizer, Tokens
+from textnn.runtime.vocabulary import Vocabulary
 
 BLOCK_IDS, BLOCK_ROWS = 1 << 24, 1 << 19
 """How much of a corpus is added up at a time."""

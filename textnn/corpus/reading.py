@@ -6,14 +6,14 @@ from itertools import chain
 
 import pyarrow as pa
 
-from textnn import progress
 from textnn.config.data import DataConfig
 from textnn.corpus.cache import Cache
+from textnn.corpus.columnar import as_table
 from textnn.corpus.examples import Examples
 from textnn.corpus.places import Place
-from textnn.data.columnar import as_table
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Purpose, Source, SplitName
+from textnn.runtime import progress
 
 SMALL_BYTES = 64 << 20
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from textnn import progress
 from textnn.config.data import DataConfig, SplitConfig
+from textnn.corpus import splits
 from textnn.corpus.examples import Examples
-from textnn.data import splits
-from textnn.errors import TextnnError
-from textnn.text.ragged import Array
-from textnn.text.tokenizer import Tokens
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.ragged import Array
+from textnn.runtime.tokenizer import Tokens
 
 
 @dataclass(frozen=True)

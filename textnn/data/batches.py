@@ -13,8 +13,8 @@ from textnn.data.layout import Layout
 from textnn.data.omissions import Omissions
 from textnn.data.rows import KeptColumn, Request, Rows
 from textnn.data.table import Cells, Malformed, Record, as_text, is_empty, too_long
-from textnn.errors import TextnnError
-from textnn.progress import counted
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import counted
 
 _MOST_CHARACTERS, _MOST_ROWS = 4 << 20, 1 << 16
 _LINE_BREAK = re.compile(r"[\r\n]+")

@@ -10,8 +10,8 @@ from textnn.data.names import LABEL, TEXT, plain, words
 from textnn.data.profile import Profile, profile_columns
 from textnn.data.rows import Request
 from textnn.data.table import Table
-from textnn.errors import TextnnError
-from textnn.progress import counted, listing
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import counted, listing
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from textnn.data.table import Table
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 _AREAS = {
     "concurrency": "asyncio concurrent multiprocessing threading queue sched subprocess selectors",

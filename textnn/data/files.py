@@ -13,7 +13,7 @@ from typing import IO
 
 from textnn.config.data import DataConfig
 from textnn.data.table import too_long
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 if sys.version_info >= (3, 14):
     from compression.zstd import ZstdError

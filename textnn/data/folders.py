@@ -10,8 +10,8 @@ from textnn.data.formats.lines import text_table
 from textnn.data.names import SPLITS, words
 from textnn.data.rows import Request
 from textnn.data.table import Record, Table
-from textnn.errors import TextnnError
-from textnn.progress import counted, listing, warn
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import counted, listing, warn
 
 _NOT_DATA = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|_SUCCESS|(README|LICEN[CS]E)(\..*)?|(?i:readme\.(md|txt)|thumbs\.db|desktop\.ini)"

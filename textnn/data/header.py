@@ -9,7 +9,7 @@ from textnn.data.names import TEXT, USUAL, plain
 from textnn.data.profile import clipped, is_number, profile_columns
 from textnn.data.rows import Request
 from textnn.data.table import Table, as_text
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 _HEAD_ROWS = 200
 _MOST_TITLES = 30

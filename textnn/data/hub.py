@@ -9,8 +9,8 @@ from textnn.data.formats.objects import objects_table
 from textnn.data.names import SPLITS
 from textnn.data.rows import SplitName
 from textnn.data.table import Table
-from textnn.errors import TextnnError
-from textnn.progress import listing
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import listing
 
 
 def hub_table(source: str, split: SplitName) -> Table:

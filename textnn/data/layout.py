@@ -8,7 +8,7 @@ from textnn.data.columns import Choice, choose_columns, column_name
 from textnn.data.header import Header, find_header
 from textnn.data.rows import Columns, Request
 from textnn.data.table import Malformed, Table, is_empty
-from textnn.progress import listing
+from textnn.runtime.progress import listing
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from textnn.progress import counted
+from textnn.runtime.progress import counted
 
 _MOST_PLACES = 8
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 from textnn.config.data import DataConfig
 from textnn.data.files import File
 from textnn.data.table import Malformed, Record, Table, too_long
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 _NAME = "standard input"
 _NOT_UTF8 = Malformed("this is not UTF-8 text. Convert it, or give it as a file.")

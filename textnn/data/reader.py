@@ -12,8 +12,8 @@ from textnn.data.omissions import Omissions
 from textnn.data.rows import Columns, Purpose, Request, Rows, Source, SplitName
 from textnn.data.sources import source_tables
 from textnn.data.table import Table
-from textnn.errors import TextnnError
-from textnn.progress import counted, listing, warn
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import counted, listing, warn
 
 _MOST_NOTES = 4
 

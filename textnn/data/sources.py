@@ -15,7 +15,7 @@ from textnn.data.hub import dataset_table, hub_table, is_saved_dataset, saved_ta
 from textnn.data.pipes import copy_of_pipe, standard_input, stdin_table
 from textnn.data.rows import InMemory, Request, Source
 from textnn.data.table import Table
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 
 def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,13 @@ from textnn.config.classifiers import (
 from textnn.config.language_models import ClassLmConfig, KneserNeyConfig, NgramLmConfig, RnnLmConfig
 from textnn.config.models import ModelConfig
 from textnn.models.classifiers import Linear, Network
-from textnn.models.encoders.attention import AttentionEncoder
-from textnn.models.encoders.cnn import CnnEncoder
-from textnn.models.encoders.dan import DanEncoder
-from textnn.models.encoders.rnn import RnnEncoder
+from textnn.models.encoders import AttentionEncoder, CnnEncoder, DanEncoder, RnnEncoder
 from textnn.models.language.class_lm import ClassLM
 from textnn.models.language.kneser_ney import KneserNey
 from textnn.models.language.ngram_lm import NgramLM
 from textnn.models.language.rnn_lm import RnnLM
 from textnn.models.naive_bayes import NaiveBayes
-from textnn.text.featurizer import Featurizer
+from textnn.runtime.features import Featurizer
 
 
 def build(config: ModelConfig, features: Featurizer, labels: int) -> nn.Module:

@@ -7,12 +7,12 @@ from torch import Tensor, nn
 from textnn.config.classifiers import LinearConfig, NetworkConfig
 from textnn.config.layers import EmbeddingConfig
 from textnn.models.feed_forward import FeedForward, linear
+from textnn.models.ops.bags import distinct, on
+from textnn.models.ops.dropout import survivors
 from textnn.models.table import Table, Tape, vector_dropout
-from textnn.ops.bags import distinct, on
-from textnn.ops.dropout import survivors
-from textnn.text.featurizer import Featurizer, Fields
-from textnn.text.ragged import Ragged
-from textnn.text.vocabulary import UNKNOWN
+from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.ragged import Ragged
+from textnn.runtime.vocabulary import UNKNOWN
 
 
 class Network(nn.Module):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from textnn.text.ragged import Array
+from textnn.runtime.ragged import Array
 
 
 class CountedModel(nn.Module):

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from textnn.config.layers import Activation, FeedForwardConfig, Initialisation
-from textnn.errors import TextnnError
-from textnn.ops.dropout import dropout
+from textnn.models.ops.dropout import dropout
+from textnn.runtime.errors import TextnnError
 
 
 def activate(x: Tensor, name: Activation) -> Tensor:

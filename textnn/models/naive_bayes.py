@@ -8,9 +8,9 @@ from torch import Tensor
 
 from textnn.config.classifiers import NaiveBayesConfig
 from textnn.models.counted import CountedModel
-from textnn.ops.bags import bag_sum
-from textnn.text.featurizer import Featurizer, Fields
-from textnn.text.ragged import Ragged
+from textnn.models.ops.bags import bag_sum
+from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.ragged import Ragged
 
 _MOST_DENSE = 10_000_000
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from textnn.config.layers import EmbeddingConfig
-from textnn.ops.bags import bag_sum, distinct, on
-from textnn.ops.dropout import dropout
-from textnn.ops.memory import zeros_like
-from textnn.ops.products import Workspace
-from textnn.text.ragged import Array, Ragged
+from textnn.models.ops.bags import bag_sum, distinct, on
+from textnn.models.ops.devices import Workspace
+from textnn.models.ops.dropout import dropout
+from textnn.models.ops.memory import zeros_like
+from textnn.runtime.ragged import Array, Ragged
 
 
 @dataclass

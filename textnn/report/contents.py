@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from textnn.config.differences import differences
-from textnn.errors import TextnnError
-from textnn.runs.files import inside
+from textnn.data.atomic import inside
 from textnn.runs.folder import BEST_RUN, METRICS, SWEEP, RunFolder
+from textnn.runtime.errors import TextnnError
 
 
 @dataclass(frozen=True)

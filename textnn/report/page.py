@@ -4,10 +4,10 @@ from pathlib import Path
 import jinja2
 
 from textnn.config.yaml_text import dump_yaml
-from textnn.errors import TextnnError
+from textnn.data.atomic import write_text
 from textnn.report import charts
 from textnn.report.contents import Contents
-from textnn.runs.files import write_text
+from textnn.runtime.errors import TextnnError
 
 _MARK = b'<meta name="generator" content="textnn">'
 

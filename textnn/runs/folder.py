@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from textnn.config.checking import check
 from textnn.config.schema import Config
 from textnn.config.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
-from textnn.errors import TextnnError
-from textnn.runs.files import PARTIAL, inside, write_text
+from textnn.data.atomic import PARTIAL, inside, write_text
+from textnn.runtime.errors import TextnnError
 
 CONFIG, MANIFEST, WEIGHTS = "config.yaml", "model.json", "model.safetensors"
 VOCABULARY, FEATURES = "vocabulary.json", "features.safetensors"

@@ -12,16 +12,17 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 import textnn
-from textnn.corpus.heads import Head, logit_count
+from textnn.data.atomic import replacing, write_text
 from textnn.data.rows import Columns
-from textnn.errors import TextnnError
 from textnn.models.build import build
+from textnn.models.ops.devices import choose_device
 from textnn.models.table import tables_of
-from textnn.ops.devices import choose_device
-from textnn.runs.files import replacing, write_text
 from textnn.runs.folder import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, RunFolder
-from textnn.runs.run import FittedPart, Run
-from textnn.text import ngrams, storage, tokenizer
+from textnn.runtime import manifest as storage
+from textnn.runtime import ngrams, tokenizer
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import Head, logit_count
+from textnn.runtime.run import FittedPart, Run
 
 VERSIONS = {"format_version": 1, "tokenizer_version": tokenizer.VERSION, "ngram_hash_version": ngrams.VERSION}
 

@@ -10,9 +10,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from textnn.errors import TextnnError
-from textnn.runs.files import replacing
+from textnn.data.atomic import replacing
 from textnn.runs.folder import HALF_SAVED
+from textnn.runtime.errors import TextnnError
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from textnn.models.ops.bags import distinct, on
 from textnn.models.table import Tape
-from textnn.ops.bags import distinct, on
-from textnn.text.ragged import Array
+from textnn.runtime.ragged import Array
 from textnn.training.optimizer import Optimizer
 from textnn.training.ranks import Ranks
 

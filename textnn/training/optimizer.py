@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
+from textnn.models.ops.bags import on
+from textnn.models.ops.memory import put_rows
 from textnn.models.table import Table, Tape, tables_of
-from textnn.ops.bags import on
-from textnn.ops.memory import put_rows
 from textnn.training import rules
 from textnn.training.rules import Update
 

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch import distributed as dist
 
-from textnn.errors import RankLost
-from textnn.text.ragged import Array
+from textnn.runtime.errors import RankLost
+from textnn.runtime.ragged import Array
 from textnn.training.process import default_signals
 
 _PATIENCE = timedelta(hours=3)  # a rank may have to wait while another encodes a corpus or validates

@@ -10,7 +10,7 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from textnn.config.training import Adadelta, Adagrad, Adam, OptimizerConfig, Rmsprop, Sgd
-from textnn.ops.memory import zeros_like
+from textnn.models.ops.memory import zeros_like
 
 
 @dataclass

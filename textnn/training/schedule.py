@@ -1,6 +1,12 @@
+"""The order of an epoch's batches: a function of the seed and the epoch alone, so a run can resume anywhere."""
+
 import math
+from collections.abc import Iterator
+
+import numpy as np
 
 from textnn.config.training import Anneal, Exponential, InverseTime, Plateau, ScheduleConfig, Step
+from textnn.runtime.ragged import Array
 
 
 def rate_at(schedule: ScheduleConfig, step: int, steps_per_epoch: int, epochs: int, plateaus: int) -> float:
@@ -21,3 +27,18 @@ def rate_at(schedule: ScheduleConfig, step: int, steps_per_epoch: int, epochs: i
             left = 1 - done if schedule.type == "linear" else (1 + math.cos(math.pi * done)) / 2
             return rate * (schedule.floor + (1 - schedule.floor) * left)
     return rate
+
+
+_WINDOW = 1 << 22  # examples that are shuffled together, which bounds the memory
+
+
+def batches(examples: int, size: int, seed: int, epoch: int, skip: int = 0) -> Iterator[Array]:
+    """Shuffle blocks of one batch's size, then the examples within each window of blocks."""
+    whole, count = examples // size, -(-examples // size)
+    blocks = np.append(np.random.default_rng([seed, epoch]).permutation(whole), np.arange(whole, count))
+    per_window = max(1, _WINDOW // size)
+    for first in range(skip - skip % per_window, count, per_window):
+        window = (blocks[first : first + per_window, None] * size + np.arange(min(size, examples))).ravel()
+        window = np.random.default_rng([seed, epoch, first + 1]).permutation(window[window < examples])
+        for start in range(max(0, skip - first) * size, len(window), size):
+            yield window[start : start + size]

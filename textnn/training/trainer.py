@@ -11,20 +11,18 @@ import torch
 from torch import Tensor
 
 from textnn.config.schema import Part
-from textnn.corpus.order import batches
-from textnn.errors import Interrupted, RankLost
+from textnn.models.ops.devices import Workspace
 from textnn.models.table import Tape
-from textnn.ops.products import Workspace
-from textnn.tasks import Task
-from textnn.text.ragged import Array
+from textnn.runtime.errors import Interrupted, RankLost
+from textnn.runtime.ragged import Array
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.exchange import exchange
-from textnn.training.health import Health
 from textnn.training.optimizer import Optimizer
 from textnn.training.process import deferred_signals, random_states, reseed, set_random_states
 from textnn.training.ranks import Ranks
-from textnn.training.schedule import rate_at
-from textnn.training.state import State
+from textnn.training.schedule import batches, rate_at
+from textnn.training.state import Health, State
+from textnn.training.tasks import Task
 
 _REPORT_SECONDS = 0.2
 

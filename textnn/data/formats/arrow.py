@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from textnn.data.files import File
 from textnn.data.table import Record, Table
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 BATCH_ROWS = 512
 

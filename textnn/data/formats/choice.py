@@ -12,7 +12,7 @@ from textnn.data.header import MOST_COLUMNS, find_header
 from textnn.data.profile import clipped, profile_columns
 from textnn.data.rows import Request
 from textnn.data.table import Table
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".psv"], "csv"),

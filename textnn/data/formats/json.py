@@ -11,7 +11,7 @@ from typing import IO, Any
 from textnn.data.files import File
 from textnn.data.formats.objects import objects_table, rows_within
 from textnn.data.table import Malformed, Number, Table
-from textnn.errors import TextnnError
+from textnn.runtime.errors import TextnnError
 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
 _SPACE = re.compile(r"[\s\ufeff]*")

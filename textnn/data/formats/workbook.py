@@ -10,8 +10,8 @@ from textnn.data.files import File
 from textnn.data.names import SPLITS, plain
 from textnn.data.rows import SplitName
 from textnn.data.table import Record, Table
-from textnn.errors import TextnnError
-from textnn.progress import listing
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import listing
 
 _LARGEST = 1 << 30  # a workbook is unpacked in memory
 

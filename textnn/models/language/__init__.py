@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from textnn.text.ragged import Array, Ragged
+from textnn.runtime.ragged import Array, Ragged
 
 
 class Predictor(Protocol):

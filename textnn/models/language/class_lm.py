@@ -3,8 +3,8 @@ import torch
 
 from textnn.config.language_models import ClassLmConfig
 from textnn.models.counted import CountedModel
-from textnn.text.context import previous, with_line_ends
-from textnn.text.ragged import Array, Ragged
+from textnn.runtime.context import previous, with_line_ends
+from textnn.runtime.ragged import Array, Ragged
 
 _PRIOR = 0.5  # imagined occurrences of each word, spread over the classes, so that none is impossible
 _BLOCK = 1 << 16

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textnn import progress
 from textnn.config.language_models import KneserNeyConfig
 from textnn.models.counted import CountedModel
-from textnn.text.context import by_line, with_line_ends
-from textnn.text.ragged import Array, Ragged, spans
+from textnn.runtime import progress
+from textnn.runtime.context import by_line, with_line_ends
+from textnn.runtime.ragged import Array, Ragged, spans
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 

@@ -11,12 +11,11 @@ from torch.nn import functional as F
 from textnn.config.language_models import NetworkLmConfig
 from textnn.config.layers import EmbeddingConfig
 from textnn.models.feed_forward import FeedForward, initialise, linear
+from textnn.models.ops.bags import on
+from textnn.models.ops.softmax import CandidateSampler, softmax_loss, target_log_probs
 from textnn.models.table import Table, Tape, vector_dropout
-from textnn.ops.bags import on
-from textnn.ops.candidates import CandidateSampler
-from textnn.ops.softmax import softmax_loss, target_log_probs
-from textnn.text.context import with_line_ends
-from textnn.text.ragged import Array, Ragged
+from textnn.runtime.context import with_line_ends
+from textnn.runtime.ragged import Array, Ragged
 
 _MOST_LOGITS = 2_000_000  # at a time, outside training
 

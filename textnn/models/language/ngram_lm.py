@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from textnn.config.language_models import NgramLmConfig
 from textnn.config.layers import EmbeddingConfig
 from textnn.models.language.network import NetworkLM, Query
+from textnn.models.ops.bags import bag_sum, on
+from textnn.models.ops.dropout import survivors
+from textnn.models.ops.softmax import CandidateSampler
 from textnn.models.table import Table, Tape
-from textnn.ops.bags import bag_sum, on
-from textnn.ops.candidates import CandidateSampler
-from textnn.ops.dropout import survivors
-from textnn.text.context import contexts
-from textnn.text.ngrams import MULTIPLIER
-from textnn.text.ragged import Array, Ragged, offsets_of
+from textnn.runtime.context import contexts
+from textnn.runtime.ngrams import MULTIPLIER
+from textnn.runtime.ragged import Array, Ragged, offsets_of
 
 _DIRECT_WIDTH = 64
 

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from textnn.config.language_models import RnnLmConfig
 from textnn.models.language.network import NetworkLM, Query
-from textnn.ops.bags import on
-from textnn.ops.dropout import dropout
-from textnn.ops.recurrence import CELLS, recur
-from textnn.text.context import by_line, previous
-from textnn.text.ragged import Array, Ragged, offsets_of, spans
-from textnn.text.vocabulary import LINE_END
+from textnn.models.ops.bags import on
+from textnn.models.ops.dropout import dropout
+from textnn.models.ops.recurrence import CELLS, recur
+from textnn.runtime.context import by_line, previous
+from textnn.runtime.ragged import Array, Ragged, offsets_of, spans
+from textnn.runtime.vocabulary import LINE_END
 
 _PIECE = 8192  # tokens of a long row that are read at a time
 

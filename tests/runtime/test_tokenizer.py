@@ -1,0 +1,71 @@
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from textnn.config.tokenizer import TokenizerConfig
+from textnn.corpus.counting import frequent_words
+from textnn.runtime.tokenizer import Tokenizer, Tokens, learn_bpe
+from textnn.runtime.vocabulary import LINE_END, UNKNOWN, Vocabulary
+
+TEXTS = st.lists(st.text() | st.text(" \t\n\x1c\x85\xa0\u2003aAΣé\u0301.<unk>"), max_size=6)
+
+
+def spelt(tokens):
+    return [[tokens.lexicon[i] for i in tokens.texts.take(np.array([row])).ids] for row in range(len(tokens))]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "tokens"),
+    [
+        ("word", "It's 5pm, OK?", ["it", "'", "s", "5pm", ",", "ok", "?"]),
+        ("word", "हिन्दी भाषा।", ["हिन्दी", "भाषा", "।"]),
+        ("word", "我爱NLP。", ["我", "爱", "nlp", "。"]),
+        ("word", "Cafe\u0301 café", ["café", "café"]),
+        ("word", "hi👩‍👩‍👧🇫🇷👍🏽", ["hi", "👩‍👩‍👧", "🇫🇷", "👍🏽"]),
+        ("word", "naïve_1 #\ufe0f\u20e3 <unk>s", ["naïve_1", "#\ufe0f\u20e3", "<unk>", "s"]),
+        ("word", "a\xa0b\u3000c", ["a", "b", "c"]),
+        ("whitespace", " It's  5pm, ", ["it's", "5pm,"]),
+        ("character", "e\u0301 👍🏽", ["é", " ", "👍🏽"]),
+    ],
+)
+def test_tokens_are_right_in_any_script(kind, text, tokens):
+    assert spelt(Tokenizer(TokenizerConfig(type=kind))([text])) == [tokens]
+
+
+@given(TEXTS, TEXTS, st.sampled_from(["word", "whitespace", "character"]), st.booleans())
+def test_tokenising_in_bulk_equals_tokenising_one_text(first, second, kind, lowercase):
+    tokenizer = Tokenizer(TokenizerConfig(type=kind, lowercase=lowercase))
+    bulk = Tokens.join([tokenizer(first), tokenizer(pa.array(["cut off", *second], pa.large_string())[1:])])
+    assert spelt(bulk) == [tokenizer.split(text) for text in first + second]
+
+
+def test_only_unk_is_special():
+    tokens = Tokenizer(TokenizerConfig(type="whitespace"))(["<pad> <s> </s> <unk>"])
+    ids = Vocabulary(list(frequent_words(lambda: [tokens]))).encode(tokens).ids
+    assert Counter(ids.tolist())[UNKNOWN] == 1
+    assert len(set(ids)) == 4
+    assert LINE_END not in ids
+
+
+def test_the_vocabulary_is_cut_by_count_and_size():
+    tokens = Tokenizer(TokenizerConfig())(["c b b a a a d"])
+    assert list(frequent_words(lambda: [tokens])) == ["a", "b", "c", "d"]
+    assert list(frequent_words(lambda: [tokens], min_count=2)) == ["a", "b"]
+    assert list(frequent_words(lambda: [tokens], max_size=1)) == ["a"]
+
+
+def test_bpe_spells_any_text_and_reads_it_back(stories):
+    tokenizer = learn_bpe(TokenizerConfig(type="bpe", max_size=300), stories)
+    assert len(tokenizer.split("the cat")) == 2
+    assert set(tokenizer.split("žluťoučký 猫")) <= set(tokenizer.pieces)
+    assert tokenizer.join(tokenizer.split("the žluťoučký 猫")) == "the žluťoučký 猫"
+
+
+def test_joined_words_read_as_prose():
+    tokenizer = Tokenizer(TokenizerConfig(lowercase=False))
+    for text in ("Well, it's (almost) done.", "你好，世界。"):
+        assert tokenizer.join(tokenizer.split(text)) == text

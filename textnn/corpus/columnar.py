@@ -1,0 +1,25 @@
+"""A batch of rows as an Arrow table, the form in which rows are audited, held and cached."""
+
+import numpy as np
+import pyarrow as pa
+
+from textnn.corpus.splits import fingerprints, split_named
+from textnn.data.rows import Rows
+
+
+def as_table(rows: Rows) -> pa.Table:
+    columns = {
+        "source": pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [rows.source]),
+        "line": rows.line,
+        "text": rows.text,
+        "key": fingerprints(rows.text),
+        "tags": rows.tags,
+        "group": None if rows.group is None else fingerprints(rows.group),
+        "split": None if rows.split is None else split_named(rows),
+        **{f"label{head}": labels for head, labels in enumerate(rows.labels)},
+    }
+    return pa.table({name: column for name, column in columns.items() if column is not None})
+
+
+def label_columns(table: pa.Table) -> list[str]:
+    return [name for name in table.column_names if name.startswith("label")]

@@ -1,0 +1,177 @@
+"""Which rows are held out. The result depends on the rows and the seed, and not on the order of the rows.
+
+A corpus may have tens of millions of rows, so arrays are reused where they can be.
+"""
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from textnn.config.data import SplitConfig
+from textnn.corpus.spool import Array, changes
+from textnn.data.names import SPLITS, plain
+from textnn.data.rows import Rows
+from textnn.runtime.errors import TextnnError
+
+TRAIN, VALID, TEST = 0, 1, 2
+CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
+_NO_GROUP = np.uint64(xxhash.xxh3_64_intdigest(b""))
+
+
+def fingerprints(strings: pa.Array) -> Array:
+    """A uint64 for each string, the same on every machine."""
+    encoded = strings.cast(pa.large_binary()).to_pylist()
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(encoded))
+
+
+def split_rows(keys: Array, strata: Array, config: SplitConfig) -> Array:
+    """Each distinct text goes to one side, and each stratum's lowest seeded hashes are held out."""
+    units = _ranks(_seeded(keys, config.seed))
+    return _split_units(units, np.broadcast_to(1.0, units.max(initial=-1) + 1), _rank_strata(keys, strata), config)
+
+
+def split_groups(keys: Array, groups: Array, strata: Array, config: SplitConfig) -> Array:
+    """As `split_rows`, but rows that share a group or a text stay together. An empty group is no group."""
+    from scipy.sparse import coo_array, csgraph
+
+    if not len(keys):
+        return np.zeros(0, np.int8)
+    groups = np.where(groups == _NO_GROUP, ~keys, groups)
+    text_ids = _ranks(keys.copy())
+    group_ids = _ranks(groups.copy()) + text_ids.max() + 1
+    size = group_ids.max() + 1
+    links = coo_array((np.ones(len(keys), bool), (text_ids, group_ids)), shape=(size, size))
+    count, component_of = csgraph.connected_components(links, directed=False)
+    components = component_of[text_ids]
+    names = np.full(count, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(names, components, groups)
+    units = _ranks(_seeded(names, config.seed))[components]
+    return _split_units(units, np.bincount(units).astype(float), _rank_strata(keys, strata), config)
+
+
+def split_blocks(count: int, config: SplitConfig) -> Array:
+    """Each of up to ten stretches of lines has a validation block within it and a test block at its end."""
+    sides = np.full(count, TRAIN, np.int8)
+    stretches = np.array_split(sides, min(max(count // 2000, 1), 10))
+    for stretch, draw in zip(stretches, _seeded(np.arange(10, dtype=np.uint64), config.seed), strict=False):
+        size = len(stretch)
+        rest = size - _held_out(size, config.test, size - 1)
+        stretch[rest:] = TEST
+        if config.folds is None:
+            length = _held_out(size, config.valid, rest - 1)
+            start = int(draw) % (rest - length + 1)
+            stretch[start : start + length] = VALID
+        elif rest > 1:
+            stretch[rest * config.fold // config.folds : rest * (config.fold + 1) // config.folds] = VALID
+    return sides
+
+
+def split_named(rows: Rows) -> Array:
+    """The side that each row's cell in `data.split.column` names."""
+    assert rows.split is not None
+    encoded = rows.split.dictionary_encode()
+    names = encoded.dictionary.to_pylist()
+    codes = np.array([CODES.get(SPLITS.get(plain(name), ""), -1) for name in names], np.int8)
+    sides = codes[encoded.indices.to_numpy()]
+    if len(unknown := np.flatnonzero(sides < 0)):
+        line = rows.line[unknown[0]]
+        cell = rows.split[int(unknown[0])].as_py()[:60]
+        raise TextnnError(
+            f"{rows.source}, line {line}: data.split.column holds {cell!r}. Write train, valid or test there."
+        )
+    return sides
+
+
+def _held_out(size: int, share: float, most: int) -> int:
+    return max(0, min(max(round(size * share), int(share > 0)), most))
+
+
+def _seeded(keys: Array, seed: int) -> Array:
+    """SplitMix64's finaliser: one to one, so distinct keys keep distinct hashes."""
+    x = keys.astype(np.uint64)
+    x += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        x ^= x >> np.uint64(shift)
+        x *= np.uint64(factor)
+    return x
+
+
+def _ranks(values: Array) -> Array:
+    """Each value's place among the distinct ones, in a third of the memory of `np.unique`. Sorts them in place."""
+    order = values.argsort()
+    values.sort()
+    ranks: Array = np.empty(len(values), np.int32 if len(values) < 2**30 else np.int64)
+    ranks[order] = changes(values).cumsum(dtype=ranks.dtype)
+    ranks -= 1
+    return ranks
+
+
+def _rank_strata(keys: Array, strata: Array) -> Array:
+    """The strata numbered afresh from their contents alone, the smallest first."""
+    names, sizes = np.unique(strata, return_counts=True)
+    ids = names.searchsorted(strata).astype(np.min_scalar_type(len(names)))  # small integers sort fastest
+    contents = np.zeros(len(sizes), np.uint64)
+    np.add.at(contents, ids, _seeded(keys, 0))
+    ranks = np.argsort(np.lexsort((contents, sizes)))
+    return ranks.astype(ids.dtype)[ids]
+
+
+def _split_units(units: Array, weights: Array, strata: Array, config: SplitConfig) -> Array:
+    """A unit is a set of rows that stay together. Units are numbered in the order of their seeded hashes."""
+    if not len(units):
+        return np.zeros(0, np.int8)
+    rarest = np.full(len(weights), strata.max(), strata.dtype)
+    np.minimum.at(rarest, units, strata)
+    anchors = _anchors(units, weights, strata)
+    queue = np.argsort(_quantiles(weights, rarest), kind="stable")
+    queue = queue[~np.isin(queue, anchors)]
+    sides = np.full(len(weights), TRAIN, np.int8)
+    tested = _front(weights[queue], config.test * weights.sum())
+    sides[queue[:tested]] = TEST
+    if config.folds is None:
+        queue = queue[tested:]
+        sides[queue[: _front(weights[queue], config.valid * weights.sum())]] = VALID
+    else:
+        by_stratum = np.argsort(rarest, kind="stable")
+        dealt = by_stratum[sides[by_stratum] == TRAIN]
+        sides[dealt[config.fold :: config.folds]] = VALID
+        trained = np.bincount(strata[sides[units] == TRAIN], minlength=len(anchors))
+        sides[anchors[trained == 0]] = TRAIN
+    return sides[units]
+
+
+def _anchors(units: Array, weights: Array, strata: Array) -> Array:
+    """Each stratum's heaviest unit, or its last, which is kept for training."""
+    heft = weights.astype(np.int64)[units]
+    heft *= len(weights)
+    heft += units
+    heaviest = np.zeros(int(strata.max()) + 1, np.int64)
+    np.maximum.at(heaviest, strata, heft)
+    return heaviest % len(weights)
+
+
+def _quantiles(weights: Array, strata: Array) -> Array:
+    """How far through its stratum each unit's middle lies. Taking the lowest takes a like share of each."""
+    totals = np.bincount(strata, weights)
+    by_stratum = np.argsort(strata, kind="stable")
+    ordered = _middles(weights[by_stratum])
+    middles = np.empty(len(weights))
+    middles[by_stratum] = ordered
+    del by_stratum, ordered
+    middles -= (np.cumsum(totals) - totals)[strata]
+    middles /= totals[strata]
+    return middles
+
+
+def _middles(weights: Array) -> Array:
+    """Where the middle of each lies when they are laid end to end. It halves the weights in place."""
+    middles = np.cumsum(weights)
+    weights /= 2
+    middles -= weights
+    return middles
+
+
+def _front(weights: Array, target: float) -> int:
+    """How many units from the front come nearest to the target: at least one, if any are wanted."""
+    nearest = int(np.searchsorted(_middles(weights), target, side="right"))
+    return min(max(nearest, int(target > 0)), len(weights))

@@ -1,1 +1,0 @@
-"""Trained models at work: predicting, explaining, scoring, sampling and evaluating."""

@@ -1,0 +1,103 @@
+"""Sums of table rows, with no padding and a gradient that is reduced in one call."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from textnn.runtime.ragged import Array, Ragged, offsets_of
+
+
+def on(like: Tensor, array: Array) -> Tensor:
+    """An array as a tensor on that device: whole numbers as int64, fractions in that precision."""
+    kind = array.dtype.kind
+    tensor = torch.from_numpy(array.astype(array.dtype if kind in "fb" else np.int64, copy=not array.flags.writeable))
+    if kind == "f":
+        tensor = tensor.to(like.dtype)
+    if like.is_cuda:  # any other copy makes the host wait for all the work that the GPU has been given
+        return tensor.pin_memory().to(like.device, non_blocking=True)
+    return tensor if like.is_cpu else tensor.to(like.device)
+
+
+def distinct(ids: Array) -> tuple[Array, Array]:
+    """`np.unique` with the inverse. Sorting ids packed with their places is faster than an argsort."""
+    packed = np.sort((ids.astype(np.int64) << 32) | np.arange(len(ids)))
+    ordered = packed >> 32
+    first = np.ones(len(ids), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    inverse = np.empty(len(ids), np.int64)
+    inverse[packed & 0xFFFFFFFF] = first.cumsum() - 1
+    return ordered[first], inverse
+
+
+def gather_sum(rows: Tensor, ids: Tensor, offsets: Tensor, weights: Tensor | None = None) -> Tensor:
+    return torch.embedding_bag(rows, ids, offsets, per_sample_weights=weights, include_last_offset=True)[0]
+
+
+def scatter_sum(rows: Tensor, sources: Tensor, targets: Tensor, weights: Tensor | None, size: int) -> Tensor:
+    """`out[targets[i]] += weights[i] * rows[sources[i]]`, in an order that is the same on every run."""
+    if targets.is_cpu:
+        keys = targets.numpy()
+        short = size < 2**16  # NumPy has a radix sort for those
+        order = on(rows, keys.astype(np.uint16).argsort(kind="stable")) if short else targets.argsort(stable=True)
+        offsets = on(rows, offsets_of(np.bincount(keys, minlength=size)))
+    else:  # counting would make the host wait
+        ordered, order = targets.sort(stable=True)
+        offsets = torch.searchsorted(ordered, torch.arange(size + 1, device=rows.device))
+    ordered_weights = None if weights is None else weights.index_select(0, order)
+    return gather_sum(rows, sources.index_select(0, order), offsets, ordered_weights)
+
+
+class _BagSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, bags: Ragged, ids: Tensor, weights: Tensor | None) -> Tensor:
+        ctx.inputs = bags, ids, weights, len(rows)
+        return gather_sum(rows.detach(), ids, on(rows, bags.offsets), weights)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        bags, ids, weights, size = ctx.inputs
+        return scatter_sum(grad.contiguous(), on(grad, bags.owners), ids, weights, size), None, None, None
+
+
+def bag_sum(rows: Tensor, bags: Ragged) -> Tensor:
+    """The weighted sum of each bag's rows. An empty bag gives zeros."""
+    ids = on(rows, bags.ids)
+    weights = None if bags.weights is None else on(rows, bags.weights)
+    if torch.is_grad_enabled() and rows.requires_grad:
+        return _BagSum.apply(rows, bags, ids, weights)
+    return gather_sum(rows.detach(), ids, on(rows, bags.offsets), weights)
+
+
+def pool(rows: Tensor, bags: Ragged, how: str) -> Tensor:
+    """The sum, mean, max or min of each bag's rows. An empty bag gives zeros."""
+    if how == "sum":
+        return bag_sum(rows, bags)
+    if how == "mean":
+        return bag_sum(rows, bags) / on(rows, np.maximum(bags.lengths[:, None], 1.0))
+    if how == "min":
+        return -pool(-rows, bags, "max")
+    return F.embedding_bag(on(rows, bags.ids), rows, on(rows, bags.offsets[:-1]), mode="max")
+
+
+def padded(rows: Tensor, bags: Ragged) -> tuple[Tensor, Tensor]:
+    """The bags' weighted rows as (bags, longest, width) with zeros after each, and the mask of real ones."""
+    mask = np.arange(max(1, bags.lengths.max(initial=0))) < bags.lengths[:, None]
+    vectors = rows.index_select(0, on(rows, bags.ids))
+    if bags.weights is not None:
+        vectors = vectors * on(rows, bags.weights)[:, None]
+    flat = rows.new_zeros(mask.size, rows.shape[1]).index_copy(0, on(rows, np.flatnonzero(mask)), vectors)
+    return flat.view(*mask.shape, -1), on(rows, mask)
+
+
+def plain_pool(vectors: Tensor, mask: Tensor, how: str) -> Tensor:
+    """The twin of `pool`, on padded vectors."""
+    mask = mask[..., None]
+    if how in ("sum", "mean"):
+        total = (vectors * mask).sum(1)
+        return total if how == "sum" else total / mask.sum(1).clamp(min=1)
+    sign = 1 if how == "max" else -1
+    best = (sign * vectors).masked_fill(~mask, -torch.inf).max(1).values
+    return torch.where(mask.any(1), sign * best, 0)

@@ -1,0 +1,98 @@
+"""Bars, notes and warnings on standard error, for the command line and the Python API alike."""
+
+import io
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NoReturn
+
+from tqdm import tqdm
+
+# Control codes, line separators and the marks that reverse the direction of what follows.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_quiet = ContextVar("quiet", default=False)
+_record = ContextVar[list[str] | None]("record", default=None)
+
+
+def printable(text: str) -> str:
+    """The text on one line, with whatever a terminal would obey written as an escape."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def as_json(value: object) -> str:
+    """One line of JSON. Other scripts stay readable, unless the line holds something a terminal would obey."""
+    line = json.dumps(value, ensure_ascii=False)
+    return line if printable(line) == line else json.dumps(value)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message: the first few, and how many more there are."""
+    shown = [str(name) if len(str(name)) <= 60 else f"{str(name)[:57]}..." for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def note(message: str) -> None:
+    if (record := _record.get()) is not None:
+        record.append(message)
+    if not _quiet.get():
+        tqdm.write(printable(message), file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    note(f"warning: {message}")
+
+
+class _Log(io.StringIO):
+    """Turns each drawing of a bar into a line of its own."""
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            print(text.strip(), file=sys.stderr)
+        return len(text)
+
+
+def bar(description: str, unit: str, total: int | None = None, initial: int = 0) -> "tqdm[NoReturn]":
+    """A bar in a terminal; anywhere else, a line every ten seconds."""
+    live = sys.stderr.isatty()
+    return tqdm(
+        desc=description,
+        unit=f" {unit}",
+        total=total,
+        initial=initial,
+        file=sys.stderr if live else _Log(),
+        leave=False,
+        dynamic_ncols=live,
+        bar_format=None if live or total is None else "  {desc}: {percentage:.0f}% {r_bar}",
+        mininterval=0.2 if live else 10,
+        maxinterval=60,
+        delay=0 if live else 10,
+        disable=_quiet.get(),
+    )
+
+
+@contextmanager
+def quiet(on: bool = True) -> Iterator[None]:
+    token = _quiet.set(on or _quiet.get())
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+@contextmanager
+def recorded() -> Iterator[list[str]]:
+    """Collects the notes and warnings, shown or not, so that they can be given again."""
+    notes: list[str] = []
+    token = _record.set(notes)
+    try:
+        yield notes
+    finally:
+        _record.reset(token)

@@ -1,0 +1,90 @@
+"""What a run learns from its validation rows after training: temperatures, thresholds and mixture weights."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from textnn.corpus.encoded import Corpus
+from textnn.corpus.examples import Examples
+from textnn.corpus.metrics import tally
+from textnn.models.language import Predictor
+from textnn.runtime import progress
+from textnn.runtime.heads import Head, by_head, logit_count
+from textnn.runtime.logits import logits_on
+from textnn.runtime.ragged import Array
+from textnn.runtime.run import Run
+from textnn.runtime.tokenizer import Tokens
+
+ENOUGH_ROWS = 100
+_ENOUGH_POSITIVES = 10
+_MOST_LOGITS = 5_000_000
+_THRESHOLDS = np.linspace(0.02, 0.9, 45)
+
+
+def calibrated(run: Run, valid: Examples) -> Run:
+    return _with_fitted_heads(run, valid) if run.heads else _with_fitted_weights(run, valid)
+
+
+def _with_fitted_heads(run: Run, valid: Examples) -> Run:
+    stride = -(-len(valid) * logit_count(run.heads) // _MOST_LOGITS)
+    valid = valid.where(np.arange(len(valid)) % stride == 0)
+    with progress.quiet():  # the evaluation will give any warning
+        logits = np.concatenate(list(logits_on(run, valid)))
+    heads = []
+    for head, targets, scores in zip(run.heads, valid.targets(run.heads), by_head(logits, run.heads), strict=True):
+        if len(targets.texts.ids):
+            if run.config.predict.calibrate:
+                head = replace(head, temperature=_temperature(head, scores, targets))
+            if run.config.predict.tune_thresholds and head.multi_label:
+                head = replace(head, thresholds=_thresholds(head, scores, targets))
+        heads.append(head)
+    return replace(run, heads=heads)
+
+
+def _temperature(head: Head, logits: Array, targets: Tokens) -> float:
+    """The one with the least cross-entropy (Guo et al. 2017)."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(log_temperature: float) -> float:
+        return tally([logits], [targets], [replace(head, temperature=np.exp(log_temperature))])[0].metrics()["loss"]
+
+    rows = int((targets.texts.lengths > 0).sum())
+    bounds = (0.1, 50.0)
+    if rows < ENOUGH_ROWS:
+        bounds = (0.8, 4.0)  # a few rows that are all right would otherwise make the model certain
+        progress.warn(
+            f"only {progress.counted(rows, 'validation row')} for {head.name!r}, so its probabilities are "
+            f"roughly calibrated, with a temperature kept from {bounds[0]:g} to {bounds[1]:g}"
+        )
+    return float(np.exp(minimize_scalar(loss, bounds=np.log(bounds), options={"xatol": 0.01}).x))
+
+
+def _thresholds(head: Head, logits: Array, targets: Tokens) -> list[float]:
+    """Each label's threshold of best F1. A label with few rows takes the one that is best for all."""
+    labelled = targets.texts.lengths > 0
+    truth = targets.texts.matrix(len(targets.lexicon))[:, : len(head.labels)].toarray()[labelled] > 0
+    probabilities = head.probabilities(logits[labelled])
+    positives = truth.sum(axis=0)
+    f1 = np.array([
+        2 * (given & truth).sum(axis=0) / (given.sum(axis=0) + positives).clip(min=1)
+        for given in (probabilities >= threshold for threshold in _THRESHOLDS)
+    ])  # fmt: skip
+    best = np.where(positives >= _ENOUGH_POSITIVES, f1.argmax(axis=0), f1.sum(axis=1).argmax())
+    return _THRESHOLDS[best].round(2).tolist()
+
+
+def _with_fitted_weights(run: Run, valid: Examples) -> Run:
+    """Expectation-maximisation of the weights of mixed language models. One piece of a big corpus is plenty."""
+    if not run.config.mix or run.config.mix[0].weight is not None:
+        return run
+    featurizer = run.parts[0].featurizer
+    corpus = Corpus(next(valid.pieces("Calibrating")), [featurizer.tokenizer]).running_text(featurizer).ids
+    log_probs = np.array([cast(Predictor, part.model).log_probs(corpus) for part in run.parts])
+    probabilities = np.exp(log_probs - log_probs.max(axis=0))
+    weights = np.ones(len(run.parts))
+    for _ in range(100):
+        weights = (weights * (probabilities / (weights @ probabilities)).mean(axis=1)).clip(min=1e-6)
+    weights /= weights.sum()
+    progress.note(f"Mixture weights: {progress.listing(f'{weight:.3f}' for weight in weights)}")
+    return replace(run, parts=[replace(p, weight=float(w)) for p, w in zip(run.parts, weights, strict=True)])

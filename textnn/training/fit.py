@@ -1,0 +1,116 @@
+"""Fitting a run's parts, one after another."""
+
+from torch import nn
+
+from textnn.config.models import CountedConfig
+from textnn.corpus.encoded import Corpus
+from textnn.corpus.features import BLOCK_IDS, BLOCK_ROWS
+from textnn.models.build import build
+from textnn.models.counted import CountedModel
+from textnn.models.language.class_lm import ClassLM
+from textnn.models.language.kneser_ney import KneserNey
+from textnn.models.language.network import NetworkLM
+from textnn.models.naive_bayes import NaiveBayes
+from textnn.models.ops.devices import choose_device
+from textnn.models.table import Table, tables_of
+from textnn.runs.folder import RunFolder
+from textnn.runtime.heads import across_heads, logit_count
+from textnn.runtime.run import MOST_FINGERPRINTS, FittedPart, Run
+from textnn.training import pretrained, start
+from textnn.training.checkpoint import Checkpoint
+from textnn.training.log import TrainingLog
+from textnn.training.process import seeded
+from textnn.training.ranks import ALONE, Ranks
+from textnn.training.setup import Setup
+from textnn.training.tasks import Classification, Labelled, LanguageModelling, Task
+from textnn.training.trainer import Trainer
+
+
+class Fitter:
+    """Each part of each phase has its own checkpoint, so on resuming a finished one is only read back."""
+
+    def __init__(self, folder: RunFolder | None, data_digest: str, ranks: Ranks = ALONE) -> None:
+        self.folder, self.data_digest, self.ranks = folder, data_digest, ranks
+        self.steps = 0
+        """Taken by this process."""
+        self._log = TrainingLog(folder)
+
+    def fit(self, setup: Setup, first: Run | None = None) -> Run:
+        """With `first`, the run that was validated, this is the refit, which keeps its epochs and calibration."""
+        job = setup.job
+        tokenizers = [featurizer.tokenizer for featurizer in setup.featurizers]
+        trains = not all(isinstance(part.model, CountedConfig) for part in job.config.parts)
+        validates = trains and first is None and self.ranks.leads
+        valid = Corpus(job.splits.valid, tokenizers) if job.splits.valid and validates else None
+        parts = [self._fit_part(setup, number, valid, first) for number in range(len(job.config.parts))]
+        self._log.write()
+        heads = job.heads
+        if first is not None:
+            heads = [new.calibrated_as(old) for new, old in zip(heads, first.heads, strict=True)]
+        return Run(
+            job.config, parts, heads, job.columns, setup.corpus.rows.lowest_keys(MOST_FINGERPRINTS), self.data_digest
+        )
+
+    def _fit_part(self, setup: Setup, number: int, valid: Corpus | None, first: Run | None) -> FittedPart:
+        config = setup.job.config
+        part, featurizer = config.parts[number], setup.featurizers[number]
+        device = choose_device(config.train.device)
+        best_epoch = None
+        with seeded(config.seed + 1_000_003 * number, device):
+            model = build(part.model, featurizer, logit_count(setup.job.heads))
+            if not isinstance(model, CountedModel):
+                _start(model, setup, number)
+                task = _task(model.to(device), setup, number, valid)
+                best_epoch = self._train(task, setup, number, first)
+            elif self.ranks.leads:
+                _count(model, setup, number)
+        if config.train.table_storage == "float16":  # so that what is scored is what is saved
+            for table in tables_of(model).values():
+                table.weight.data = table.weight.data.half().float()
+        weight = first.parts[number].weight if first else config.weights[number]
+        return FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch, part.train.limits)
+
+    def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
+        config, phase = setup.job.config, "refit" if first else "fit"
+        part = config.parts[number]
+        checkpoint = Checkpoint(self.folder.checkpoint(phase, number), self.data_digest) if self.folder else None
+        last_epoch = first.parts[number].best_epoch if first else None
+        trainer = Trainer(task, part, config.seed, checkpoint, self.ranks, last_epoch)
+        before = trainer.state.step
+        self._log.follow(trainer, part, number, phase)
+        self.steps += trainer.state.step - before
+        return trainer.state.best_epoch
+
+
+def _count(model: CountedModel, setup: Setup, number: int) -> None:
+    featurizer = setup.featurizers[number]
+    if isinstance(model, NaiveBayes):
+        texts = setup.corpus.encoded(setup.job.config.parts[number].model, featurizer)
+        blocks = texts.blocks(BLOCK_IDS, BLOCK_ROWS)
+        model.count((texts.take(rows), across_heads(setup.targets, setup.job.heads, rows)) for rows in blocks)
+    else:
+        assert isinstance(model, KneserNey | ClassLM)
+        model.count(setup.corpus.running_text(featurizer).ids)
+
+
+def _start(model: nn.Module, setup: Setup, number: int) -> None:
+    """Give a network the weights that it does not start at random."""
+    job, featurizer, vectors = setup.job, setup.featurizers[number], setup.vectors[number]
+    if isinstance(model, NetworkLM) and getattr(job.config.parts[number].model, "unigram_bias", False):
+        start.start_at_unigrams(model.bias, setup.corpus.running_text(featurizer).counts)
+    if vectors is not None:
+        assert isinstance(model.words, Table)
+        pretrained.fill(model.words, featurizer, vectors)
+    if job.earlier is not None:
+        labels = start.label_places(list(job.heads), list(job.earlier.heads))
+        start.inherit(model, featurizer, job.earlier.parts[number], labels)
+
+
+def _task(model: nn.Module, setup: Setup, number: int, valid: Corpus | None) -> Task:
+    part, featurizer, heads = setup.job.config.parts[number], setup.featurizers[number], setup.job.heads
+    if isinstance(model, NetworkLM):
+        text = valid.running_text(featurizer).ids if valid else None
+        return LanguageModelling(model, part.train, setup.corpus.running_text(featurizer), text)
+    train = Labelled(setup.corpus.encoded(part.model, featurizer), setup.targets)
+    held_out = Labelled(valid.encoded(part.model, featurizer), valid.rows.targets(heads)) if valid else None
+    return Classification(model, part.train, heads, train, held_out)

@@ -1,0 +1,41 @@
+"""Finding the rows that `textnn eval` scores."""
+
+from textnn.config.checking import check
+from textnn.config.loading import Settings, overridden
+from textnn.config.schema import Reading
+from textnn.corpus.examples import Examples
+from textnn.corpus.inputs import read_to_score
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.run import Run
+from textnn.training.job import read_data
+
+
+def rows_to_score(run: Run, data: str | None, overrides: Settings) -> tuple[str, Examples]:
+    """What the rows are, and the rows: those of `data`, else the run's test rows, else its validation rows."""
+    for key in overrides if data is not None else ():
+        if key.split(".")[1] in ("train", "valid", "test", "split"):
+            raise TextnnError(f"{key} has no effect beside DATA, all of whose rows are scored. Remove one of them.")
+    own = {"data": run.config.data.model_dump(mode="json")}
+    sources = [data] if data is not None else overrides.get("data.test")
+    config = check(Reading, overridden({} if sources else own, overrides), "overrides").data
+    if given := (data and [data]) or config.test:
+        name = data or f"the test rows, {progress.listing(given)}"
+        return name, Examples.join([read_to_score(run, source, config) for source in given])
+    if not config.train:
+        raise TextnnError("this run was trained on rows in memory. Give DATA to score.")
+    try:
+        with progress.quiet():
+            splits = read_data(config.train, config, "classify" if run.heads else "language").splits(config)
+    except TextnnError as error:
+        raise TextnnError(f"can't read the run's own data again, so give DATA to score. {error}") from None
+    if splits.digest() != run.data_digest:
+        progress.warn("the data has changed since training, so these may not be the rows that were held out then")
+    if splits.test:
+        return f"the test rows held out of {progress.listing(config.train)}", splits.test
+    if splits.valid:
+        origin = (
+            f", {progress.listing(config.valid)}" if config.valid else f" held out of {progress.listing(config.train)}"
+        )
+        return f"the validation rows{origin}", splits.valid
+    raise TextnnError("this run has no test or validation rows. Give DATA to score.")

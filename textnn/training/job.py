@@ -1,0 +1,178 @@
+"""From a plan to a job: read the data, settle the config, and split the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from textnn.config.data import DataConfig
+from textnn.config.models import CountedConfig
+from textnn.config.schema import Config
+from textnn.config.training import TrainConfig
+from textnn.corpus.audit import Audit
+from textnn.corpus.examples import Examples
+from textnn.corpus.inputs import as_source
+from textnn.corpus.reading import read_examples
+from textnn.corpus.splitting import Splits, split
+from textnn.data.rows import Columns, Purpose, Source, SplitName
+from textnn.runs.format import load_run
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import Head
+from textnn.runtime.run import Run
+from textnn.runtime.tokenizer import Tokens
+from textnn.training.plan import Plan, asked_type
+from textnn.training.pretrained import has_tokenizer
+from textnn.training.recipes import Pretrained
+from textnn.training.recipes.choice import config_for
+from textnn.training.recipes.summary import Summary
+
+_ROWS_TO_KNOW_AN_ID = 50
+
+
+@dataclass(frozen=True)
+class Data:
+    """All that the config names, before any rows are held out."""
+
+    columns: Columns
+    train: Examples
+    valid: Examples | None
+    test: Examples | None
+
+    def splits(self, config: DataConfig) -> Splits:
+        return split(self.train, self.valid, self.test, config)
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    columns: Columns
+    splits: Splits
+    heads: Sequence[Head]
+    earlier: Run | None
+    """The run of `train.init_from`."""
+
+
+def prepare(plan: Plan) -> Job:
+    purposes: dict[object, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
+    sources = plan.data.train if plan.rows is None else [as_source(plan.rows)]
+    data = read_data(sources, plan.data, purposes[plan.task])
+    if plan.config is not None:
+        return job_of(plan.config, data)
+    pretrained = Pretrained(plan.pretrained, has_tokenizer(plan.pretrained)) if plan.pretrained else None
+    return job_of(config_for(Summary.of(data.train), asked_type(plan.overrides), pretrained, plan.overrides), data)
+
+
+def read_data(sources: Sequence[Source], config: DataConfig, purpose: Purpose) -> Data:
+    found: dict[SplitName, Examples] = {}
+    columns, found["train"] = read_examples(sources, config, purpose)
+    names: tuple[SplitName, ...] = ("valid", "test")
+    for name in names:
+        if given := getattr(config, name):
+            _, found[name] = read_examples(given, config, "classify" if columns.label else "language", columns, name)
+    cache = found["train"].cache
+    if cache.folder is not None:
+        cache = cache.at("audit", *((name, rows.identity) for name, rows in found.items()))
+    warnings = cache.value(lambda: _audit(found, columns, config.max_labels)) if columns.label else []
+    for name, rows in found.items():
+        found[name] = rows.labelled()
+        if not found[name]:
+            raise TextnnError(f"no row of data.{name} has a label. Check data.label.")
+    for title, column in zip(columns.label, found["train"].labels(), strict=True):
+        check_labels(title, column, config.max_labels)
+    for warning in warnings:
+        progress.warn(warning)
+    return Data(columns, found["train"], found.get("valid"), found.get("test"))
+
+
+def _audit(found: dict[SplitName, Examples], columns: Columns, max_labels: int) -> list[str]:
+    audit = Audit(columns.label, found["train"].cache.folder)
+    for name, rows in found.items():
+        for piece in rows.pieces("Checking"):
+            audit.add(piece.table, name)
+            for place, title in enumerate(columns.label if rows.is_cached else ()):
+                check_label_count(title, len(audit.labels["train", place]), max_labels)  # before ids fill memory
+    return audit.warnings()
+
+
+def check_labels(name: str, column: Tokens, max_labels: int) -> None:
+    """Refuse a column that no classifier could learn."""
+    distinct = len(column.lexicon)
+    rows = int((column.texts.lengths > 0).sum())
+    if distinct < 2:
+        found = f"only one label, {column.lexicon[0]!r:.60}" if distinct else "no labels"
+        raise TextnnError(f"the column {name!r} has {found}. A classifier needs two: check data.label.")
+    if rows >= _ROWS_TO_KNOW_AN_ID and distinct > 0.9 * len(column.texts.ids):
+        raise TextnnError(
+            f"the column {name!r} has {distinct:,} distinct values in {rows:,} rows, so it looks like an id. "
+            "Name the label column with data.label."
+        )
+    check_label_count(name, distinct, max_labels)
+
+
+def check_label_count(name: str, distinct: int, max_labels: int) -> None:
+    if distinct > max_labels:
+        raise TextnnError(
+            f"the column {name!r} has at least {distinct:,} labels, over the limit of {max_labels:,}. "
+            "Check data.label, or raise data.max_labels."
+        )
+
+
+def job_of(config: Config, data: Data) -> Job:
+    splits = data.splits(config.data)
+    earlier = load_run(Path(config.train.init_from), "cpu") if config.train.init_from else None
+    heads = _heads(data, splits, earlier)
+    _check_heads(config, heads)
+    if splits.valid is None:
+        _check_without_validation(config)
+    return Job(config, data.columns, splits, heads, earlier)
+
+
+def _heads(data: Data, splits: Splits, earlier: Run | None) -> list[Head]:
+    names = data.columns.label
+    if earlier is not None and len(earlier.heads) != len(names):
+        raise TextnnError(
+            f"the run of train.init_from has {progress.counted(len(earlier.heads), 'head')}, and the data "
+            f"{progress.counted(len(names), 'label column')}. Name as many with data.label."
+        )
+    sides = [rows.labels() for rows in (splits.train, splits.valid) if rows]
+    heads = []
+    for place, (name, *columns) in enumerate(zip(names, *sides, strict=True)):
+        known = earlier.heads[place] if earlier else Head(name, [])
+        head = Head(name, list(dict.fromkeys([*known.labels, *sorted(columns[0].lexicon)])))
+        if len(head.labels) < 2:
+            raise TextnnError(f"the training rows hold fewer than two labels of {name!r}. Check data.split.")
+        several = any(np.diff(column.texts.offsets).max() > 1 for column in columns)
+        heads.append(replace(head, multi_label=known.multi_label or several))
+    return heads
+
+
+def _check_heads(config: Config, heads: Sequence[Head]) -> None:
+    labels = {label for head in heads for label in head.labels}
+    multi_label = any(h.multi_label for h in heads)
+    if config.predict.tune_thresholds and not multi_label:
+        raise TextnnError("predict.tune_thresholds has no effect, as no row has several labels. Remove it.")
+    for part in config.parts:
+        if multi_label and isinstance(part.model, CountedConfig):
+            raise TextnnError(f"{part.prefix}model.type: naive_bayes can't give a row several labels. Use linear.")
+        weights = part.train.class_weights
+        if isinstance(weights, dict) and (unknown := weights.keys() - labels):
+            raise TextnnError(
+                f"{part.prefix}train.class_weights names {progress.listing(sorted(unknown))}, which no training "
+                f"row has. The labels are {progress.listing(sorted(labels))}."
+            )
+
+
+def _check_without_validation(config: Config) -> None:
+    trains: list[TrainConfig] = [part.train for part in config.parts]
+    if any(train.schedule.type == "plateau" for train in trains):
+        raise TextnnError("the plateau schedule needs validation rows. Set data.valid or data.split.valid.")
+    lost = {
+        "early stopping": config.data.split.valid or any(train.patience for train in trains),
+        "refit": config.train.refit,
+        "fitting of the mixture's weights": config.is_language and config.mix and config.mix[0].weight is None,
+        "tuning of thresholds": config.predict.tune_thresholds,
+    }
+    if any(lost.values()):
+        progress.warn(f"there are no validation rows, so no {', no '.join(name for name in lost if lost[name])}")

@@ -1,0 +1,143 @@
+"""What a user asked to train, checked as far as it can be before any data is read or torch is imported."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from textnn.config.checking import check
+from textnn.config.data import DataConfig
+from textnn.config.differences import differences
+from textnn.config.loading import Settings, anchored, overridden, read_settings
+from textnn.config.models import CountedConfig, embedding_of
+from textnn.config.schema import Common, Config, Part
+from textnn.config.starters import starter
+from textnn.runs.folder import RunFolder
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+
+TaskName = Literal["classify", "lm"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    """For the run's folder, if none is given."""
+    config: Config | None
+    """None when a recipe is to choose it from the data."""
+    data: DataConfig
+    overrides: Settings
+    task: TaskName | None
+    """None when the data is to decide it."""
+    rows: object | None = None
+    """Training rows that are held in memory."""
+    pretrained: str | None = None
+
+    @staticmethod
+    def of(
+        source: object, overrides: Mapping[str, Any], task: TaskName | None = None, pretrained: str | None = None
+    ) -> "Plan":
+        """`source` is a config (a YAML file or a dictionary), or data (a name, or rows in memory)."""
+        path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        name = _run_name(path or "run")
+        if path is not None and path.lower().endswith((".yaml", ".yml")):
+            plan = _with_config(name, read_settings(Path(path)), dict(overrides), path)
+        elif isinstance(source, Mapping) and set(source) & {"data", "model", "train"}:
+            plan = _with_config(name, anchored(source, Path()), dict(overrides), "the config")
+        else:
+            if "data.train" in overrides:
+                raise TextnnError("DATA and data.train both name the training rows. Give one of them.")
+            changes = {"data.train": path or [], **overrides}
+            if changes.get("train.init_from"):
+                plan = _with_config(name, {}, changes, "overrides")
+            else:
+                plan = _with_recipe(name, changes)
+            plan = replace(plan, rows=None if path else source)
+        if plan.rows is None and not plan.data.train:
+            raise TextnnError(f"{path or 'the config'}: data.train is missing. Add it, or pass data.train=FILE.")
+        return plan._steered(task, pretrained)
+
+    def _steered(self, task: TaskName | None, pretrained: str | None) -> "Plan":
+        if task not in (None, "classify", "lm"):
+            raise TextnnError(f"the task is {task!r}. Choose classify or lm.")
+        if task and self.task and task != self.task:
+            raise TextnnError(f"--task {task} does not go with that type of model. Remove one of them.")
+        if pretrained and self.config:
+            raise TextnnError("--pretrained is for a recipe. With a config, set model.embedding.pretrained.")
+        kind = asked_type(self.overrides)
+        if pretrained and kind and not embedding_of(check(Config, starter(kind), kind).model):
+            raise TextnnError(f"--pretrained has no effect on {kind}, which has no word vectors. Remove it.")
+        source = anchored(pretrained, Path(), "model.embedding.pretrained")
+        return replace(self, task=task or self.task, pretrained=source)
+
+
+def asked_type(overrides: Settings) -> Any:
+    model = overrides.get("model")
+    return overrides.get("model.type", model.get("type") if isinstance(model, Mapping) else None)
+
+
+def _with_config(name: str, settings: Settings, overrides: Settings, where: str) -> Plan:
+    changed = overridden(settings, overrides)
+    train = changed.get("train")
+    if isinstance(train, dict) and isinstance(start := train.get("init_from"), str):
+        config = adapted_config(Path(start), settings, overrides, where)
+    else:
+        config = check(Config, changed, where)
+    return Plan(name, config, config.data, overrides, _task_of(config))
+
+
+def _with_recipe(name: str, overrides: Settings) -> Plan:
+    known = {key: value for key, value in overrides.items() if key.split(".")[0] in Common.model_fields}
+    common = check(Common, overridden({}, known), "overrides")
+    kind = asked_type(overrides)
+    return Plan(name, None, common.data, overrides, kind and _task_of(check(Config, starter(kind), "overrides")))
+
+
+def _task_of(config: Config) -> TaskName:
+    return "lm" if config.is_language else "classify"
+
+
+def _run_name(path: str) -> str:
+    stem = re.split(r"[:/\\]", path.rstrip("/\\"))[-1].split(".")[0]
+    return re.sub(r"[^\w-]+", "", stem) or "run"
+
+
+_ADAPTABLE = ("dropout", "word_dropout", "drop_connect", "dropout_per", "freeze", "line_start_rate")
+_NOT_INHERITED = ("device", "precision", "class_weights", "max_steps", "max_minutes")
+
+
+def adapted_config(run: Path, settings: Settings, overrides: Settings, where: str) -> Config:
+    """The earlier run's config, under the new one's keys. What shapes the weights must stay."""
+    folder = RunFolder(run)
+    folder.require_finished()
+    earlier = folder.read_config()
+    counted = [part.model.type for part in earlier.parts if isinstance(part.model, CountedConfig)]
+    if len(counted) == len(earlier.parts):
+        raise TextnnError(f"{run} is counted, so it has no weights to start from. Train on old and new rows together.")
+    if counted:
+        progress.note(f"{progress.listing(counted)} is counted afresh, from the new rows alone")
+    kept = earlier.model_dump(mode="json", include={"tokenizer", "model", "mix", "train", "predict"})
+    for part in (kept, *kept["mix"]):
+        part["train"] = {key: value for key, value in part["train"].items() if key not in _NOT_INHERITED}
+    config = check(Config, overridden(_merged(kept, settings), overrides), where)
+    changed = ["mix"] if len(config.mix) != len(earlier.mix) else []
+    for new, old in zip(config.parts, earlier.parts, strict=False):
+        keys = differences(_shape(new), _shape(old))
+        changed += [new.prefix + key for key in keys if key.split(".")[-1] not in _ADAPTABLE]
+    if changed:
+        raise TextnnError(f"{where}: {changed[0]} differs from that of {run}, whose architecture is kept. Remove it.")
+    return config
+
+
+def _shape(part: Part) -> Settings:
+    return {"model": part.model.model_dump(), "tokenizer": part.tokenizer.model_dump(include={"type", "lowercase"})}
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    if changes.get("type", base.get("type")) != base.get("type"):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}

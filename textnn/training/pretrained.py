@@ -1,0 +1,77 @@
+"""Finding the pretrained vectors and the tokenizer that a config names, and putting them in a table."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from textnn.config.layers import EmbeddingConfig
+from textnn.config.schema import Part
+from textnn.config.tokenizer import TokenizerConfig
+from textnn.convert import hub_tables
+from textnn.convert.vectors import Vectors, read_vectors, word_vectors
+from textnn.corpus.examples import Examples
+from textnn.models.table import Table
+from textnn.runs.folder import RunFolder
+from textnn.runs.format import load_run
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.features import Featurizer
+from textnn.runtime.tokenizer import Tokenizer
+from textnn.runtime.vocabulary import RESERVED
+from textnn.training.recipes.summary import sample_texts
+
+_UNKNOWN_PIECE = "[UNK]"
+
+
+def has_tokenizer(source: str) -> bool:
+    return hub_tables.is_model(source) and not RunFolder(Path(source)).is_started
+
+
+def pretrained_tokenizer(config: TokenizerConfig, source: str) -> Tokenizer:
+    if not has_tokenizer(source):
+        raise TextnnError(f"tokenizer.type is pretrained, but {source} has no tokenizer. Use word.")
+    return Tokenizer(config, hub_tables.read_tokenizer(source))
+
+
+def find_vectors(part: Part, config: EmbeddingConfig, words: set[str]) -> Vectors:
+    source = config.pretrained or ""
+    if has_tokenizer(source):
+        vectors = hub_tables.read_table(source)
+    elif hub_tables.is_model(source):
+        vectors = word_vectors(load_run(Path(source), "cpu"), source)
+    else:
+        vectors = read_vectors(Path(source), words, config.extra_words)
+    width = vectors.table.shape[1]
+    if "dim" in config.model_fields_set and config.dim != width:
+        key = f"{part.prefix}model.embedding.dim"
+        raise TextnnError(
+            f"{key} is {config.dim}, but the vectors of {source} have {width} numbers. Set {key}={width}."
+        )
+    if config.rescale:
+        centred = vectors.table - vectors.table.mean(axis=0)
+        return Vectors(vectors.words, centred * (config.scale / max(centred.std(), 1e-12)))
+    return vectors
+
+
+def report_coverage(source: str, vectors: Vectors, tokenizer: Tokenizer, words: dict[str, int], rows: Examples) -> None:
+    counts = np.fromiter(words.values(), np.int64)
+    known = vectors.rows_for(list(words), tokenizer.config.lowercase) >= 0
+    known &= np.array([word != _UNKNOWN_PIECE for word in words], bool)
+    share = counts[known].sum() / max(1, counts.sum())
+    progress.note(
+        f"{source} covers {known.sum():,} of the {len(words):,} distinct training tokens, and {share:.1%} of the text"
+    )
+    sample = sample_texts(rows)
+    pieces_per_word = len(tokenizer(sample).texts.ids) / max(1, len(Tokenizer(TokenizerConfig())(sample).texts.ids))
+    if share < 0.8:
+        progress.warn(f"{source} knows little of this text. Is it for another language?")
+    elif tokenizer.config.type == "pretrained" and pieces_per_word > 1.8:
+        progress.warn(f"{source} cuts a word into {pieces_per_word:.1f} pieces on average. Is it for another language?")
+
+
+@torch.no_grad()
+def fill(table: Table, featurizer: Featurizer, vectors: Vectors) -> None:
+    rows = vectors.rows_for(featurizer.vocabulary.words, featurizer.tokenizer.config.lowercase)
+    found = np.flatnonzero(rows >= 0)
+    table.weight[torch.from_numpy(found + RESERVED)] = torch.from_numpy(vectors.table[rows[found]]).float()

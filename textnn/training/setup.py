@@ -1,0 +1,125 @@
+"""Everything that is settled, and can go wrong, before the first step: tokenizers, vocabularies and sizes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from textnn.config.checking import check
+from textnn.config.loading import overridden
+from textnn.config.models import embedding_of
+from textnn.config.schema import Config, Part
+from textnn.convert.vectors import Vectors
+from textnn.corpus.encoded import Corpus
+from textnn.corpus.examples import Examples
+from textnn.corpus.features import fit_featurizer
+from textnn.corpus.inputs import warn_if_truncated
+from textnn.models.ops.devices import choose_device, has_fast_bfloat16
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.features import Featurizer
+from textnn.runtime.heads import logit_count
+from textnn.runtime.tokenizer import Tokenizer, Tokens, learn_bpe
+from textnn.training import pretrained
+from textnn.training.job import Job
+from textnn.training.start import check_memory
+
+_MANY_TOKENS = 3_000_000
+_COVERED_WORDS = 1_000_000  # that coverage is judged on, where the vocabulary is smaller
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A job's parts, made ready for one set of training rows."""
+
+    job: Job
+    corpus: Corpus
+    targets: list[Tokens]
+    featurizers: list[Featurizer]
+    vectors: list[Vectors | None]
+
+
+def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
+    """`before` is the setup of the first fit, when this is for the refit."""
+    parts = job.config.parts
+    if before is None:
+        tokenizers = [_tokenizer(job, number, rows) for number in range(len(parts))]
+    else:
+        tokenizers = [featurizer.tokenizer for featurizer in before.featurizers]
+    corpus = Corpus(rows, tokenizers)
+    warn_if_truncated(corpus.truncated)
+    if not corpus.size:
+        raise TextnnError("every training text is empty. Check data.text.")
+    if job.columns.tags and job.splits.test:
+        Corpus(job.splits.test, tokenizers)  # misaligned tags should not wait for the end of training
+    if job.config.is_language and job.splits.valid and before is None:
+        _warn_of_long_validation(corpus.size * len(job.splits.valid) // len(rows))
+    vectors = [_vectors(job, part, by, corpus) for part, by in zip(parts, tokenizers, strict=True)]
+    job = replace(job, config=_resolved(job.config, vectors))
+    featurizers: list[Featurizer] = []
+    for number, (part, tokenizer) in enumerate(zip(job.config.parts, tokenizers, strict=True)):
+        if job.config.is_language and featurizers:  # mixed language models share a vocabulary
+            featurizers.append(featurizers[0])
+        else:
+            earlier = job.earlier.parts[number].featurizer if job.earlier else None
+            extra = _extra_words(part, vectors[number])
+            featurizers.append(fit_featurizer(part, tokenizer, corpus, job.heads, extra, earlier))
+        check_memory(part, featurizers[-1], logit_count(job.heads), corpus.size)
+    return Setup(job, corpus, rows.targets(job.heads), featurizers, vectors)
+
+
+def _warn_of_long_validation(tokens: int) -> None:
+    if tokens > _MANY_TOKENS:
+        progress.warn(
+            f"validation will score about {tokens:,} tokens, which is slow. "
+            "A hundred thousand are plenty: lower data.split.valid, or give a smaller data.valid."
+        )
+
+
+def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
+    part = job.config.parts[number]
+    if job.earlier is not None:
+        return Tokenizer(part.tokenizer, job.earlier.tokenizers[number].definition)
+    if part.tokenizer.type == "bpe":
+        cache = rows.cache.at("bpe", part.tokenizer)
+        return Tokenizer(part.tokenizer, cache.value(lambda: learn_bpe(part.tokenizer, _texts(rows)).definition))
+    if part.tokenizer.type == "pretrained":
+        return pretrained.pretrained_tokenizer(part.tokenizer, job.config.tokenizer_source(part) or "")
+    return Tokenizer(part.tokenizer)
+
+
+def _texts(rows: Examples) -> Iterator[str]:
+    for piece in rows.pieces("Learning pieces"):
+        for chunk in piece.table["text"].chunks:
+            yield from chunk.to_pylist()
+
+
+def _vectors(job: Job, part: Part, tokenizer: Tokenizer, corpus: Corpus) -> Vectors | None:
+    embedding = embedding_of(part.model)
+    if embedding is None or embedding.pretrained is None or job.earlier is not None:
+        return None
+    most = part.tokenizer.max_size
+    words = corpus.frequent_words(tokenizer, max_size=most and max(most, _COVERED_WORDS))
+    vectors = pretrained.find_vectors(part, embedding, set(words))
+    if corpus.rows is job.splits.train:
+        pretrained.report_coverage(embedding.pretrained, vectors, tokenizer, words, corpus.rows)
+    return vectors
+
+
+def _extra_words(part: Part, vectors: Vectors | None) -> list[str]:
+    embedding = embedding_of(part.model)
+    words = vectors.words[: embedding.extra_words] if vectors and embedding else []
+    return [word.lower() for word in words] if part.tokenizer.lowercase else words
+
+
+def _resolved(config: Config, vectors: list[Vectors | None]) -> Config:
+    """With what only the machine and the pretrained vectors could settle."""
+    fast = has_fast_bfloat16(choose_device(config.train.device))
+    if config.train.precision == "bfloat16" and not fast:
+        progress.warn("this hardware has no fast bfloat16, so train.precision=float32 would be much faster")
+    facts: dict[str, object] = {
+        f"{part.prefix}model.embedding.dim": found.table.shape[1]
+        for part, found in zip(config.parts, vectors, strict=True)
+        if found is not None
+    }
+    if config.train.precision == "auto":
+        facts["train.precision"] = "bfloat16" if fast else "float32"
+    return check(Config, overridden(config.model_dump(mode="json"), facts), "the config")

@@ -1,0 +1,87 @@
+"""A part's model as it is before its first step."""
+
+import sys
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor, nn
+
+from textnn.config.language_models import ClassLmConfig, KneserNeyConfig
+from textnn.config.schema import Part
+from textnn.models.build import build
+from textnn.models.classifiers import Linear
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.features import Featurizer
+from textnn.runtime.heads import Head
+from textnn.runtime.ragged import Array
+from textnn.runtime.run import FittedPart
+
+_BYTES_PER_PARAMETER = 16  # the weight, its gradient or best copy, and two numbers of the optimiser's
+_BYTES_PER_TOKEN = 16  # the least that counting n-grams takes
+
+
+def check_memory(part: Part, featurizer: Featurizer, labels: int, tokens: int) -> None:
+    """Refuse a model that can't fit, before any of it is allocated."""
+    try:
+        with torch.device("meta"):
+            sizes = {name: p.numel() for name, p in build(part.model, featurizer, labels).named_parameters()}
+        if isinstance(part.model, ClassLmConfig):
+            sizes = {"model.classes": 2 * len(featurizer.vocabulary) * part.model.classes}
+    except (RuntimeError, TypeError, OverflowError):  # a size that not even a 64-bit number holds
+        sizes = {"model": 2**63}
+    needed = _BYTES_PER_PARAMETER * sum(sizes.values()) / 1e9
+    limit = part.train.max_memory_gb or _memory() / 1e9
+    if isinstance(part.model, ClassLmConfig | KneserNeyConfig) and _BYTES_PER_TOKEN * tokens > _memory():
+        raise TextnnError(
+            f"{part.model.type} counts in memory, and {tokens:,} tokens need over "
+            f"{_BYTES_PER_TOKEN * tokens / 1e9:,.1f} GB, more than there is. Use less text, or ngram_lm."
+        )
+    if needed > limit:
+        raise TextnnError(
+            f"the model has {sum(sizes.values()):,} parameters, most in {max(sizes, key=sizes.__getitem__)}, and "
+            f"needs about {needed:,.1f} GB, over the limit of {limit:,.1f} GB (train.max_memory_gb). "
+            f"Lower the sizes under {part.prefix}model, or tokenizer.max_size."
+        )
+
+
+def _memory() -> int:
+    total = psutil.virtual_memory().total
+    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if sys.platform == "linux" else -1
+    return min(total, cap) if cap > 0 else total
+
+
+@torch.no_grad()
+def start_at_unigrams(bias: Tensor, counts: Array) -> None:
+    bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
+
+
+@torch.no_grad()
+def inherit(model: nn.Module, featurizer: Featurizer, earlier: FittedPart, labels: Array) -> None:
+    """Copy an earlier model's weights to where its words, n-grams and labels now stand."""
+    old = earlier.featurizer
+    places = {
+        f"bags.{number}.weight": np.searchsorted(bag.index.keys, old_bag.index.keys)
+        for number, (bag, old_bag) in enumerate(zip(featurizer.bags, old.bags, strict=True))
+    }
+    if featurizer.subwords is not None and old.subwords is not None:
+        subwords = len(featurizer.vocabulary) + np.searchsorted(featurizer.subwords.keys, old.subwords.keys)
+        places["words.weight"] = np.concatenate([np.arange(len(old.vocabulary)), subwords])
+    if len(labels):
+        places |= dict.fromkeys(("output.weight", "output.bias", "bias"), labels)
+    weights = dict(model.named_parameters())
+    old_weights = dict(earlier.model.named_parameters())
+    if weights.keys() != old_weights.keys():
+        raise TextnnError("only one of the data and the run of train.init_from has tags. Check data.tags.")
+    for name, weight in old_weights.items():
+        rows = torch.from_numpy(places.get(name, np.arange(len(weight))))
+        if isinstance(model, Linear) and weight.dim() == 2:  # a column for each label
+            weights[name][rows[:, None], torch.from_numpy(labels)] = weight
+        else:
+            weights[name][rows] = weight
+
+
+def label_places(heads: list[Head], old_heads: list[Head]) -> Array:
+    """Where the earlier run's labels now stand: first in each head."""
+    firsts = np.cumsum([0, *(len(head.labels) for head in heads)])
+    return np.array([first + i for first, old in zip(firsts, old_heads, strict=False) for i in range(len(old.labels))])

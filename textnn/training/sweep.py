@@ -1,0 +1,142 @@
+"""Running a sweep: trials scored on validation rows alone, then one run of the best config."""
+
+import json
+import time
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from textnn.config.data import DataConfig, SplitConfig
+from textnn.config.differences import differences
+from textnn.config.loading import Settings
+from textnn.config.schema import Config
+from textnn.config.training import HIGHER_IS_BETTER
+from textnn.config.yaml_text import dump_yaml
+from textnn.data.atomic import write_text
+from textnn.runs.folder import BEST_CONFIG, BEST_RUN, SWEEP, RunFolder, exclusive
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import usual_metric
+from textnn.training import search
+from textnn.training.fit import Fitter
+from textnn.training.job import Data, job_of, read_data
+from textnn.training.plan import Plan
+from textnn.training.resume import HARMLESS
+from textnn.training.search import Trial
+from textnn.training.setup import set_up
+from textnn.training.train import Result, fit_and_validate, train
+
+
+@dataclass(frozen=True)
+class Outcome:
+    metric: str
+    ranked: list[Trial]
+    best: Result
+
+
+class Sweep:
+    def __init__(self, settings: Settings, where: str, out: Path) -> None:
+        self.settings, self.where, self.out = settings, where, out
+        self.config = search.config_at(settings, {}, where)
+        self.trials: list[Trial] = []
+        self._read = cache(self._read_data)
+        data = self._data(self.config)
+        job = job_of(self._repeats(self.config)[0], data)
+        if job.splits.valid is None:
+            raise TextnnError("a sweep chooses on validation rows. Set data.valid, data.split.valid or sweep.folds.")
+        self.digest = job.splits.digest()
+        self.metric: str = self.config.train.metric
+        if self.config.is_language and any(key.startswith("tokenizer") for key in self.config.sweep.space):
+            self.metric = "bits_per_character"  # perplexity would only reward the smallest vocabulary
+        elif self.metric in ("auto", "last"):
+            self.metric = usual_metric(job.heads)
+
+    def run(self) -> Outcome:
+        with exclusive(self.out):
+            self._restore()
+            self._save()
+            maximise = self.metric in HIGHER_IS_BETTER
+            count = search.trial_count(self.config)
+            for values in search.points(self.config, self.trials, maximise):
+                trial = self._try(values)
+                self.trials.append(trial)
+                self._save()
+                found = f"failed: {trial.error}" if trial.error else f"{self.metric} {trial.mean:.4f}"
+                progress.note(f"Trial {trial.number} of {count}, {dump_yaml(values, inline=True)}: {found}")
+            ranked = sorted(self.trials, key=lambda t: (t.mean is None, (t.mean or 0) * (-1 if maximise else 1)))
+            if ranked[0].error:
+                raise TextnnError(f"every trial failed. The first: {ranked[0].error}")
+            return Outcome(self.metric, ranked, self._train_best(ranked[0]))
+
+    def _read_data(self, reading: str, language: bool) -> Data:
+        config = DataConfig.model_validate(json.loads(reading))
+        return read_data(config.train, config, "language" if language else "classify")
+
+    def _data(self, config: Config) -> Data:
+        """Trials never read `data.test`."""
+        split = SplitConfig(group=config.data.split.group, column=config.data.split.column)
+        return self._read(
+            config.data.model_copy(update={"test": (), "split": split}).model_dump_json(), config.is_language
+        )
+
+    def _repeats(self, config: Config) -> list[Config]:
+        """A trial's config for each seed and fold."""
+        seeds, folds = self.config.sweep.seeds, self.config.sweep.folds
+        splits = [{"data.split.folds": folds, "data.split.fold": fold} for fold in range(folds or 0)] or [{}]
+        return [
+            search.config_at(config.model_dump(mode="json", exclude_unset=True), {"seed": seed, **split}, self.where)
+            for seed in (range(config.seed, config.seed + seeds) if isinstance(seeds, int) else seeds)
+            for split in splits
+        ]
+
+    def _try(self, values: Settings) -> Trial:
+        started, scores, error = time.monotonic(), [], None
+        try:
+            repeats = self._repeats(search.config_at(self.settings, values, self.where))
+            with progress.bar(f"Trial {len(self.trials) + 1}", "runs", len(repeats)) as bar, progress.quiet():
+                for config in repeats:
+                    job = job_of(config, self._data(config))
+                    _, valid = fit_and_validate(set_up(job, job.splits.train), Fitter(None, ""))
+                    if valid is None or self.metric not in valid.figures:
+                        raise TextnnError(f"it has no validation {self.metric}.")
+                    scores.append(valid.figures[self.metric])
+                    bar.update()
+        except (TextnnError, MemoryError, RuntimeError) as failure:
+            error = str(failure).partition("\n")[0] or type(failure).__name__
+        return Trial(len(self.trials) + 1, values, scores, time.monotonic() - started, error)
+
+    def _train_best(self, trial: Trial) -> Result:
+        config = search.config_at(self.settings, trial.values, self.where)
+        settings = config.model_dump(mode="json", exclude_unset=True, exclude={"sweep"})
+        text, path = dump_yaml(settings), self.out / BEST_CONFIG
+        unchanged = path.is_file() and path.read_text(encoding="utf-8") == text
+        if not unchanged and RunFolder(self.out / BEST_RUN).is_started:
+            RunFolder(self.out / BEST_RUN).clear()
+        write_text(path, text)
+        progress.note(f"Training the config of trial {trial.number}")
+        return train(Plan.of(path, {}), self.out / BEST_RUN, "resume")
+
+    def _identity(self) -> dict[str, Any]:
+        config = self.config.model_dump(mode="json", exclude={"sweep": {"trials"}})
+        return {**config, "the data": self.digest, "the order of sweep.space": list(self.config.sweep.space)}
+
+    def _save(self) -> None:
+        trials = [trial.as_json() for trial in self.trials]
+        record = {"format_version": 1, "metric": self.metric, "identity": self._identity(), "trials": trials}
+        write_text(self.out / SWEEP, json.dumps(record, ensure_ascii=False, indent=1))
+
+    def _restore(self) -> None:
+        if not (self.out / SWEEP).exists():
+            return
+        try:
+            record = json.loads((self.out / SWEEP).read_bytes())
+            changed = [key for key in differences(self._identity(), record["identity"]) if not HARMLESS.fullmatch(key)]
+            self.trials += [Trial(*(t[name] for name in Trial.__dataclass_fields__)) for t in record["trials"]]
+        except (ValueError, KeyError, TypeError):
+            raise TextnnError(f"{self.out / SWEEP} is damaged. Restore it, or choose another --out.") from None
+        if changed:
+            raise TextnnError(
+                f"{progress.listing(changed)} changed since the sweep in {self.out} began, so it can't resume. "
+                "Restore that, or choose another --out."
+            )

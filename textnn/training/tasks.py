@@ -1,0 +1,130 @@
+"""What the trainer sees of a problem."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from textnn.config.training import TrainConfig
+from textnn.corpus.encoded import Encoded, RunningText
+from textnn.corpus.metrics import mean_metrics, tally
+from textnn.models.language.network import NetworkLM
+from textnn.models.ops.softmax import CandidateSampler
+from textnn.models.table import Table, Tape
+from textnn.runtime.features import Fields
+from textnn.runtime.heads import Head, usual_metric
+from textnn.runtime.ragged import Array, Ragged
+from textnn.runtime.tokenizer import Tokens
+from textnn.training.losses import multi_label_loss, single_label_loss
+
+
+class Task(Protocol):
+    model: nn.Module
+    examples: int
+    """How many an epoch has."""
+    batch_size: int
+    """How many of them a step takes."""
+    metric: str
+    """The validation metric that `auto` stands for."""
+    whole_tables: list[Table]
+    """The tables that every step reads in full."""
+
+    def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
+        """The mean loss of these training examples, and how many texts or tokens it is the mean of."""
+
+    def validate(self) -> dict[str, float] | None:
+        """The metrics on the validation rows, if there are any."""
+
+
+MOST_TOKENS, MOST_ROWS = 16_384, 512
+"""The size of a batch outside training."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    fields: Encoded
+    targets: Sequence[Tokens]
+    """For each head, the rows' label ids."""
+
+
+class Classification:
+    def __init__(
+        self, model: nn.Module, config: TrainConfig, heads: Sequence[Head], train: Labelled, valid: Labelled | None
+    ) -> None:
+        self.model = model
+        self.config = config
+        self.heads = heads
+        self.train = train
+        self.valid = valid
+        self.examples = len(train.fields)
+        self.batch_size = config.batch_size
+        self.metric = usual_metric(heads)
+        self.whole_tables: list[Table] = []
+        self.weights = [_class_weights(config, column) for column in train.targets]
+
+    def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
+        logits = self.model(self.train.fields.take(examples), tape)
+        by_head = logits.split([len(head.labels) for head in self.heads], dim=1) if self.heads[1:] else [logits]
+        losses = []
+        for head, scores, column, weights in zip(self.heads, by_head, self.train.targets, self.weights, strict=True):
+            head_loss = multi_label_loss if head.multi_label else single_label_loss
+            losses.append(head_loss(scores, column.texts.take(examples), self.config, weights))
+        return sum(losses[1:], losses[0]) / len(examples), len(examples)
+
+    def validate(self) -> dict[str, float] | None:
+        if self.valid is None:
+            return None
+        return mean_metrics(tally(self._logits(self.valid.fields), self.valid.targets, self.heads))
+
+    def _logits(self, fields: Encoded) -> Iterator[Array]:
+        for rows in fields.blocks(MOST_TOKENS, MOST_ROWS):
+            yield logits_of(self.model, fields.take(rows))
+
+
+@torch.inference_mode()
+def logits_of(model: nn.Module, batch: Fields) -> Array:
+    return model(batch).cpu().numpy()
+
+
+def _class_weights(config: TrainConfig, column: Tokens) -> Array:
+    if config.class_weights == "balanced":
+        counts = column.counts()
+        return counts.sum() / ((counts > 0).sum() * counts.clip(min=1))
+    return np.array([(config.class_weights or {}).get(label, 1.0) for label in column.lexicon])
+
+
+_MOST_TOKENS = 1 << 22  # that are validated as one text
+
+
+class LanguageModelling:
+    metric = "perplexity"
+
+    def __init__(self, model: NetworkLM, config: TrainConfig, text: RunningText, valid: Ragged | None) -> None:
+        train = text.ids
+        self.model: nn.Module = model
+        self.network, self.train, self.valid = model, train, valid
+        self.examples = model.examples(train)
+        self.batch_size = max(1, round(config.batch_size * self.examples / len(train.ids)))
+        self.sampler = None
+        if config.softmax == "sampled":
+            self.sampler = CandidateSampler(text.counts, config.negatives)
+        self.whole_tables = [] if self.sampler else [model.output_table]
+
+    def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
+        query = self.network.training_query(self.train, examples)
+        return self.network.loss(query, tape, self.sampler), len(query.targets)
+
+    def validate(self) -> dict[str, float] | None:
+        if self.valid is None:
+            return None
+        pieces = np.split(self.valid.ids, range(_MOST_TOKENS, len(self.valid.ids), _MOST_TOKENS))
+        total = sum(self.network.log_probs(Ragged(ids, np.array([0, len(ids)]))).sum() for ids in pieces)
+        loss = -float(total) / len(self.valid.ids)
+        return {"perplexity": float(perplexity(loss)), "loss": loss}
+
+
+def perplexity(loss: float | Array) -> Array:
+    return np.exp(np.minimum(loss, 700))  # stays a finite number, which JSON can hold

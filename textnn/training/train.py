@@ -1,0 +1,155 @@
+"""Training a run, from a plan to a finished folder."""
+
+import json
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from textnn.config.models import embedding_of
+from textnn.config.schema import Config
+from textnn.corpus.evaluation import Evaluation, evaluate
+from textnn.corpus.examples import Examples
+from textnn.data.atomic import write_text
+from textnn.runs.folder import EVALUATION, Mode, RunFolder
+from textnn.runs.format import load_run, save_run
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.language_model import LanguageModel
+from textnn.runtime.run import Run
+from textnn.training.calibration import calibrated
+from textnn.training.checkpoint import data_changed
+from textnn.training.fit import Fitter
+from textnn.training.job import Job, prepare
+from textnn.training.plan import Plan
+from textnn.training.ranks import ALONE, Ranks
+from textnn.training.resume import check_agreement, check_unchanged
+from textnn.training.setup import Setup, set_up
+
+
+@dataclass(frozen=True)
+class Result:
+    run: Run
+    path: Path
+    ranks: int
+    steps: int
+    """Taken by this call."""
+    seconds: float
+    valid: dict[str, Any] | None
+    test: dict[str, Any] | None
+    samples: list[str]
+
+
+def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
+    """With several ranks, this is the leader's work, and the others `assist`."""
+    started = time.monotonic()
+    folder = RunFolder(out)
+    with folder.claimed(mode):
+        resuming = mode == "resume" and folder.is_started and (folder.has_checkpoint or folder.is_finished)
+        job = _as_recorded(prepare(plan), folder) if resuming else prepare(plan)
+        setup = set_up(job, job.splits.train)
+        check_agreement(setup, ranks)
+        digest = job.splits.digest()
+        finished = _left_alone(setup, folder, digest) if resuming else None
+        ranks.leaders(finished is None)  # tells the others whether there is work
+        if finished is not None:
+            return _result(finished, folder, ranks, 0, started)
+        if not resuming:
+            _refuse_to_replace_a_source(job.config, out)
+            folder.clear()
+        folder.write_config(setup.job.config)
+        fitter = Fitter(folder, digest, ranks)
+        run, valid = fit_and_validate(setup, fitter)
+        run = _refitted(run, setup, fitter)
+        _record_evaluation(run, valid, job, folder)
+        save_run(run, folder)
+        return _result(run, folder, ranks, fitter.steps, started)
+
+
+def assist(plan: Plan, ranks: Ranks) -> None:
+    """Take a share of each of the leader's steps, and never touch the run's folder."""
+    job = prepare(plan)
+    setup = set_up(job, job.splits.train)
+    check_agreement(setup, ranks)
+    has_work = ranks.leaders(None)
+    if has_work:
+        fitter = Fitter(None, "", ranks)
+        _refitted(fitter.fit(setup), setup, fitter)
+
+
+def fit_and_validate(setup: Setup, fitter: Fitter) -> tuple[Run, Evaluation | None]:
+    job, run = setup.job, fitter.fit(setup)
+    rows = f"{len(job.splits.train):,} training rows"
+    if job.splits.valid is None:
+        progress.note(f"Fitted on {rows}")
+        return run, None
+    progress.note(f"Fitted on {rows}, with {len(job.splits.valid):,} for validation")
+    run = calibrated(run, job.splits.valid)
+    return run, evaluate(run, job.splits.valid)
+
+
+def _refitted(run: Run, setup: Setup, fitter: Fitter) -> Run:
+    job = setup.job
+    if not (job.config.train.refit and job.splits.valid):
+        return run
+    rows = Examples.join([job.splits.train, job.splits.valid])
+    with progress.quiet():
+        setup = set_up(_with_all_labels(job, rows), rows, setup)
+    return fitter.fit(setup, first=run)
+
+
+def _with_all_labels(job: Job, rows: Examples) -> Job:
+    """A refit also learns the labels that only validation rows have."""
+    heads = [
+        replace(head, labels=[*head.labels, *sorted(set(column.lexicon) - set(head.labels))])
+        for head, column in zip(job.heads, rows.labels(), strict=True)
+    ]
+    return replace(job, heads=heads)
+
+
+def _as_recorded(job: Job, folder: RunFolder) -> Job:
+    """A resumed run keeps the precision that `auto` chose for it."""
+    if job.config.train.precision != "auto":
+        return job
+    recorded = job.config.train.model_copy(update={"precision": folder.read_started_config().train.precision})
+    return replace(job, config=job.config.model_copy(update={"train": recorded}))
+
+
+def _left_alone(setup: Setup, folder: RunFolder, digest: str) -> Run | None:
+    """The finished run, unless there is more to do."""
+    config = setup.job.config
+    run = load_run(folder.path, config.train.device) if folder.is_finished else None
+    if run is not None and run.data_digest != digest:
+        raise data_changed(folder.path)
+    check_unchanged(config, folder)
+    if run is None:
+        return None
+    if [part.limits for part in run.parts] == [part.train.limits for part in config.parts]:
+        progress.note(f"{folder.path} has finished. Raise train.epochs to train it further.")
+        return run
+    if not folder.has_checkpoint:
+        raise TextnnError(f"{folder.path} has no checkpoint to go on from. Start from it with train.init_from.")
+    return None
+
+
+def _refuse_to_replace_a_source(config: Config, out: Path) -> None:
+    tables = [embedding.pretrained for part in config.parts if (embedding := embedding_of(part.model))]
+    if any(source and Path(source).resolve() == out.resolve() for source in (config.train.init_from, *tables)):
+        raise TextnnError(f"{out} is the run that this one starts from. Choose another --out.")
+
+
+def _record_evaluation(run: Run, valid: Evaluation | None, job: Job, folder: RunFolder) -> None:
+    test = evaluate(run, job.splits.test) if job.splits.test else None
+    record = {
+        "valid": valid and asdict(valid),
+        "test": test and asdict(test),
+        "samples": [] if run.heads else LanguageModel(run).sample(n=5, max_tokens=60, seed=0),
+    }
+    write_text(folder / EVALUATION, json.dumps(record, ensure_ascii=False))
+
+
+def _result(run: Run, folder: RunFolder, ranks: Ranks, steps: int, started: float) -> Result:
+    record = folder.read_evaluation()
+    valid, test = ((record.get(name) or {}).get("figures") for name in ("valid", "test"))
+    seconds = time.monotonic() - started
+    return Result(run, folder.path, ranks.size, steps, seconds, valid, test, record.get("samples", []))

@@ -1,1 +1,0 @@
-"""Whole jobs, each joining the parts below it."""
