@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import textnn
-from textnn.cli import evaluate, export, inspect, predict, report, sample, sweep, train
+from textnn.cli import evaluate, export, inspect, predict, report, sample, serve, sweep, train
 from textnn.cli.output import emit
 from textnn.runtime.errors import MachineError, TextnnError
 from textnn.runtime.progress import printable
@@ -23,6 +23,7 @@ app.command("eval")(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(predict.score)
 app.command()(sample.sample)
+app.command()(serve.serve)
 app.command()(inspect.inspect)
 app.command()(train.init)
 app.command()(sweep.sweep)

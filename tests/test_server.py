@@ -1,0 +1,147 @@
+import http.client
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+pytest.importorskip("fastapi")
+
+MARKUP = '<img src=x onerror="document.title=1">'
+
+
+@contextmanager
+def serving(path):
+    command = [sys.executable, "-m", "textnn", "serve", str(path), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            yield next(found for line in child.stderr for found in re.findall(r"http://\S+", line))
+        finally:
+            child.terminate()
+        assert "Traceback" not in child.stderr.read()
+
+
+@pytest.fixture(scope="module")
+def classifier(fit, topics):
+    model = fit("linear", rows=[(text, MARKUP if label == "tech" else label) for text, label in topics])
+    with serving(model.path) as model.url:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def language_model(fit):
+    model = fit("kneser_ney")
+    with serving(model.path) as model.url:
+        yield model
+
+
+def call(model, route, body=None):
+    connection = http.client.HTTPConnection(urlsplit(model.url).netloc, timeout=20)
+    connection.request("GET" if body is None else "POST", route, json.dumps(body) if isinstance(body, dict) else body)
+    response = connection.getresponse()
+    return response.status, json.loads(response.read())
+
+
+def test_predictions_are_those_of_the_command(classifier, cli):
+    assert classifier.url.startswith("http://127.0.0.1:")
+    texts = ["soup and cheese", "", "球 goal 🙂"]
+    for options, flags in [
+        ({}, []),
+        ({"top_k": "all", "threshold": 0.4, "explain": True}, ["--top-k", "all", "--threshold", 0.4, "--explain"]),
+    ]:
+        printed = cli("predict", classifier.path, *texts, *flags, "--json").records
+        assert call(classifier, "/predict", {"texts": texts, **options}) == (200, {"results": printed})
+    assert call(classifier, "/predict", {"texts": []}) == (200, {"results": []})
+
+
+def test_scores_and_samples_are_those_of_the_commands(language_model, cli):
+    printed = cli("score", language_model.path, "the old cat", "zebra", "--json").records
+    assert call(language_model, "/score", {"texts": ["the old cat", "zebra"]}) == (200, {"results": printed})
+    printed = cli("sample", language_model.path, "--prompt", "the", "-n", 3, "--seed", 1, "--json").records
+    assert call(language_model, "/sample", {"prompt": "the", "n": 3, "seed": 1}) == (200, {"results": printed})
+
+
+def test_it_describes_itself(classifier, language_model):
+    assert call(classifier, "/health")[1]["status"] == "ok"
+    assert set(call(language_model, "/openapi.json")[1]["paths"]) == {"/score", "/sample", "/next_words", "/health"}
+    route = call(classifier, "/openapi.json")[1]["paths"]["/predict"]["post"]
+    assert route["requestBody"]["content"]["application/json"]["schema"]["required"] == ["texts"]
+
+
+REFUSALS = {
+    "not JSON": ("/predict", b"texts=a", 400, "Invalid JSON"),
+    "not UTF-8": ("/predict", b'{"texts": ["\xff"]}', 400, "Invalid JSON"),
+    "half a character": ("/predict", b'{"texts": ["\\ud83d"]}', 400, "Invalid JSON"),
+    "deep": ("/predict", b'{"texts": ' + b"[" * 100_000, 400, "Invalid JSON"),
+    "a list": ("/predict", b'["a"]', 422, "the body"),
+    "one string": ("/predict", {"texts": "a"}, 422, "texts"),
+    "a null": ("/predict", {"texts": ["a", None]}, 422, "texts[1]"),
+    "a misspelt option": ("/predict", {"texts": [], "topk": 2}, 422, "topk"),
+    "a bad option": ("/predict", {"texts": [], "top_k": 0}, 422, "top_k"),
+    "too few tags": ("/predict", {"texts": ["a", "b"], "tags": ["x"]}, 422, "tags"),
+    "many texts": ("/predict", {"texts": ["a"] * 1001}, 413, "1000"),
+    "many bytes": ("/predict", {"texts": ["a" * 1_000_000]}, 413, "1,000,000 bytes"),
+    "many chunks": ("/predict", [b" " * 100_000] * 11, 413, "1,000,000 bytes"),
+    "much to explain": ("/predict", {"texts": ["a " * 50_000], "explain": True}, 413, "explain"),
+    "another kind of model": ("/score", {"texts": ["a"]}, 404, "Use /predict"),
+    "many samples": ("/sample", {"n": 10**9}, 413, "Lower n"),
+    "a long prompt": ("/sample", {"prompt": "a " * 5000}, 413, "prompt"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSALS)
+def test_a_bad_request_is_told_why(classifier, language_model, case):
+    route, body, status, mention = REFUSALS[case]
+    model = language_model if route == "/sample" else classifier
+    given, answer = call(model, route, body)
+    assert (given, mention in answer["detail"]) == (status, True), answer
+
+
+def test_a_caller_that_leaves_does_no_harm(classifier):
+    with socket.create_connection(("127.0.0.1", urlsplit(classifier.url).port)) as caller:
+        caller.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\n{")
+    assert call(classifier, "/predict", {"texts": ["soup"]})[0] == 200
+
+
+def test_a_port_in_use_and_a_missing_extra_are_refused(classifier, cli, monkeypatch):
+    cli("serve", classifier.path, "--port", urlsplit(classifier.url).port).refused("can't listen", "--port")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    cli("serve", classifier.path).refused("serve extra")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("needs Chromium on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, chromium_sandbox=os.name != "posix" or os.geteuid() != 0)
+
+
+def test_the_page_shows_labels_and_words_and_keeps_markup_as_text(classifier, browser):
+    page, requested = browser.new_page(), []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(classifier.url)
+    text = f"🙂 {MARKUP} laptop</p><script>document.title=2</script> soup server"
+    page.fill("#text", text)
+    assert page.text_content(".chosen .name") == MARKUP
+    assert page.text_content(".words") == text
+    assert page.locator("mark.for.strong").all_text_contents() == ["laptop", "server"]
+    assert page.locator("mark.against.strong").all_text_contents() == ["soup"]
+    assert (page.title(), page.locator("img").count()) == ("textnn", 0)
+    assert all(url.startswith(classifier.url) for url in requested)
+    page.fill("#text", "a " * 50_000)
+    assert "shorter texts" in page.text_content("#error:not(:empty)")
+
+
+def test_the_page_offers_next_words(language_model, browser):
+    page = browser.new_page()
+    page.goto(language_model.url)
+    page.fill("#text", "the old cat")
+    page.click(".row:nth-child(2) button:text-is('chased')")
+    assert page.input_value("#text") == "the old cat chased"

@@ -1,0 +1,191 @@
+"""A model behind HTTP: the routes, their limits, and the page at `/`."""
+
+import asyncio
+import json
+import re
+from base64 import b64encode
+from collections.abc import Callable, Coroutine
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel, Field, ValidationError
+from starlette.requests import ClientDisconnect
+
+import textnn
+from textnn.cli.predictions import _record
+from textnn.runtime.classifier import Classifier
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.explanation import MOST_SPANS
+from textnn.runtime.language_model import LanguageModel
+
+MOST_BYTES = 1_000_000
+MOST_TEXTS = 1_000
+MOST_PROBABILITIES = 200_000
+MOST_EXPLAINED = 10_000_000
+"""Characters that `explain` reads: each text once for each of its words, or spans."""
+MOST_PROMPT = 2_000
+MOST_SAMPLED = 4_000
+BODY_SECONDS = 30
+_QUICK_BYTES = 4_000
+"""A plain request under this size is answered on the event loop: handing it to a thread would cost more."""
+
+Records = list[dict[str, Any]]
+
+
+class _Body(BaseModel, strict=True, extra="forbid"):
+    def options(self) -> dict[str, Any]:
+        """The fields that the request gave."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+
+class PredictBody(_Body):
+    texts: Annotated[list[str], Field(max_length=MOST_TEXTS, fail_fast=True)]
+    top_k: Annotated[int, Field(ge=1)] | Literal["all"] | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    explain: bool = False
+    tags: Annotated[list[str], Field(max_length=MOST_TEXTS, fail_fast=True)] | None = None
+
+
+class ScoreBody(_Body):
+    texts: Annotated[list[str], Field(max_length=MOST_TEXTS, fail_fast=True)]
+    per_token: bool = False
+    spelling: bool = True
+    fluency: bool = False
+    fast: bool = False
+
+
+class SampleBody(_Body):
+    prompt: Annotated[str, Field(max_length=MOST_PROMPT)] = ""
+    n: Annotated[int, Field(ge=1)] = 1
+    lines: Annotated[int, Field(ge=1)] = 1
+    max_tokens: Annotated[int, Field(ge=1, le=1_000)] = 200
+    temperature: Annotated[float, Field(ge=0)] = 1.0
+    top_k: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    seed: Annotated[int, Field(ge=0)] | None = None
+
+
+class NextWordsBody(_Body):
+    prefix: Annotated[str, Field(max_length=MOST_PROMPT)]
+    top_k: Annotated[int, Field(ge=1, le=1_000)] = 10
+
+
+Body = TypeVar("Body", bound=_Body)
+
+
+def create_app(model: Classifier | LanguageModel) -> FastAPI:
+    # FastAPI's own documentation pages load scripts from the network.
+    app = FastAPI(title="textnn", version=textnn.__version__, docs_url=None, redoc_url=None)
+    turn = asyncio.Semaphore(2)  # long requests at a time, which bounds the memory in use
+    routes = _classifier_routes(model) if isinstance(model, Classifier) else _language_routes(model)
+    for path, (kind, answer) in routes.items():
+        schema = {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}
+        app.post(path, name=path[1:], openapi_extra={"requestBody": schema})(_endpoint(kind, answer, turn))
+
+    task = "classify" if isinstance(model, Classifier) else "lm"
+    page = Path(__file__).with_name("server.html").read_text("utf-8")
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok", "task": task, "model": repr(model)}
+
+    @app.get("/", include_in_schema=False)
+    async def index() -> HTMLResponse:
+        return HTMLResponse(page, headers={"Content-Security-Policy": _content_policy(page)})
+
+    async def not_this_model(request: Request) -> None:
+        name = "classifier" if task == "classify" else "language model"
+        raise HTTPException(404, f"this run is a {name}, and has no {request.url.path}. Use {' or '.join(routes)}.")
+
+    for path in {"/predict", "/score", "/sample", "/next_words"} - set(routes):
+        app.post(path, include_in_schema=False)(not_this_model)
+    return app
+
+
+def _classifier_routes(model: Classifier) -> dict[str, tuple[type[_Body], Callable[[Any], Records]]]:
+    labels = len(model.labels)
+
+    def predict(body: PredictBody) -> Records:
+        if body.top_k is not None:
+            each = labels if body.top_k == "all" else min(labels, body.top_k)
+            _limit(each * len(body.texts), MOST_PROBABILITIES, "probabilities", "Lower top_k, or send fewer texts.")
+        if body.explain:
+            work = sum(len(text) * min(len(text), MOST_SPANS) for text in body.texts)
+            _limit(work, MOST_EXPLAINED, "characters to be read by explain", "Send fewer or shorter texts.")
+        return [_record(p) for p in model.predict(**body.options())]
+
+    return {"/predict": (PredictBody, predict)}
+
+
+def _language_routes(model: LanguageModel) -> dict[str, tuple[type[_Body], Callable[[Any], Records]]]:
+    def score(body: ScoreBody) -> Records:
+        return [vars(s) for s in model.score(**body.options())]
+
+    def sample(body: SampleBody) -> Records:
+        _limit(body.n * body.max_tokens, MOST_SAMPLED, "tokens", "Lower n or max_tokens.")
+        return [{"text": text} for text in model.sample(**body.options())]
+
+    def next_words(body: NextWordsBody) -> Records:
+        return [{"text": word, "probability": p} for word, p in model.next_words(**body.options())]
+
+    return {"/score": (ScoreBody, score), "/sample": (SampleBody, sample), "/next_words": (NextWordsBody, next_words)}
+
+
+def _limit(asked: int, most: int, what: str, advice: str) -> None:
+    if asked > most:
+        raise HTTPException(413, f"the request asks for {asked:,} {what}, and the limit is {most:,}. {advice}")
+
+
+def _endpoint(
+    kind: type[Body], answer: Callable[[Body], Records], turn: asyncio.Semaphore
+) -> Callable[[Request], Coroutine[None, None, Response]]:
+    def respond(body: Body) -> Response:
+        try:
+            return Response(json.dumps({"results": answer(body)}), media_type="application/json")
+        except TextnnError as error:
+            raise HTTPException(422, str(error)) from None
+
+    async def endpoint(request: Request) -> Response:
+        sent = await _read(request)
+        body = _parse(kind, sent)
+        if len(sent) < _QUICK_BYTES and not isinstance(body, SampleBody) and not getattr(body, "explain", False):
+            return respond(body)
+        async with turn:
+            return await asyncio.to_thread(respond, body)
+
+    return endpoint
+
+
+async def _read(request: Request) -> bytearray:
+    """The body, whatever type or length its headers claim."""
+    sent = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                sent += chunk
+                if len(sent) > MOST_BYTES:
+                    raise HTTPException(413, f"the body is over {MOST_BYTES:,} bytes. Send fewer texts at a time.")
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"the whole body did not arrive within {BODY_SECONDS} s.") from None
+    return sent
+
+
+def _parse(kind: type[Body], sent: bytearray) -> Body:
+    try:
+        return kind.model_validate_json(sent)
+    except ValidationError as error:
+        first = error.errors(include_input=False, include_url=False)[0]
+    where = str(first["loc"][0])[:40] if first["loc"] else "the body"
+    where += "".join(f"[{step}]" for step in first["loc"][1:] if isinstance(step, int))
+    status = {"json_invalid": 400, "too_long": 413, "string_too_long": 413}.get(first["type"], 422)
+    raise HTTPException(status, f"{where}: {first['msg']}. Send a JSON object of {', '.join(kind.model_fields)}.")
+
+
+def _content_policy(page: str) -> str:
+    """The browser runs the page's own script and no other, and calls only this server."""
+    (script,) = re.findall(r"(?s)<script>(.*)</script>", page)
+    digest = b64encode(sha256(script.encode()).digest()).decode()
+    return f"default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
