@@ -7,6 +7,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from textnn.data.atomic import leftovers, replacing
+
 
 @pytest.fixture(scope="module")
 def model(fit):
@@ -133,3 +135,40 @@ def test_a_typed_line_is_answered_at_once_and_a_closed_pipe_ends_quietly(spawn, 
     child.stdout.close()
     print("nobody is listening", file=child.stdin, flush=True)
     assert child.stderr.read() == ""
+
+
+@pytest.mark.parametrize("given", [["new.csv"], ["--input=~/new.csv"], ["--input", "link.csv"], ["--input", "."], []])
+def test_the_input_is_never_replaced_however_it_is_given(cli, model, monkeypatch, given):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path(".stdin").write_text("text\nsoup\n")
+    for name in ("new.csv", "link.csv"):
+        Path(name).hardlink_to(".stdin")
+    cli("predict", model.path, *given, "--output", "new.csv", stdin=b"text\nsoup\n").refused("is the input")
+    assert Path("new.csv").read_text() == "text\nsoup\n"
+
+
+def test_an_input_named_like_a_temporary_file_survives(cli, model):
+    Path("o.csv.partial").write_text("soup\n")
+    cli("predict", model.path, "--input", "o.csv.partial", "--output", "o.csv")
+    assert Path("o.csv.partial").read_text() == "soup\n"
+    assert rows_of("o.csv")[0]["label"] == "food"
+
+
+def test_two_writers_of_one_file_each_write_it_whole(tmp_path):
+    path = tmp_path / f"{'é' * 120}.csv"
+    with replacing(path) as first:
+        first.write_text("first")
+        with replacing(path) as second:
+            second.write_text("second")
+            assert set(leftovers(path)) == {first, second}
+        assert path.read_text() == "second"
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["first"]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o440])
+def test_a_replaced_file_keeps_its_mode(cli, model, mode):
+    Path("out.csv").touch()
+    Path("out.csv").chmod(mode)
+    cli("predict", model.path, "soup", "--output", "out.csv")
+    assert Path("out.csv").stat().st_mode & 0o777 == mode
+    assert rows_of("out.csv")[0]["label"] == "food"

@@ -1,6 +1,5 @@
 """What `predict` and `score` share: texts in, a batch at a time, and one result out for each."""
 
-import glob
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -58,10 +57,8 @@ class Pipe:
             raise TextnnError(f"--output {self.output}: end its name in .csv, .tsv, .jsonl or .parquet.")
         if self.output and self.output.is_dir():
             raise TextnnError(f"--output {self.output} is a folder. Name a file.")
-        if self.output and self.output.exists() and self.input:
-            read = [Path(match).resolve() for match in (self.input, *glob.glob(self.input, recursive=True))]  # noqa: PTH207
-            if any(map(self.output.resolve().is_relative_to, read)):
-                raise TextnnError(f"--output {self.output} is the input, or part of it. Choose another name.")
+        if self.output:
+            writing.refuse_inputs([self.output], self.texts or [self.input or "-"])
 
     def run(self, columns: Columns, answers: Answers) -> None:
         blank, total = dict.fromkeys(answers.example), 0

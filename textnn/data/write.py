@@ -4,9 +4,11 @@ import csv
 import datetime
 import decimal
 import math
+import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import pyarrow as pa
 
 from textnn.data.atomic import replacing
 from textnn.data.rows import KeptColumn
+from textnn.data.sources import files_of
 from textnn.data.table import Number, as_text
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import as_json
@@ -25,6 +28,18 @@ Write = Callable[[Sequence[KeptColumn], Sequence[Record]], None]
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?\s*")
+
+
+def refuse_inputs(outputs: Sequence[Path], sources: Sequence[str]) -> None:
+    """Files are told apart by their inodes, so no spelling, link or redirection hides one."""
+    read = [file.stat() for source in sources for file in files_of(source)]
+    if "-" in sources:
+        with suppress(OSError, ValueError, AttributeError):  # not every stream is a file
+            read.append(os.fstat(sys.stdin.fileno()))
+    inodes = {(status.st_dev, status.st_ino) for status in read}
+    for output in filter(Path.exists, outputs):
+        if (output.stat().st_dev, output.stat().st_ino) in inodes:
+            raise TextnnError(f"--output {output} is the input, or part of it. Choose another name.")
 
 
 @contextmanager
