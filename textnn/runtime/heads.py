@@ -1,64 +1,142 @@
-"""A classifier's heads: one for each label column."""
+"""A classifier's heads, one for each label column. Each has the link function that turns its logits into answers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from textnn.runtime.ragged import Array, Ragged
-from textnn.runtime.tokenizer import Tokens
+from .ragged import Array, Ragged
+from .tokenizer import Tokens
 
 
 @dataclass(frozen=True)
-class Head:
+class Head(ABC):
     name: str
     labels: Sequence[str]
-    multi_label: bool = False
+    """A name for each logit."""
     temperature: float = 1.0
     """Divides the logits."""
     thresholds: Sequence[float] | None = None
-    """For a multi-label head, the probability from which each label is given. By default 0.5."""
+    """The probability from which each label is given, where these were tuned."""
+
+    kind: ClassVar[str]
+    """As `data.label_type` names it."""
+    metric: ClassVar[str]
+    """What `train.metric: auto` stands for."""
+
+    multi_label: bool = False
+
+    def __new__(cls, *args: Any, **fields: Any) -> "Head":
+        """`runs/format.py` builds a head as `Head(**saved)`."""
+        return object.__new__((SeveralLabels if fields["multi_label"] else OneLabel) if cls is Head else cls)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "multi_label", isinstance(self, SeveralLabels))
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {**asdict(self), "multi_label": self.multi_label}
 
     def encode(self, column: Tokens) -> Tokens:
         """The column over this head's labels, which any that it doesn't know follow."""
         places = {name: place for place, name in enumerate(dict.fromkeys([*self.labels, *column.lexicon]))}
         return Tokens(list(places), column.texts.renumber(np.array([places[n] for n in column.lexicon], np.int32)))
 
-    def calibrated_as(self, other: "Head") -> "Head":
+    def calibrated_as(self, other: "Head") -> Self:
         """With the temperature and thresholds of a head whose labels are the first of these."""
         added = [0.5] * (len(self.labels) - len(other.labels))
         return replace(self, temperature=other.temperature, thresholds=other.thresholds and [*other.thresholds, *added])
+
+    def scores(self, logits: Array) -> Array:
+        return logits.astype(np.float64) / self.temperature
+
+    @abstractmethod
+    def probabilities(self, logits: Array) -> Array:
+        """(rows, labels), or a number's one column of values."""
+
+    @abstractmethod
+    def support(self, logits: Array, label: int) -> Array:
+        """What an explanation measures in each row: the label's log-odds, or the number itself."""
+
+    def best(self, probabilities: Array) -> Array:
+        """The id of the one label that each row is given first."""
+        return probabilities.argmax(axis=1)
+
+    def chosen(self, probabilities: Array) -> Array:
+        """Which labels each row is given, as a mask."""
+        return self.best(probabilities)[:, None] == np.arange(len(self.labels))
+
+
+class OneLabel(Head):
+    """A softmax over labels that exclude each other."""
+
+    kind, metric = "single", "accuracy"
 
     def probabilities(self, logits: Array) -> Array:
         return np.exp(self.log_probabilities(logits))
 
     def log_probabilities(self, logits: Array) -> Array:
-        scores = logits.astype(np.float64) / self.temperature
-        if self.multi_label:
-            return -np.logaddexp(0, -scores)
+        scores = self.scores(logits)
         scores -= scores.max(axis=1, keepdims=True)
         return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
+    def support(self, logits: Array, label: int) -> Array:
+        scores = self.scores(logits)
+        return scores[:, label] - np.logaddexp.reduce(np.delete(scores, label, axis=1), axis=1)
+
+    def best(self, probabilities: Array) -> Array:
+        """Two labels' tuned thresholds add up to 1, so one of them is reached."""
+        return super().best(probabilities if self.thresholds is None else probabilities - self.thresholds)
+
+
+class SeveralLabels(Head):
+    """A sigmoid for each label, of which a row may have any number."""
+
+    kind, metric = "multi", "macro_f1"
+
+    def probabilities(self, logits: Array) -> Array:
+        return np.exp(self.log_probabilities(logits))
+
+    def log_probabilities(self, logits: Array) -> Array:
+        return -np.logaddexp(0, -self.scores(logits))
+
+    def support(self, logits: Array, label: int) -> Array:
+        return self.scores(logits[:, label])
+
     def chosen(self, probabilities: Array) -> Array:
-        """Which labels a multi-label head gives each row."""
         return probabilities >= np.asarray(self.thresholds or 0.5)
+
+
+@dataclass(frozen=True)
+class Number(Head):
+    """A real value. Its one logit counts standard deviations from the mean, so training is alike in any unit."""
+
+    mean: float = 0.0
+    deviation: float = 1.0
+
+    kind, metric = "number", "rmse"
+
+    def probabilities(self, logits: Array) -> Array:
+        return self.mean + self.deviation * self.scores(logits)
+
+    def support(self, logits: Array, label: int) -> Array:
+        return self.probabilities(logits)[:, label]
 
 
 def head_of(saved: dict[str, Any]) -> Head:
     """From its entry in `model.json`, which is `head.as_json()`."""
-    return Head(**saved)
+    fields = dict(saved)
+    several = fields.pop("multi_label")
+    return (Number if "mean" in fields else SeveralLabels if several else OneLabel)(**fields)
 
 
 def usual_metric(heads: Sequence[Head]) -> str:
     """What `train.metric: auto` stands for. A language model has no heads."""
     if not heads:
         return "perplexity"
-    return "macro_f1" if any(head.multi_label for head in heads) else "accuracy"
+    return next((head.metric for head in heads if isinstance(head, SeveralLabels)), heads[0].metric)
 
 
 def logit_count(heads: Sequence[Head]) -> int:

@@ -1,7 +1,7 @@
 """From a plan to a job: read the data, settle the config, and split the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from textnn.data.rows import Columns, Purpose, Source, SplitName
 from textnn.runs.format import load_run
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.heads import Head
+from textnn.runtime.heads import Head, OneLabel, SeveralLabels
 from textnn.runtime.run import Run
 from textnn.runtime.tokenizer import Tokens
 from textnn.training.plan import Plan, asked_type
@@ -139,12 +139,12 @@ def _heads(data: Data, splits: Splits, earlier: Run | None) -> list[Head]:
     sides = [rows.labels() for rows in (splits.train, splits.valid) if rows]
     heads = []
     for place, (name, *columns) in enumerate(zip(names, *sides, strict=True)):
-        known = earlier.heads[place] if earlier else Head(name, [])
-        head = Head(name, list(dict.fromkeys([*known.labels, *sorted(columns[0].lexicon)])))
-        if len(head.labels) < 2:
+        known = earlier.heads[place] if earlier else OneLabel(name, [])
+        labels = list(dict.fromkeys([*known.labels, *sorted(columns[0].lexicon)]))
+        if len(labels) < 2:
             raise TextnnError(f"the training rows hold fewer than two labels of {name!r}. Check data.split.")
         several = any(np.diff(column.texts.offsets).max() > 1 for column in columns)
-        heads.append(replace(head, multi_label=known.multi_label or several))
+        heads.append((SeveralLabels if known.multi_label or several else OneLabel)(name, labels))
     return heads
 
 
