@@ -27,7 +27,7 @@ def read():
     def read(source, purpose="detect", inherited=None, which="train", **keys):
         sources = source if isinstance(source, list) else [source]
         return [
-            (text, *map("+".join, labels)) if labels else text
+            (text, *("+".join(names or ()) for names in labels)) if labels else text
             for rows in Reader(sources, DataConfig(**keys), purpose, inherited, which)
             for text, *labels in zip(rows.text.to_pylist(), *(c.to_pylist() for c in rows.labels), strict=True)
         ]

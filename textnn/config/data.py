@@ -41,10 +41,16 @@ class DataConfig(Section):
     """Validation rows. Without them, some training rows are held out."""
     test: Many[str] = ()
     """Test rows, scored once after training."""
+    unlabelled: Many[str] = ()
+    """Texts with no labels, for a teacher to label."""
     text: Many[Column] = ()
     """The text column, by name or by position from 0. Several are joined. Found if not given."""
     label: Many[Column] = ()
     """The label column. Several give a head each. Found if not given."""
+    label_type: Literal["auto", "single", "multi", "number"] = "auto"
+    """Whether a row has one label, any number of them, or a real value. Under `auto`, whole numbers are classes."""
+    weight: Column | None = None
+    """A column of numbers from 0 up, which say how much each training row counts."""
     tags: Column | None = None
     """A column of tags, one for each word and separated by spaces, such as parts of speech."""
     format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "fasttext", "text"] | None = None

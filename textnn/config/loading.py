@@ -17,7 +17,9 @@ from textnn.runtime.errors import TextnnError
 
 Settings = dict[str, Any]
 
-_PATH_KEY = re.compile(r"data\.(train|valid|test)|train\.init_from|(mix\.\d+\.)?model\.embedding\.pretrained")
+_PATH_KEY = re.compile(
+    r"data\.(train|valid|test|unlabelled)|train\.init_from|(mix\.\d+\.)?model\.embedding\.pretrained"
+)
 
 
 def read_settings(path: Path) -> Settings:

@@ -104,7 +104,7 @@ class Audit:
     def _count_labels(self, column: int, lists: pa.Array, split: str) -> Array:
         encoded = lists.flatten().dictionary_encode()
         ids = encoded.indices.to_numpy()
-        lengths = pc.list_value_length(lists).to_numpy()
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         counts = zip(encoded.dictionary.to_pylist(), np.bincount(ids).tolist(), strict=True)
         self.labels[split, column].update(dict(counts))
         if (lengths > 1).any():

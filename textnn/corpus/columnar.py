@@ -16,6 +16,8 @@ def as_table(rows: Rows) -> pa.Table:
         "tags": rows.tags,
         "group": None if rows.group is None else fingerprints(rows.group),
         "split": None if rows.split is None else split_named(rows),
+        "weight": rows.weight,
+        **{f"soft_label{head}": lists for head, lists in rows.probabilities.items()},
         **{f"label{head}": labels for head, labels in enumerate(rows.labels)},
     }
     return pa.table({name: column for name, column in columns.items() if column is not None})

@@ -17,7 +17,7 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import MisalignedTags, Texts
 from textnn.runtime.heads import Head
-from textnn.runtime.ragged import Array, Ragged
+from textnn.runtime.ragged import Array, Ragged, offsets_of
 from textnn.runtime.tokenizer import Tokenizer, Tokens
 
 PIECE_BYTES = 8 << 20
@@ -75,7 +75,7 @@ class Examples:
 
     def numbers(self, column: str) -> Array:
         batches = self._batches(self.table.select([column]))
-        return np.concatenate([batch[column].to_numpy() for batch in batches])
+        return np.concatenate([batch[column].to_numpy(zero_copy_only=False) for batch in batches])
 
     def keys(self) -> Array:
         """A fingerprint of each text."""
@@ -96,17 +96,26 @@ class Examples:
         return [text[int(row)].as_py() for row in (rows if self.kept is None else np.flatnonzero(self.kept)[rows])]
 
     def labels(self) -> list[Tokens]:
-        """For each label column, each row's labels as places in a list of names."""
+        """For each label column, each row's labels as places in a list of names. Soft ones have weights."""
         return [self._labels(column) for column in label_columns(self.table)]
 
     def targets(self, heads: Sequence[Head]) -> list[Tokens]:
         """Each label column, over its head's labels."""
         return [head.encode(column) for head, column in zip(heads, self.labels(), strict=True)]
 
+    def is_labelled(self) -> list[Array]:
+        """For each label column, a mask that is false where the label is missing, and true where none applies."""
+        masks = [self.table[column].is_valid().to_numpy() for column in label_columns(self.table)]
+        return masks if self.kept is None else [mask[self.kept] for mask in masks]
+
     def labelled(self) -> "Examples":
-        """Without the rows that have no label in any column."""
-        columns = self.labels()
-        return self.where(np.any([c.texts.lengths > 0 for c in columns], axis=0)) if columns else self
+        """Without the rows whose label is missing in every column."""
+        masks = self.is_labelled()
+        return self.where(np.any(masks, axis=0)) if masks else self
+
+    def row_weights(self) -> Array | None:
+        """From `data.weight`. Rows of a source that was read without it have 1."""
+        return np.nan_to_num(self.numbers("weight"), nan=1.0) if "weight" in self.table.column_names else None
 
     def tokenize(self, tokenizers: Iterable[Tokenizer]) -> Texts:
         """Of one piece."""
@@ -127,6 +136,11 @@ class Examples:
             for labels in self.labels():
                 for piece in (repr(labels.lexicon).encode(), labels.texts.ids.data, labels.texts.offsets.data):
                     digest.update(piece)
+            optional = [self.row_weights(), *(labels.texts.weights for labels in self.labels())]
+            for labels, mask in zip(self.labels(), self.is_labelled(), strict=True):
+                optional.append(np.flatnonzero(mask & (labels.texts.lengths == 0)))
+            for array in optional:
+                digest.update(b"" if array is None else array.data)
             for batch in self._batches(self.table.select(["tags"])) if "tags" in self.table.column_names else ():
                 digest.update(fingerprints(batch["tags"]).data)
             return digest.hexdigest()
@@ -144,7 +158,8 @@ class Examples:
             start += len(batch)
 
     def _labels(self, column: str) -> Tokens:
-        batches = partial(self._batches, self.table.select([column]))
+        soft = [name for name in self.table.column_names if name == f"soft_{column}"]
+        batches = partial(self._batches, self.table.select([column, *soft]))
 
         def distinct() -> list[str]:
             return list(dict.fromkeys(name for batch in batches() for name in batch[0].flatten().unique().to_pylist()))
@@ -152,11 +167,19 @@ class Examples:
         def numbered() -> Iterator[Ragged]:
             known = pa.array(names, pa.string())
             for batch in batches():
-                offsets = batch[0].offsets.to_numpy().astype(np.int64)
-                yield Ragged(pc.index_in(batch[0].flatten(), known).to_numpy(), offsets - offsets[0])
+                lengths = pc.list_value_length(batch[0]).fill_null(0).to_numpy()
+                labels = Ragged(pc.index_in(batch[0].flatten(), known).to_numpy(), offsets_of(lengths))
+                yield _with_probabilities(labels, batch[1]) if soft else labels
 
         names = self.cache.at(column, "names").value(distinct)
         return Tokens(names, self.cache.at(column).ragged(numbered))
+
+
+def _with_probabilities(labels: Ragged, lists: pa.Array) -> Ragged:
+    """Rows from a source of hard labels have no list."""
+    weights = np.ones(len(labels.ids), np.float32)
+    weights[lists.is_valid().to_numpy(zero_copy_only=False)[labels.owners]] = lists.flatten().to_numpy()
+    return labels.weighted(weights)
 
 
 def _regrouped(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -122,7 +122,7 @@ def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
         several = {i for rows in reader for i, lists in enumerate(rows.labels) if (np.diff(lists.offsets) > 1).any()}
     for rows in reader:
         columns = [
-            lists.to_pylist() if i in several else [next(iter(each), None) for each in lists.to_pylist()]
+            lists.to_pylist() if i in several else [next(iter(each or ()), None) for each in lists.to_pylist()]
             for i, lists in enumerate(rows.labels)
         ]
         for text, *labels in zip(rows.text.to_pylist(), *columns, strict=True):

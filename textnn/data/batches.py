@@ -170,4 +170,4 @@ def _label_lists(cells: Cells, separator: str | None) -> pa.Array:
     lists = [known[cell] if isinstance(cell, str) else label_names(cell, separator) for cell in cells]
     offsets = np.cumsum([0, *map(len, lists)], dtype=np.int32)
     names = _strings([name for names in lists for name in names])
-    return pa.ListArray.from_arrays(offsets, names.cast(pa.string()))
+    return pa.ListArray.from_arrays(offsets, names.cast(pa.string()), mask=pa.array(np.diff(offsets) == 0))

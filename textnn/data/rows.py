@@ -1,7 +1,7 @@
 """What goes into a reader, and what comes out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -32,13 +32,16 @@ class Rows:
     """Each row's line in the source, or its row number, from 1."""
     text: pa.Array
     labels: list[pa.Array]
-    """For each label column, every row's list of names. It is empty where the row lacks that label."""
+    """For each label column, every row's list of names. Null is no label; empty is that none applies."""
     tags: pa.Array | None = None
     group: pa.Array | None = None
     split: pa.Array | None = None
     broken: NDArray[Any] | None = None
     """True where an empty text stands for a malformed row, so that predictions stay one to a row."""
     kept: Sequence[KeptColumn] = ()
+    probabilities: Mapping[int, pa.Array] = field(default_factory=dict)
+    """For each column of soft labels, by its place among `labels`: lists of the same lengths."""
+    weight: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.text)
