@@ -46,7 +46,7 @@ def evaluate(
     name, rows = rows_to_score(run, data, overrides)
     progress.note(f"Scoring {name}")
     inputs.warn_if_trained_on(run, rows)
-    if data is None and not overrides and run.config.train.refit:
+    if data is None and not overrides and RunFolder(path).read_config().train.refit:
         _explain_refit(path)
     figures = evaluation.evaluate(run, rows).figures
     if json:
