@@ -54,7 +54,7 @@ def test_a_recipe_is_valid_and_its_tables_bounded_for_any_shape(rows, words, lab
 )
 def test_a_corpus_gets_the_tokens_that_suit_it(tmp_path, lines, tokens):
     model = textnn.train(lines * 5, tmp_path, overrides={"train.epochs": 1})
-    assert model._run.config.tokenizer.type == tokens
+    assert model._run.tokenizers[0].config.type == tokens
 
 
 def test_a_one_line_corpus_trains_and_an_empty_one_is_refused(tmp_path):

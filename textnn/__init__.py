@@ -12,7 +12,7 @@ __all__ = ["TextnnError", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    # The API imports torch, which takes seconds that `textnn --help` should not pay.
+    # `textnn --help` should not wait for NumPy.
     if name in ("load", "train"):
         from textnn import api
 

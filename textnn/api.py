@@ -3,17 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from textnn.config.loading import parse_overrides
-from textnn.runs.folder import choose_mode, default_path
-from textnn.runs.format import load_run
+from textnn.runs.loading import Classifier, LanguageModel, load_model, model_of
 from textnn.runtime import progress
-from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.language_model import LanguageModel
-from textnn.training import train as training
-from textnn.training.plan import Plan, TaskName
 
 
 def train(
@@ -21,7 +15,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     *,
     overrides: Mapping[str, Any] | Sequence[str] = (),
-    task: TaskName | None = None,
+    task: Literal["classify", "lm"] | None = None,
     pretrained: str | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -33,6 +27,11 @@ def train(
     texts, of (text, label) pairs or of dictionaries, a DataFrame or a `Dataset`.
     `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings.
     """
+    from textnn.config.loading import parse_overrides
+    from textnn.runs.folder import choose_mode, default_path
+    from textnn.training import train as training
+    from textnn.training.plan import Plan
+
     if not isinstance(out, str | os.PathLike | None):
         raise TextnnError("the second argument is the run's folder. For labels, give list(zip(texts, labels)).")
     mode = choose_mode(resume, overwrite)
@@ -42,10 +41,11 @@ def train(
         plan = Plan.of(source, changes, task, pretrained)
         result = training.train(plan, Path(out or default_path(plan.name, mode)), mode)
         progress.note(f"Saved in {result.path}")
-    return Classifier(result.run) if result.run.heads else LanguageModel(result.run)
+    return model_of(result.run)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> Classifier | LanguageModel:
     """The model in a run folder. `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
-    run = load_run(Path(path), device)
-    return Classifier(run) if run.heads else LanguageModel(run)
+    if not isinstance(path, str | os.PathLike):
+        raise TextnnError(f"the path is {path!r:.40}. Give the folder that `textnn train` wrote.")
+    return load_model(Path(path), device)

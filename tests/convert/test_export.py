@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from textnn.convert import onnx
-from textnn.convert.onnx_model import Model
+from textnn.runtime.onnx import Model
 
 BAGS = [{"type": "word_ngrams", "weighting": "tfidf"}, {"type": "char_ngrams", "weighting": "tfidf"}]
 EVERYTHING = {

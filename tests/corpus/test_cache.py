@@ -23,6 +23,7 @@ from textnn.corpus.splits import fingerprints
 from textnn.data import batches
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
+from textnn.models.serving import config_of
 from textnn.runtime.ngrams import NgramKind
 from textnn.runtime.tokenizer import Tokenizer
 from textnn.training import fit as fitting
@@ -158,7 +159,7 @@ def test_training_and_prediction_see_the_same_fields(fit, cache, files):
     rows = (
         reading.read_examples([str(files / "more.csv")], DataConfig(cache=on), "classify")[1] for on in (True, False)
     )
-    trained = Corpus(next(rows), run.tokenizers).encoded(run.config.model, features).take(np.arange(120))
+    trained = Corpus(next(rows), run.tokenizers).encoded(config_of(run.parts[0]), features).take(np.arange(120))
     np.testing.assert_equal(asdict(trained), asdict(features(next(rows).tokenize(run.tokenizers))))
 
 

@@ -5,7 +5,6 @@ import random
 from collections import Counter, defaultdict
 
 import numpy as np
-import pyarrow as pa
 import pytest
 import torch
 from sklearn.feature_extraction.text import CountVectorizer
@@ -18,8 +17,9 @@ from textnn.config.training import Sgd, TrainConfig
 from textnn.models import naive_bayes
 from textnn.models.feed_forward import FeedForward, initialise, linear
 from textnn.models.language import rnn_lm
+from textnn.models.serving import module_of
 from textnn.models.table import Tape
-from textnn.runtime.logits import batches, tokenize
+from textnn.runtime.features import Texts
 from textnn.runtime.ragged import Ragged
 from textnn.training.optimizer import Optimizer
 
@@ -28,8 +28,9 @@ ALL_ROWS = {"data.split.valid": 0, "train.epochs": 40}
 
 def test_a_dan_that_sums_is_one_hot_input_times_a_matrix(fit):
     model = fit("dan", {"model.pooling": "sum"})
-    texts, table = ["soup soup goal unheard", ""], model._run.parts[0].model.words.weight
-    ((batch,),) = batches(model._run, tokenize(model._run, pa.array(texts), None))
+    (part,) = model._run.parts
+    texts, table = ["soup soup goal unheard", ""], torch.from_numpy(part.arrays["words.weight"])
+    batch = part.featurizer(Texts.tokenize(model._run.tokenizers, texts))
     counts = torch.from_numpy(batch.words.matrix(len(table)).toarray())
     assert counts.sum() == 4
     assert_close(torch.from_numpy(model.embed(texts)), counts @ table)
@@ -80,7 +81,7 @@ def test_initialisation_is_torchs(scheme):
 
 def test_the_ngram_model_is_bengios_equation(fit):
     model = fit("ngram_lm", {"model.shortcut": True, "model.context": 2})
-    network, vocabulary = model._run.parts[0].model, model._model.vocabulary
+    network, vocabulary = module_of(model._run.parts[0], 0), model._model.vocabulary
     x = network.words.weight[vocabulary.ids(["old", "the"])].flatten()
     layer, (u, w) = network.hidden.layers[0].linear, network.output.weight.split([12, 16], dim=1)
     y = network.bias + w @ x + u @ torch.tanh(layer.bias + layer.weight @ x)

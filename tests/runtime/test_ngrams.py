@@ -63,7 +63,7 @@ def test_hashes_never_change_since_runs_store_them():
 def weighed(config, texts, labels):
     index = frequent_ngrams(NgramKind.of(config), [tokenize(texts)], 1, None)
     counts = index.counts(tokenize(texts))
-    bag = Bag(config, index, importance(config, len(index), [(counts, Ragged.of([[label] for label in labels]))]))
+    bag = Bag.of(config, index, importance(config, len(index), [(counts, Ragged.of([[label] for label in labels]))]))
     return bag, bag.weigh(counts).matrix(len(index)).toarray()
 
 

@@ -59,7 +59,7 @@ def test_the_vocabulary_is_cut_by_count_and_size():
 
 
 def test_bpe_spells_any_text_and_reads_it_back(stories):
-    tokenizer = learn_bpe(TokenizerConfig(type="bpe", max_size=300), stories)
+    tokenizer = learn_bpe(TokenizerConfig(type="bpe"), 300, stories)
     assert len(tokenizer.split("the cat")) == 2
     assert set(tokenizer.split("žluťoučký 猫")) <= set(tokenizer.pieces)
     assert tokenizer.join(tokenizer.split("the žluťoučký 猫")) == "the žluťoučký 猫"

@@ -98,7 +98,7 @@ def _show(result: "Result", json: bool) -> None:
         return
     kept = f", the weights of epoch {best_epoch}" if best_epoch and len(parts) == 1 else ""
     emit(f"Saved in {printable(str(out))}: {parameters:,} parameters{kept}, {result.seconds:.1f} s")
-    validation = "Validation, before the refit" if result.run.config.train.refit else "Validation"
+    validation = "Validation, before the refit" if result.config.train.refit else "Validation"
     for name, figures in ((validation, result.valid), ("Test", result.test)):
         if figures:
             emit(f"{name}: {headline(figures)}")

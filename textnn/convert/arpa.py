@@ -14,12 +14,10 @@ _BLOCK = 1 << 16
 
 
 def write_arpa(run: Run, path: Path) -> None:
-    part = next((part for part in run.parts if isinstance(part.model, KneserNey)), None)
-    if part is None or len(run.parts) > 1:
-        kinds = " + ".join(own.model.type for own in run.config.parts)
-        raise TextnnError(f"ARPA holds one kneser_ney model, and this run is {kinds}. Train model.type=kneser_ney.")
-    model = part.model
-    assert isinstance(model, KneserNey)
+    if run.kinds != "kneser_ney":
+        raise TextnnError(f"ARPA holds one kneser_ney model, and this run is {run.kinds}. Train model.type=kneser_ney.")
+    (part,) = run.parts
+    model = run.require_backend("ARPA").module(part)
     # ARPA reserves <s> and </s>, which in our texts are ordinary words.
     own = ["<U+003C>" + w[1:] if w in ("<s>", "</s>") else without_spaces(w) for w in part.featurizer.vocabulary.words]
     words = np.array(["<unk>", "</s>", *own, "<s>"], object)

@@ -1,7 +1,8 @@
-"""A run as one module over padded tensors, made of the plain twins. `runtime.py` prepares its inputs."""
+"""A run as one module over padded tensors, made of the plain twins. `runtime.onnx` prepares its inputs."""
 
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,22 +14,25 @@ from textnn.models.language.ngram_lm import NgramLM
 from textnn.models.naive_bayes import NaiveBayes
 from textnn.models.ops.bags import plain_pool
 from textnn.models.ops.convolution import plain_convolution
+from textnn.models.serving import module_of
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import logit_count
+from textnn.runtime.ragged import Ragged
 from textnn.runtime.run import Run
 
 Inputs = dict[str, Tensor]
 
 
 def refuse_uncovered(run: Run) -> None:
-    for part in run.config.parts:
+    for part in run.parts:
         found = None
-        if part.model.type not in ("linear", "dan", "cnn", "naive_bayes", "ngram_lm"):
-            found = f"{part.prefix}model.type {part.model.type}"
-        elif getattr(part.model, "direct_order", 0):
-            found = f"{part.prefix}model.direct_order"
+        if part.type not in ("linear", "dan", "cnn", "naive_bayes", "ngram_lm"):
+            found = f"model.type {part.type}"
+        elif part.model.get("direct_order"):
+            found = "model.direct_order"
         elif run.columns.tags:
             found = "data.tags"
-        elif run.config.is_language and run.config.mix:
+        elif not run.heads and len(run.parts) > 1:
             found = "a mix of language models"
         if found:
             raise TextnnError(f"ONNX export can't carry {found}. Train without it, or use textnn.load.")
@@ -41,9 +45,8 @@ class ClassifierGraph(nn.Module):
         super().__init__()
         self.heads = run.heads
         self.weights = [part.weight for part in run.parts]
-        self.parts = nn.ModuleList(
-            _NaiveBayes(part.model) if isinstance(part.model, NaiveBayes) else part.model for part in run.parts
-        )
+        modules = [module_of(part, logit_count(run.heads)) for part in run.parts]
+        self.parts = nn.ModuleList(_NaiveBayes(model) if isinstance(model, NaiveBayes) else model for model in modules)
 
     def forward(self, inputs: Inputs) -> Tensor:
         terms = []
@@ -62,8 +65,10 @@ class ClassifierGraph(nn.Module):
 class LanguageGraph(nn.Module):
     """To the log-probability of every next token."""
 
-    def __init__(self, model: NgramLM) -> None:
+    def __init__(self, run: Run) -> None:
         super().__init__()
+        model = module_of(run.parts[0], 0)
+        assert isinstance(model, NgramLM)
         self.model = model
         self.decays = nn.Buffer(torch.from_numpy(model.decays).float())
 
@@ -108,22 +113,40 @@ def _network(model: Network, inputs: Inputs) -> Tensor:
 
 
 class _NaiveBayes(nn.Module):
-    """Stays sparse: each feature reads a stretch as long as the labels are many, and masks what is not its own."""
-
     def __init__(self, model: NaiveBayes) -> None:
         super().__init__()
-        self.bags, self.outputs = len(model.sizes), model.outputs
-        for name, array in model.arrays.items():
-            room = self.outputs if "." in name else 0
-            self.register_buffer(name.replace(".", "_"), F.pad(torch.from_numpy(array), (0, room)))
+        self.prior, self.unseen = (nn.Buffer(torch.from_numpy(model.arrays[name])) for name in ("prior", "unseen"))
+        self.bags = nn.ModuleList(_Gains(model.gains(bag), model.outputs) for bag in range(len(model.sizes)))
 
     def forward(self, inputs: Inputs) -> Tensor:
-        logits = self.get_buffer("prior")
-        for i in range(self.bags):
-            ids, weights = inputs[f"bag{i}_ids"], inputs[f"bag{i}_weights"]
-            offsets, labels, gains = (self.get_buffer(f"{i}_{name}") for name in ("offsets", "labels", "gains"))
-            places = offsets[ids].long()[..., None] + torch.arange(self.outputs)
-            values = gains[places] * (places < offsets[ids + 1][..., None]) * weights[..., None]
-            logits = logits + weights.sum(1, keepdim=True) * self.get_buffer("unseen")
-            logits = logits.scatter_add(1, labels[places].long().flatten(1), values.flatten(1))
+        logits: Tensor = self.prior
+        for number, gains in enumerate(self.bags):
+            ids, weights = inputs[f"bag{number}_ids"], inputs[f"bag{number}_weights"]
+            logits = logits + weights.sum(1, keepdim=True) * self.unseen + gains(ids, weights)
         return logits
+
+
+class _Gains(nn.Module):
+    """A sparse table of n-grams by labels, as two that ONNX gathers quickly.
+
+    An n-gram that few labels have lists them, padded to one length. A common one has a whole row.
+    """
+
+    def __init__(self, gains: Ragged, labels: int) -> None:
+        super().__init__()
+        assert gains.weights is not None
+        listed = min((1, 2, 4, 8), key=lambda most: 2 * most * len(gains) + labels * (gains.lengths > most).sum())
+        common = gains.lengths > listed
+        whole = gains.take(common.nonzero()[0]).matrix(labels).toarray()
+        self.whole = nn.Buffer(F.pad(torch.from_numpy(whole), (0, 0, 1, 0)))
+        self.rows = nn.Buffer(torch.from_numpy((common.cumsum() * common).astype(np.int32)[:, None]))
+        rare = ~common[gains.owners]
+        ids, values = np.zeros((len(gains), listed), np.int32), np.zeros((len(gains), listed), np.float32)
+        places = gains.owners[rare], gains.positions[rare]
+        ids[places], values[places] = gains.ids[rare], gains.weights[rare]
+        self.labels, self.values = nn.Buffer(torch.from_numpy(ids)), nn.Buffer(torch.from_numpy(values))
+
+    def forward(self, ids: Tensor, weights: Tensor) -> Tensor:
+        total = (weights[:, None] @ F.embedding(F.embedding(ids, self.rows)[..., 0], self.whole))[:, 0]
+        values = F.embedding(ids, self.values) * weights[..., None]
+        return total.scatter_add(1, F.embedding(ids, self.labels).long().flatten(1), values.flatten(1))

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-import torch
 
-from textnn.models.table import Table
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
@@ -119,14 +117,13 @@ def _binary_entries(file: IO[bytes], path: Path) -> Iterator[tuple[str, str, byt
         del held[:end]
 
 
-@torch.no_grad()
 def word_vectors(run: Run, name: str) -> Vectors:
     """Those of the run's first model that has any, with their subwords added in."""
-    for part, fitted in zip(run.config.parts, run.parts, strict=True):
-        table = getattr(fitted.model, "words", None)
-        featurizer = fitted.featurizer
-        if isinstance(table, Table) and part.model.type != "linear":
+    for part in run.parts:
+        if "words.weight" in part.arrays and "embedding" in part.model:
+            featurizer, table = part.featurizer, part.arrays["words.weight"].astype(np.float32)
             words = featurizer.vocabulary.words
-            rows = table.weight[RESERVED:] if featurizer.subwords is None else table.sums(featurizer.spell(words), None)
-            return Vectors(words, rows.cpu().numpy())
+            if featurizer.subwords is None:
+                return Vectors(words, table[RESERVED:])
+            return Vectors(words, featurizer.spell(words).matrix(len(table)) @ table)
     raise TextnnError(f"{name} has no word vectors. Use a run of a network that reads words, such as cnn or ngram_lm.")

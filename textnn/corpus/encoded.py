@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Literal
 
 import numpy as np
@@ -79,6 +80,16 @@ class Corpus:
                 lexicon, ids, offsets = from_row(columns, row)
                 yield Tokens(lexicon.tolist(), Ragged(ids, offsets))
                 bar.update(len(offsets) - 1)
+
+    def alphabet(self) -> str:
+        """The characters outside ASCII that the rows hold."""
+
+        def make() -> str:
+            pieces = self.tokens(self._tokenizers[0], "Counting characters")
+            found = set[str]().union(*("".join(filterfalse(str.isascii, piece.lexicon)) for piece in pieces))
+            return "".join(sorted(filterfalse(str.isascii, found)))
+
+        return self.cache("alphabet").value(make)
 
     def frequent_words(self, by: Layer, min_count: int = 1, max_size: int | None = None) -> dict[str, int]:
         cache = self.cache("words", by, min_count, max_size)

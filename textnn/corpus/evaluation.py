@@ -1,10 +1,10 @@
 """A run's figures on some rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from textnn.config.data import DataConfig
 from textnn.corpus import metrics as figures
@@ -12,10 +12,13 @@ from textnn.corpus.examples import Examples
 from textnn.corpus.inputs import as_source, read_to_score, warn_if_trained_on
 from textnn.corpus.metrics import mean_metrics, tally
 from textnn.runtime import progress
-from textnn.runtime.logits import logits_on
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.features import MisalignedTags
+from textnn.runtime.language_model import perplexity
+from textnn.runtime.logits import Scorer
 from textnn.runtime.mixture import Mixture
+from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
-from textnn.training.tasks import perplexity
 
 _QUOTED_ROWS, _QUOTED_CHARACTERS = 25, 400
 
@@ -38,6 +41,20 @@ def figures_on(run: Run, data: object) -> dict[str, Any]:
     rows = read_to_score(run, as_source(data), DataConfig())
     warn_if_trained_on(run, rows)
     return evaluate(run, rows).figures
+
+
+def logits_on(run: Run, rows: Examples) -> Iterator[Array]:
+    """For consecutive rows."""
+    scorer = Scorer(run)
+    for piece in rows.pieces("Scoring"):
+        table = piece.table
+        tags = table["tags"].to_pylist() if "tags" in table.column_names else None
+        try:
+            yield from scorer.blocks(table["text"].to_pylist(), tags)
+        except MisalignedTags as error:
+            raise TextnnError(
+                f"{table['source'][error.row]}, line {table['line'][error.row]}: {error.problem}"
+            ) from None
 
 
 def _evaluate_classifier(run: Run, rows: Examples) -> Evaluation:
@@ -69,10 +86,10 @@ def _evaluate_language(run: Run, rows: Examples) -> Evaluation:
     totals = np.zeros(6)
     worst: list[tuple[bool, float, str]] = []
     for piece in rows.pieces("Scoring"):
-        lines = piece.table["text"].combine_chunks()
+        lines = piece.table["text"].to_pylist()
         scores = model.score_lines(lines, running=model.across_lines)
         alone = model.score_lines(lines, running=False) if model.across_lines else scores
-        spans = pc.utf8_length(lines).to_numpy() + 1
+        spans = np.array([len(line) + 1 for line in lines])
         columns = scores.tokens, scores.unknown, spans, scores.log_probs, alone.log_probs, scores.spelling
         totals += [column.sum() for column in columns]
         each, short = perplexity(-scores.log_probs / scores.tokens), scores.tokens < 4  # one odd word damns those

@@ -52,7 +52,7 @@ def fit_featurizer(
 def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[Head], old: NgramIndex | None) -> Bag:
     index = _union(corpus.ngram_index(by, NgramKind.of(config), config.min_count, config.max_size), old)
     if config.weighting != "tfidf":
-        return Bag(config, index, None)
+        return Bag.of(config, index, None)
 
     def blocks() -> Iterator[tuple[Ragged, Ragged]]:
         counts, targets = corpus.ngram_counts(by, index), corpus.rows.targets(heads)
@@ -60,7 +60,7 @@ def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[H
             yield counts.take(rows), across_heads(targets, heads, rows)
 
     cache = corpus.cache("importance", by, index.kind, index.keys, config.idf_power, config.label_ratio, heads)
-    return Bag(config, index, cache.array(lambda: importance(config, len(index), blocks())))
+    return Bag.of(config, index, cache.array(lambda: importance(config, len(index), blocks())))
 
 
 def _union(index: NgramIndex, earlier: NgramIndex | None) -> NgramIndex:

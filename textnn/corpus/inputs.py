@@ -10,27 +10,13 @@ from textnn.config.data import DataConfig
 from textnn.corpus.examples import Examples
 from textnn.corpus.reading import read_examples
 from textnn.data.rows import InMemory, Source
-from textnn.runtime import progress
+from textnn.runtime import inputs, progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Run
 
 
 def as_strings(texts: str | Iterable[str]) -> pa.Array:
-    """A lone string is one text."""
-    if isinstance(texts, pa.Array | pa.ChunkedArray):
-        if texts.type == pa.large_string() and isinstance(texts, pa.Array) and not texts.null_count:
-            return texts
-        texts = texts.to_pylist()
-    if hasattr(texts, "columns"):  # iterating over a DataFrame gives its column names
-        raise TextnnError('the texts are a table. Give one column of it, such as table["text"].')
-    values = [texts] if isinstance(texts, str) else list(texts)
-    for place, value in enumerate(values):
-        if not isinstance(value, str):
-            raise TextnnError(f"text {place + 1} is {value!r:.40}, not a string. Give a string for each text.")
-    try:
-        return pa.array(values, pa.large_string())
-    except UnicodeEncodeError as error:
-        raise TextnnError(f"the text {error.object!r:.40} is not valid Unicode. Give it as UTF-8.") from None
+    return pa.array(inputs.as_strings(texts), pa.large_string())
 
 
 def as_source(data: object) -> Source:
@@ -54,8 +40,3 @@ def warn_if_trained_on(run: Run, rows: Examples) -> None:
     seen = run.count_seen(rows.keys())
     if seen > (0 if run.heads else len(rows) // 10):  # short lines recur in any corpus
         progress.warn(f"the model was trained on {seen:,} of these {len(rows):,} rows, which flatters its scores")
-
-
-def warn_if_truncated(count: int) -> None:
-    if count:
-        progress.warn(f"tokenizer.max_tokens cut {progress.counted(count, 'text')} short")

@@ -55,12 +55,15 @@ class NaiveBayes(CountedModel):
             logits = logits + total + bag.sums(bag.weights)[:, None] * self.arrays["unseen"]
         return torch.from_numpy(logits)
 
+    def gains(self, bag: int) -> Ragged:
+        """For each n-gram, the labels that have it, weighted by log(1 + N / α)."""
+        return Ragged(*(self.arrays[f"{bag}.{name}"] for name in ("labels", "offsets", "gains")))
+
     @cached_property
     def _gains(self) -> list[Any]:
         """(features, labels) for each bag: an ordinary table where that is small, and else a sparse matrix."""
         found = []
         for place, size in enumerate(self.sizes):
-            gains = Ragged(*(self.arrays[f"{place}.{name}"] for name in ("labels", "offsets", "gains")))
-            matrix = gains.matrix(self.outputs)
+            matrix = self.gains(place).matrix(self.outputs)
             found.append(torch.from_numpy(matrix.toarray()) if size * self.outputs <= _MOST_DENSE else matrix)
         return found

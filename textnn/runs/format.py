@@ -1,88 +1,93 @@
-"""Saving and loading a run. Its files hold data only: JSON, YAML and safetensors."""
+"""Saving a run, and opening one of any released format. Torch is imported only for a part that needs it."""
 
-import json
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import safetensors.numpy
-import safetensors.torch
-import torch
-from safetensors import SafetensorError
-from torch import Tensor
+import numpy as np
 
 import textnn
-from textnn.data.atomic import replacing, write_text
-from textnn.data.rows import Columns
-from textnn.models.build import build
-from textnn.models.ops.devices import choose_device
-from textnn.models.table import tables_of
-from textnn.runs.folder import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, RunFolder
-from textnn.runtime import manifest as storage
-from textnn.runtime import ngrams, tokenizer
+from textnn import runtime
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.heads import Head, logit_count
-from textnn.runtime.run import FittedPart, Run
+from textnn.runtime.manifest import MANIFEST, Json, read_run, run_files
+from textnn.runtime.run import FittedPart, Forward, Run
 
-VERSIONS = {"format_version": 1, "tokenizer_version": tokenizer.VERSION, "ngram_hash_version": ngrams.VERSION}
+if TYPE_CHECKING:
+    from textnn.runs.folder import RunFolder
 
 
-def save_run(run: Run, folder: RunFolder) -> None:
-    vocabularies, arrays = storage.pack([part.featurizer for part in run.parts])
-    manifest = {
-        **VERSIONS,
-        "textnn_version": textnn.__version__,
-        "columns": asdict(run.columns),
-        "heads": [asdict(head) for head in run.heads],
-        "parts": [{"weight": part.weight, "best_epoch": part.best_epoch, "limits": part.limits} for part in run.parts],
-        "data_digest": run.data_digest,
-    }
-    # Nothing takes its place until everything is written, and the manifest goes last.
-    with replacing(folder / WEIGHTS) as weights_path, replacing(folder / FEATURES) as features_path:
-        weights_path.write_bytes(safetensors.torch.save(_weights(run)))
-        features_path.write_bytes(safetensors.numpy.save({**arrays, "trained_on": run.trained_on}))
-        write_text(folder / VOCABULARY, json.dumps(vocabularies, ensure_ascii=False))
-    write_text(folder / MANIFEST, json.dumps(manifest, ensure_ascii=False, indent=1))
+@dataclass(frozen=True)
+class Torch:
+    """The backend of every run that textnn trains or loads."""
+
+    device: str = "auto"
+
+    @property
+    def serves_all(self) -> bool:
+        return self.device not in ("auto", "cpu")
+
+    def forward(self, parts: Sequence[FittedPart], outputs: int) -> Forward:
+        from textnn.models.serving import Modules
+
+        return Modules(parts, outputs, self.device).logits
+
+    def embed(self, parts: Sequence[FittedPart], outputs: int) -> Forward:
+        from textnn.models.serving import Modules
+
+        return Modules(parts, outputs, self.device).embed
+
+    def module(self, part: FittedPart, outputs: int = 0) -> Any:
+        from textnn.models.serving import module_of
+
+        return module_of(part, outputs, self.device)
+
+
+def save_run(run: Run, folder: "RunFolder") -> None:
+    from contextlib import ExitStack
+
+    from textnn.data.atomic import replacing
+
+    _refuse_non_finite(run)
+    with ExitStack() as stack:  # nothing takes its place until all is written, and the manifest goes last
+        for name, data in reversed(run_files(run, textnn.__version__).items()):
+            stack.enter_context(replacing(folder / name)).write_bytes(data)
 
 
 def load_run(path: Path, device: str = "auto") -> Run:
-    folder = RunFolder(path)
-    folder.require_finished()
-    chosen = choose_device(device)
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        for name, known in VERSIONS.items():
-            if manifest[name] > known:
-                raise TextnnError(
-                    f"{path} has {name} {manifest[name]}, from textnn {manifest.get('textnn_version')}, "
-                    f"and this textnn reads up to {known}. Upgrade textnn."
-                )
-        return _restore(folder, manifest, chosen)
-    except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise TextnnError(f"{path} is damaged or incomplete ({cause}). Copy it again, or train it again.") from None
+    if not (path / MANIFEST).is_file() or (path / "model.onnx").exists():
+        from textnn.runs.folder import RunFolder
+
+        RunFolder(path).require_finished()
+    backend = Torch(device)
+    if backend.serves_all:
+        from textnn.models.ops.devices import choose_device
+
+        choose_device(device)
+    return replace(read_run(path, _upgrade), backend=backend, folder=path)
 
 
-def _weights(run: Run) -> dict[str, Tensor]:
-    weights = {}
-    for number, part in enumerate(run.parts):
-        halved = tables_of(part.model) if run.config.train.table_storage == "float16" else {}
-        for name, tensor in part.model.state_dict().items():
-            weights[f"{number}.{name}"] = (tensor.half() if name in halved else tensor).cpu().contiguous()
-    return weights
+def copy_runtime(package: Path) -> None:
+    """For an export, which then needs no textnn. Where the kernels don't load, NumPy makes the features."""
+    import shutil
+
+    sources = shutil.ignore_patterns("__pycache__", "*.cpp", "*.h")
+    shutil.copytree(Path(runtime.__file__).parent, package, ignore=sources)
 
 
-def _restore(folder: RunFolder, manifest: dict[str, Any], device: torch.device) -> Run:
-    config = folder.read_config()
-    heads = [Head(**head) for head in manifest["heads"]]
-    arrays = safetensors.numpy.load_file(folder / FEATURES)
-    weights = safetensors.torch.load_file(folder / WEIGHTS)
-    featurizers = storage.unpack(config, json.loads((folder / VOCABULARY).read_bytes()), arrays)
-    parts = []
-    for number, (part, featurizer, facts) in enumerate(zip(config.parts, featurizers, manifest["parts"], strict=True)):
-        with torch.device("meta"):  # draws no random numbers, and takes no memory on a config's word alone
-            model = build(part.model, featurizer, logit_count(heads))
-        own = {name.partition(".")[2]: w for name, w in weights.items() if name.startswith(f"{number}.")}
-        model.load_state_dict({k: w.float() if w.is_floating_point() else w for k, w in own.items()}, assign=True)
-        parts.append(FittedPart(featurizer, model.to(device).eval().requires_grad_(False), **facts))
-    return Run(config, parts, heads, Columns.of(manifest["columns"]), arrays["trained_on"], manifest["data_digest"])
+def _upgrade(folder: Path, manifest: Json) -> Json:
+    from textnn.runs.upgrade import upgrade
+
+    return upgrade(folder, manifest)
+
+
+def _refuse_non_finite(run: Run) -> None:
+    named = {f"{part.type}'s {name}": array for part in run.parts for name, array in part.arrays.items()}
+    named["the parts' weights"] = np.array([part.weight for part in run.parts])
+    named["the temperature"] = np.array([head.temperature for head in run.heads])
+    for name, array in named.items():
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise TextnnError(
+                f"a value in {name} is not a finite number, so the model was not saved. Lower the learning rate or "
+                "the scales under model, or set train.table_storage=float32."
+            )

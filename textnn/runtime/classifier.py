@@ -1,19 +1,19 @@
+"""A trained classifier, and its predictions."""
+
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-import torch
 
-from textnn.corpus import inputs
-from textnn.corpus.evaluation import figures_on
-from textnn.models.classifiers import Network
-from textnn.runtime.errors import TextnnError
-from textnn.runtime.explanation import Evidence, evidence_for
-from textnn.runtime.heads import Head, by_head
-from textnn.runtime.logits import batches, logit_blocks, tokenize
-from textnn.runtime.ragged import Array
-from textnn.runtime.run import Run
+from .errors import TextnnError
+from .explanation import Evidence, evidence_for
+from .heads import Head, by_head
+from .inputs import as_strings, one_string
+from .logits import Scorer, forward_blocks
+from .ragged import Array
+from .run import Forward, Run
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +35,13 @@ class Classifier:
     """A trained classifier. Threads can share it, and it pickles."""
 
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self._scorer = run, Scorer(run)
 
     def __repr__(self) -> str:
-        kinds = " + ".join(part.model.type for part in self._run.config.parts)
-        return f"<textnn classifier: {kinds}, {len(self.labels):,} labels>"
+        return f"<textnn classifier: {self._run.kinds}, {len(self.labels):,} labels>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._run,), {k: v for k, v in vars(self).items() if not k.startswith("_")}
 
     @property
     def labels(self) -> list[str]:
@@ -58,19 +60,16 @@ class Classifier:
         """One prediction for each text. `tags` is for a model that was trained with `data.tags`."""
         if not (top_k is None or top_k == "all" or (isinstance(top_k, int | np.integer) and top_k >= 1)):
             raise TextnnError(f"top_k is {top_k!r}. Give a number from 1, or all.")
-        if threshold is not None and not 0 <= threshold <= 1:
+        if threshold is not None and not (isinstance(threshold, int | float | np.number) and 0 <= threshold <= 1):
             raise TextnnError(f"the threshold is {threshold}. Give a probability from 0 to 1.")
         run = self._run
-        strings = inputs.as_strings(texts)
-        tagged = None if tags is None else inputs.as_strings(tags)
-        tokens = tokenize(run, strings, tagged)
-        inputs.warn_if_truncated(tokens.truncated)
+        strings, tagged = self._strings(texts, tags)
         found: list[list[Prediction]] = [[] for _ in run.heads]
-        for block in logit_blocks(run, tokens):
+        for block in self._scorer.blocks(strings, tagged):
             for own, head, logits in zip(found, run.heads, by_head(block, run.heads), strict=True):
                 own += _predictions(head, logits, len(head.labels) if top_k == "all" else top_k, threshold)
         for row in range(len(strings)) if explain else ():
-            reasons = evidence_for(run, strings[row].as_py(), None if tagged is None else tagged[row].as_py())
+            reasons = evidence_for(self._scorer, strings[row], None if tagged is None else tagged[row])
             for own, evidence in zip(found, reasons, strict=True):
                 own[row] = replace(own[row], explanation=evidence)
         if len(run.heads) == 1:
@@ -78,22 +77,36 @@ class Classifier:
         names = [head.name for head in run.heads]
         return [replace(row[0], heads=dict(zip(names, row, strict=True))) for row in zip(*found, strict=True)]
 
-    @torch.no_grad()
+    def probabilities(self, texts: str | Iterable[str], *, tags: Iterable[str] | None = None) -> Array:
+        """(texts, labels): a column for each of `labels`."""
+        return self.head_probabilities(*self._strings(texts, tags))[0]
+
+    def head_probabilities(self, texts: list[str], tags: list[str] | None = None) -> list[Array]:
+        """The same for each head, for texts that a reader has already checked."""
+        heads = self._run.heads
+        logits = by_head(self._scorer(texts, tags), heads)
+        return [head.probabilities(own) for head, own in zip(heads, logits, strict=True)]
+
+    def tokenize(self, text: str) -> list[str]:
+        """The tokens that the first part reads."""
+        return self._run.tokenizers[0].read(one_string(text, self._run.max_text_chars))
+
     def embed(self, texts: str | Iterable[str], *, tags: Iterable[str] | None = None) -> Array:
         """(texts, width): the encoder's vectors. Those of a mix's networks stand side by side."""
-        run = self._run
-        networks = {place: part.model for place, part in enumerate(run.parts) if isinstance(part.model, Network)}
-        if not networks:
-            raise TextnnError(f"a {run.config.model.type} model has no encoder. Train a dan or a cnn for vectors.")
-        tokens = tokenize(run, inputs.as_strings(texts), None if tags is None else inputs.as_strings(tags))
-        blocks = [np.zeros((0, sum(network.width for network in networks.values())), np.float32)]
-        for batch in batches(run, tokens):
-            blocks.append(np.hstack([network.embed(batch[place]).cpu() for place, network in networks.items()]))
-        return np.concatenate(blocks)
+        strings, tagged = self._strings(texts, tags)
+        blocks = forward_blocks([self._embed], strings or [""], tagged if strings else [""])
+        return np.concatenate(list(blocks))[: len(strings)]
 
-    def evaluate(self, data: object) -> dict[str, Any]:
-        """What `textnn eval --json` prints, for anything that `textnn.train` reads."""
-        return figures_on(self._run, data)
+    @cached_property
+    def _embed(self) -> Forward:
+        run = self._run
+        networks = [part for part in run.parts if "embedding" in part.model]
+        if not networks:
+            raise TextnnError(f"a {run.parts[0].type} model has no encoder. Train a dan or a cnn for vectors.")
+        return run.require_backend("embed").embed(networks, self._scorer.outputs)
+
+    def _strings(self, texts: str | Iterable[str], tags: Iterable[str] | None) -> tuple[list[str], list[str] | None]:
+        return as_strings(texts, self._run.max_text_chars), None if tags is None else as_strings(tags)
 
 
 def _predictions(head: Head, logits: Array, top_k: int | None, threshold: float | None) -> list[Prediction]:

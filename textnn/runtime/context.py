@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from textnn.runtime.ragged import Array, Ragged, offsets_of
-from textnn.runtime.vocabulary import LINE_END
+from .ragged import Array, Ragged, offsets_of
+from .vocabulary import LINE_END
 
 
 def with_line_ends(lines: Ragged) -> Ragged:

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
 
-from textnn.runtime.heads import Head, by_head
-from textnn.runtime.logits import logit_blocks, tokenize
-from textnn.runtime.ragged import Array
-from textnn.runtime.run import Run
+from .heads import Head, by_head
+from .logits import Scorer
+from .ragged import Array
 
 MOST_SPANS = 256
 _MOST_CHARACTERS = 2_000_000  # of shortened texts at a time
@@ -26,8 +24,9 @@ class Evidence:
     """How far the label's log-odds fall without it. It speaks against the label when this is negative."""
 
 
-def evidence_for(run: Run, text: str, tags: str | None) -> list[list[Evidence]]:
+def evidence_for(scorer: Scorer, text: str, tags: str | None) -> list[list[Evidence]]:
     """For each head, the evidence for its likeliest label, the strongest first."""
+    run = scorer.run
     words = run.tokenizers[0].word_spans(text)
     edges = np.unique(np.linspace(0, len(words), min(len(words), MOST_SPANS) + 1).round().astype(int))
     cuts = [(0, 0), *pairwise(edges)]  # in words; the first deletes nothing
@@ -35,12 +34,12 @@ def evidence_for(run: Run, text: str, tags: str | None) -> list[list[Evidence]]:
     blocks: list[Array] = []
     step = max(1, _MOST_CHARACTERS // max(1, len(text)))
     for some in (slice(first, first + step) for first in range(0, len(spans), step)):
-        shortened = pa.array([_without(text, start, end) for start, end in spans[some]], pa.large_string())
+        shortened = [_without(text, start, end) for start, end in spans[some]]
         kept_tags = None
         if tags is not None:
             each = tags.split()
-            kept_tags = pa.array([" ".join(each[:a] + each[b:]) for a, b in cuts[some]], pa.large_string())
-        blocks += logit_blocks(run, tokenize(run, shortened, kept_tags))
+            kept_tags = [" ".join(each[:a] + each[b:]) for a, b in cuts[some]]
+        blocks += scorer.blocks(shortened, kept_tags)
     explanations = []
     for head, logits in zip(run.heads, by_head(np.concatenate(blocks), run.heads), strict=True):
         odds = _log_odds(head, logits, int(logits[0].argmax()))

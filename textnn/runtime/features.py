@@ -4,40 +4,42 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
-from textnn.config.layers import BagConfig
-from textnn.config.tokenizer import TokenizerConfig
-from textnn.runtime.errors import TextnnError
-from textnn.runtime.ngrams import NgramIndex
-from textnn.runtime.ragged import Array, Ragged, offsets_of
-from textnn.runtime.tokenizer import Tokenizer, Tokens
-from textnn.runtime.vocabulary import Vocabulary
+from .errors import TextnnError
+from .ngrams import NgramIndex, Settings
+from .ragged import Array, Ragged, offsets_of
+from .tokenizer import Tokenizer, TokenizerSettings, Tokens
+from .vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
 class Bag:
-    config: BagConfig
     index: NgramIndex
+    weighting: str
+    scale: float
     importance: Array | None
     """With `tfidf`, each n-gram's own factor."""
+
+    @staticmethod
+    def of(config: Settings, index: NgramIndex, importance: Array | None) -> "Bag":
+        settings = dict(config)
+        return Bag(index, settings["weighting"], settings["scale"], importance)
 
     def weigh(self, counts: Ragged) -> Ragged:
         assert counts.weights is not None
         weights = counts.weights
-        scales = np.full(len(counts), self.config.scale, np.float32)
+        scales = np.full(len(counts), self.scale, np.float32)
         if self.importance is not None:
             weights = np.log(weights)
             weights += 1
             weights *= self.importance.take(counts.ids)
             scales /= np.maximum(np.sqrt(counts.sums(weights * weights)), 1e-12)
-        elif self.config.weighting == "mean":
+        elif self.weighting == "mean":
             scales /= np.maximum(counts.sums(weights), 1)
         return counts.weighted(weights * scales.repeat(counts.lengths))
 
 
-_MOST_BYTES = 48 << 20
-_TAGS = Tokenizer(TokenizerConfig(type="whitespace", lowercase=False))
+_TAGS = Tokenizer(TokenizerSettings(type="whitespace", lowercase=False))
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,11 @@ class Texts:
     _counts: dict[object, Ragged] = field(default_factory=dict)
 
     @staticmethod
-    def tokenize(tokenizers: Iterable[Tokenizer], text: pa.Array, tags: pa.Array | None = None) -> "Texts":
-        whole = {tokenizer: _in_chunks(tokenizer, text) for tokenizer in dict.fromkeys(tokenizers)}
+    def tokenize(tokenizers: Iterable[Tokenizer], text: Sequence[str], tags: Sequence[str] | None = None) -> "Texts":
+        whole = {tokenizer: tokenizer(text) for tokenizer in dict.fromkeys(tokenizers)}
         tokens = {tokenizer: found.head(tokenizer.config.max_tokens) for tokenizer, found in whole.items()}
         cut = max(np.count_nonzero(tokens[key].texts.lengths < whole[key].texts.lengths) for key in whole)
-        tagged = None if tags is None else _in_chunks(_TAGS, tags)
+        tagged = None if tags is None else _TAGS(tags)
         if tagged is not None:
             for found in whole.values():
                 _check_alignment(found, tagged)
@@ -70,21 +72,12 @@ class Texts:
 
 class MisalignedTags(TextnnError):
     def __init__(self, row: int, words: int, tags: int) -> None:
-        self.row = row
+        self.row, self.counts = row, (words, tags)
         self.problem = (
             f"{tags} tags for {words} words. Give each word one tag; "
             "tokenizer.type=whitespace keeps words as they are spaced."
         )
         super().__init__(f"text {row + 1}: {self.problem}")
-
-
-def _in_chunks(tokenizer: Tokenizer, strings: pa.Array | pa.ChunkedArray) -> Tokens:
-    """The more text a tokenizer is given at once, the fewer times it meets each word."""
-    if isinstance(strings, pa.Array):
-        return tokenizer(strings)
-    if tokenizer.config.type != "character" and strings.nbytes < _MOST_BYTES:
-        return tokenizer(strings.combine_chunks())
-    return Tokens.join([tokenizer(chunk) for chunk in strings.chunks])
 
 
 def _check_alignment(words: Tokens, tags: Tokens) -> None:

@@ -1,20 +1,23 @@
+"""A trained language model: scoring, predicting and sampling text."""
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import starmap
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
-from textnn.corpus import inputs
-from textnn.corpus.evaluation import figures_on
-from textnn.runtime.errors import TextnnError
-from textnn.runtime.mixture import Mixture
-from textnn.runtime.ragged import Ragged
-from textnn.runtime.run import Run
-from textnn.runtime.sampling import Sampling
-from textnn.runtime.vocabulary import LINE_END, UNKNOWN
-from textnn.training.tasks import perplexity
+from .errors import TextnnError
+from .inputs import as_strings, one_string
+from .mixture import Mixture
+from .ragged import Array, Ragged, offsets_of
+from .run import Run
+from .sampling import Sampling
+from .vocabulary import LINE_END, UNKNOWN
+
+
+def perplexity(loss: float | Array) -> Array:
+    return np.exp(np.minimum(loss, 700))  # stays a finite number, which JSON can hold
 
 
 @dataclass
@@ -35,20 +38,25 @@ class LanguageModel:
         self._run, self._model = run, Mixture(run)
 
     def __repr__(self) -> str:
-        kinds = " + ".join(part.model.type for part in self._run.config.parts)
-        return f"<textnn language model: {kinds}, {len(self._model.vocabulary):,} tokens>"
+        return f"<textnn language model: {self._run.kinds}, {len(self._model.vocabulary):,} tokens>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._run,), {k: v for k, v in vars(self).items() if not k.startswith("_")}
+
+    def tokenize(self, text: str) -> list[str]:
+        """The tokens that it reads, without line ends."""
+        return self._model.tokenizer.read(one_string(text, self._run.max_text_chars))
 
     def score(self, texts: str | Iterable[str]) -> list[Score]:
         """One score for each text. Every line starts with an empty context, and a text is the sum of its lines."""
-        strings = inputs.as_strings(texts)
-        if not len(strings):
+        strings = as_strings(texts, self._run.max_text_chars)
+        if not strings:
             return []
-        split = pc.split_pattern(pc.replace_substring(strings, "\r", "\n"), "\n")
-        lines = Ragged(np.arange(len(split.values)), split.offsets.to_numpy().astype(np.int64))
-        filled = pc.utf8_length(pc.utf8_trim_whitespace(split.values)).to_numpy() > 0
-        filled[lines.offsets[:-1][lines.sums(filled.astype(np.int64)) == 0]] = True  # an empty text is one line
-        lines = lines.keep(filled)
-        found = self._model.score_lines(split.values.filter(filled), running=False)
+        every = [text.replace("\r", "\n").split("\n") for text in strings]
+        split = [[line for line in lines if line.strip()] or lines[:1] for lines in every]  # an empty text is one line
+        offsets = offsets_of(np.array([len(lines) for lines in split]))
+        lines = Ragged(np.arange(offsets[-1]), offsets)
+        found = self._model.score_lines([line for own in split for line in own], running=False)
         log_probs = lines.sums(found.log_probs + found.spelling)
         tokens = lines.sums(found.tokens)
         columns = log_probs, tokens, lines.sums(found.unknown), perplexity(-log_probs / tokens)
@@ -80,14 +88,8 @@ class LanguageModel:
         sampling = Sampling(lines, max_tokens, temperature, top_k, top_p)
         return [self._write(prompt, ids) for ids in sampling.continuations(self._model, self._encode(prompt), n, seed)]
 
-    def evaluate(self, data: object) -> dict[str, Any]:
-        """What `textnn eval --json` prints, for anything that `textnn.train` reads."""
-        return figures_on(self._run, data)
-
     def _encode(self, text: str) -> list[int]:
-        if not isinstance(text, str):
-            raise TextnnError(f"the text to continue is {text!r:.40}. Give one string.")
-        lines = inputs.as_strings(text.replace("\r\n", "\n").split("\n"))
+        lines = one_string(text, self._run.max_text_chars).replace("\r\n", "\n").split("\n")
         ids = self._model.vocabulary.encode(self._model.tokenizer(lines))
         return np.insert(ids.ids, ids.offsets[1:-1], LINE_END).tolist()
 

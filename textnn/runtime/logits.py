@@ -1,47 +1,57 @@
-"""From texts to a classifier's logits: the one way that predicting, explaining and evaluating all take."""
+"""From texts to a classifier's logits: the one way that predicting, explaining, calibrating and evaluating take."""
 
 from collections.abc import Iterator
 
-import pyarrow as pa
+import numpy as np
 
-from textnn.corpus.examples import Examples
-from textnn.corpus.inputs import warn_if_truncated
-from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import Fields, Texts
-from textnn.runtime.ragged import Array
-from textnn.runtime.run import Run
-from textnn.training.tasks import MOST_ROWS, MOST_TOKENS, logits_of
+from . import progress
+from .errors import TextnnError
+from .features import MisalignedTags
+from .heads import logit_count
+from .ragged import Array
+from .run import Forward, Run
 
-
-def tokenize(run: Run, text: pa.Array, tags: pa.Array | None) -> Texts:
-    if tags is not None and len(tags) != len(text):
-        raise TextnnError(f"{len(tags):,} strings of tags for {len(text):,} texts. Give one for each text.")
-    return Texts.tokenize(run.tokenizers, text, tags)
+_MOST_ROWS, _MOST_LOGITS = 1 << 14, 1 << 22  # in a block
 
 
-def batches(run: Run, texts: Texts) -> Iterator[list[Fields]]:
-    """Consecutive texts, as each part of the run reads them."""
-    if texts.tags is None and any(part.featurizer.tags is not None for part in run.parts):
-        raise TextnnError(
-            "this model reads a tag for each word, and these texts have none. "
-            "Give a file with a column of tags, or tags= in Python."
-        )
-    fields = [part.featurizer(texts) for part in run.parts]
-    for rows in fields[0].words.blocks(MOST_TOKENS, MOST_ROWS):
-        yield [own.take(rows) for own in fields]
+class Scorer:
+    """The weighted sum of a run's parts' logits. A part whose weight is 0 is not run."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.outputs = run, logit_count(run.heads)
+        parts = run.active_parts
+        self._forwards = [run.require_backend(run.kinds).forward(parts, self.outputs)]
+
+    def __call__(self, texts: list[str], tags: list[str] | None = None) -> Array:
+        """(texts, logits of all heads)."""
+        blocks = list(self.blocks(texts, tags))
+        return blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros((0, self.outputs), np.float32), *blocks])
+
+    def blocks(self, texts: list[str], tags: list[str] | None = None) -> Iterator[Array]:
+        """The same for consecutive texts, in bounded memory."""
+        return forward_blocks(self._forwards, texts, tags, min(_MOST_ROWS, max(1, _MOST_LOGITS // self.outputs)))
 
 
-def logit_blocks(run: Run, texts: Texts) -> Iterator[Array]:
-    """The weighted sum of the parts' logits, for consecutive texts."""
-    for batch in batches(run, texts):
-        terms = [part.weight * logits_of(part.model, own) for part, own in zip(run.parts, batch, strict=True)]
-        yield sum(terms[1:], terms[0])
-
-
-def logits_on(run: Run, rows: Examples) -> Iterator[Array]:
+def forward_blocks(
+    forwards: list[Forward], texts: list[str], tags: list[str] | None, rows: int = _MOST_ROWS
+) -> Iterator[Array]:
+    if tags is not None and len(tags) != len(texts):
+        raise TextnnError(f"{len(tags):,} strings of tags for {len(texts):,} texts. Give one for each text.")
     truncated = 0
-    for piece in rows.pieces("Scoring"):
-        texts = piece.tokenize(run.tokenizers)
-        truncated += texts.truncated
-        yield from logit_blocks(run, texts)
+    for first in range(0, len(texts), rows):
+        block = texts[first : first + rows], tags and tags[first : first + rows]
+        try:
+            total, cut = forwards[0](*block)
+            for forward in forwards[1:]:
+                logits, more = forward(*block)
+                total, cut = total + logits, max(cut, more)
+        except MisalignedTags as error:
+            raise MisalignedTags(first + error.row, *error.counts) from None
+        truncated += cut
+        yield total
     warn_if_truncated(truncated)
+
+
+def warn_if_truncated(count: int) -> None:
+    if count:
+        progress.warn(f"tokenizer.max_tokens cut {progress.counted(count, 'text')} short")

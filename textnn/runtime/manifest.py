@@ -1,63 +1,198 @@
-"""Featurizers as JSON values and named arrays, and back."""
+"""A run as files, and back. They hold data only, and `model.json` describes and checks all the others."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-import xxhash
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+from xxhash import xxh3_64_hexdigest
 
-from textnn.config.models import embedding_of, features_of
-from textnn.config.schema import Config, Part
-from textnn.runtime.features import Bag, Featurizer
-from textnn.runtime.ngrams import NgramIndex, NgramKind
-from textnn.runtime.ragged import Array
-from textnn.runtime.tokenizer import Tokenizer
-from textnn.runtime.vocabulary import Vocabulary
+from . import ngrams, progress, tokenizer
+from .errors import TextnnError
+from .features import Bag, Featurizer
+from .heads import head_of
+from .ngrams import NgramIndex, NgramKind
+from .ragged import Array
+from .run import Columns, FittedPart, Run
+from .tokenizer import Tokenizer, TokenizerSettings
+from .vocabulary import Vocabulary
 
-Entry = dict[str, Any]
+MANIFEST, WEIGHTS = "model.json", "model.safetensors"
+VOCABULARY, FEATURES = "vocabulary.json", "features.safetensors"
+VERSIONS = {"format_version": 2, "tokenizer_version": tokenizer.VERSION, "ngram_hash_version": ngrams.VERSION}
+
+Json = dict[str, Any]
+Upgrade = Callable[[Path, Json], Json]
+"""From the manifest of an older format to that of this one."""
 
 
-def pack(featurizers: Sequence[Featurizer]) -> tuple[list[Entry], dict[str, Array]]:
+def run_files(run: Run, textnn_version: str) -> dict[str, bytes]:
+    """The contents of each file, in the order of writing: the manifest marks a run as finished, so it is last."""
+    vocabularies, arrays = pack([part.featurizer for part in run.parts])
+    weights = {f"{n}.{name}": array for n, part in enumerate(run.parts) for name, array in part.arrays.items()}
+    files = {
+        WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()}),
+        FEATURES: safetensors.numpy.save({**arrays, "trained_on": run.trained_on}),
+        VOCABULARY: json.dumps(vocabularies, ensure_ascii=False, separators=(",", ":")).encode(),
+    }
+    manifest = {
+        **VERSIONS,
+        "textnn_version": textnn_version,
+        "columns": asdict(run.columns),
+        "heads": [head.as_json() for head in run.heads],
+        "parts": [described(part) for part in run.parts],
+        "data_digest": run.data_digest,
+        "max_text_chars": run.max_text_chars,
+        "unicode": {"alphabet": run.alphabet, "probe": tokenizer.probe(run.alphabet), **tokenizer.unicode_versions()},
+        "checksums": {name: xxh3_64_hexdigest(data) for name, data in files.items()},
+    }
+    manifest["checksum"] = checksum_of(manifest)
+    return files | {MANIFEST: json.dumps(manifest, ensure_ascii=False, indent=1).encode()}
+
+
+def read_run(folder: Path, upgrade: Upgrade | None = None) -> Run:
+    """The files are read and not mapped, so replacing them changes no model that is in use."""
+    with reading(folder):
+        manifest = json.loads(inside(folder, MANIFEST).read_bytes())
+        for name, known in VERSIONS.items():
+            if manifest[name] > known:
+                raise TextnnError(
+                    f"{folder} has {name} {manifest[name]}, from textnn {manifest.get('textnn_version')}, "
+                    f"and this textnn reads up to {known}. Upgrade textnn."
+                )
+        if upgrade and manifest["format_version"] < VERSIONS["format_version"] and "checksum" not in manifest:
+            manifest = upgrade(folder, manifest)
+        elif manifest["checksum"] != checksum_of(manifest):
+            raise ValueError(f"{MANIFEST} has changed since it was saved")
+        run = _restored(folder, manifest)
+        _warn_of_other_tokens(folder, manifest["unicode"])
+        return run
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Whatever a value of the wrong type or shape raises is the fault of the run's files."""
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError,
+            SafetensorError) as error:  # fmt: skip
+        cause = " ".join(str(error).split())[:200]
+        raise TextnnError(f"{folder} is damaged or incomplete ({cause}). Copy it again, or train it again.") from None
+
+
+def inside(folder: Path, name: str) -> Path:
+    """A file of a run. A run from a stranger must not lead anywhere else."""
+    path = folder / name
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise TextnnError(f"{path} is a link that leads outside the run. Put a real copy in its place.")
+    return path
+
+
+def checksum_of(manifest: Json) -> str:
+    """Of its values, so that another layout or other line ends are no damage."""
+    values = {key: value for key, value in manifest.items() if key != "checksum"}
+    return xxh3_64_hexdigest(json.dumps(json.loads(json.dumps(values)), sort_keys=True).encode())
+
+
+def described(part: FittedPart) -> Json:
+    """Its entry in the manifest."""
+    by = part.featurizer.tokenizer
+    settings = {**asdict(by.config), "leading_space": by.leading_space}
+    facts = {"weight": part.weight, "best_epoch": part.best_epoch, "limits": part.limits}
+    return {**facts, "tokenizer": settings, "model": part.model}
+
+
+def pack(featurizers: Sequence[Featurizer]) -> tuple[list[Json], dict[str, Array]]:
     """An array is named by its contents, so parts that share one store it once."""
     arrays = {}
 
     def stored(array: Array | None) -> str | None:
         if array is None:
             return None
-        name = f"{array.dtype}-{xxhash.xxh3_64_hexdigest(array.tobytes())}"
+        name = f"{array.dtype}-{xxh3_64_hexdigest(array.tobytes())}"
         arrays[name] = array
         return name
 
     entries = [
         {
-            "tokenizer": own.tokenizer.definition,
-            "words": own.vocabulary.words,
-            "tags": None if own.tags is None else own.tags.words,
-            "subwords": stored(None if own.subwords is None else own.subwords.keys),
-            "bags": [{"keys": stored(bag.index.keys), "importance": stored(bag.importance)} for bag in own.bags],
+            "tokenizer": featurizer.tokenizer.definition,
+            "words": featurizer.vocabulary.words,
+            "tags": None if featurizer.tags is None else featurizer.tags.words,
+            "subwords": stored(None if featurizer.subwords is None else featurizer.subwords.keys),
+            "bags": [{"keys": stored(bag.index.keys), "importance": stored(bag.importance)} for bag in featurizer.bags],
         }
-        for own in featurizers
+        for featurizer in featurizers
     ]
     return entries, arrays
 
 
-def unpack(config: Config, entries: Sequence[Entry], arrays: dict[str, Array]) -> list[Featurizer]:
+def _restored(folder: Path, manifest: Json) -> Run:
+    def checked(name: str) -> bytes:
+        data = inside(folder, name).read_bytes()
+        if manifest["checksums"] is not None and manifest["checksums"][name] != xxh3_64_hexdigest(data):
+            raise ValueError(f"{name} does not match its checksum")
+        return data
+
+    arrays = safetensors.numpy.load(checked(FEATURES))
+    weights = safetensors.numpy.load(checked(WEIGHTS))
+
+    parts = []
+    featurizers = unpack(manifest["parts"], json.loads(checked(VOCABULARY)), arrays)
+    for number, (part, featurizer) in enumerate(zip(manifest["parts"], featurizers, strict=True)):
+        own = {name.partition(".")[2]: array for name, array in weights.items() if name.startswith(f"{number}.")}
+        parts.append(FittedPart(part["model"], featurizer, own, part["weight"], part["best_epoch"], part["limits"]))
+    return Run(
+        parts,
+        [head_of(head) for head in manifest["heads"]],
+        Columns.of(manifest["columns"]),
+        arrays["trained_on"],
+        manifest["data_digest"],
+        manifest["unicode"]["alphabet"],
+        manifest["max_text_chars"],
+    )
+
+
+def unpack(parts: Sequence[Json], entries: Sequence[Json], arrays: dict[str, Array]) -> list[Featurizer]:
+    """From what `described` and `pack` gave."""
+
     @cache
     def index(kind: NgramKind, name: str) -> NgramIndex:
         return NgramIndex(kind, arrays[name])
 
-    def featurizer(part: Part, entry: Entry) -> Featurizer:
-        bags = tuple(
-            Bag(own, index(NgramKind.of(own), bag["keys"]), bag["importance"] and arrays[bag["importance"]])
-            for own, bag in zip(features_of(part.model), entry["bags"], strict=True)
-        )
-        sizes = embedding.subwords if (embedding := embedding_of(part.model)) else ()
-        return Featurizer(
-            Tokenizer(part.tokenizer, entry["tokenizer"]),
-            Vocabulary(entry["words"]),
-            bags,
-            None if entry["tags"] is None else Vocabulary(entry["tags"]),
-            index(NgramKind(False, sizes), entry["subwords"]) if sizes else None,
-        )
+    return [_featurizer(part, entry, arrays, index) for part, entry in zip(parts, entries, strict=True)]
 
-    return [featurizer(part, entry) for part, entry in zip(config.parts, entries, strict=True)]
+
+def _featurizer(
+    part: Json, entry: Json, arrays: dict[str, Array], index: Callable[[NgramKind, str], NgramIndex]
+) -> Featurizer:
+    bags = tuple(
+        Bag.of(config, index(NgramKind.of(config), bag["keys"]), bag["importance"] and arrays[bag["importance"]])
+        for config, bag in zip(part["model"].get("features", ()), entry["bags"], strict=True)
+    )
+    settings = dict(part["tokenizer"])
+    leading_space = settings.pop("leading_space")
+    sizes = part["model"].get("embedding", {}).get("subwords")
+    return Featurizer(
+        Tokenizer(TokenizerSettings(**settings), entry["tokenizer"], leading_space),
+        Vocabulary(entry["words"]),
+        bags,
+        None if entry["tags"] is None else Vocabulary(entry["tags"]),
+        index(NgramKind(False, tuple(sizes)), entry["subwords"]) if sizes else None,
+    )
+
+
+def _warn_of_other_tokens(folder: Path, saved: Json) -> None:
+    """What counts as one character is up to `regex` and `unicodedata`, and changes with Unicode's releases."""
+    if saved["alphabet"] and any(saved[name] != now for name, now in tokenizer.unicode_versions().items()):  # noqa: SIM102
+        if saved["probe"] != tokenizer.probe(saved["alphabet"]):
+            progress.warn(
+                f"{folder} was trained with regex {saved['regex']} and Unicode {saved['unicodedata']}, which cut some "
+                "of its text into other tokens than those installed here. Its results may be much worse: "
+                f"install regex=={saved['regex']}, or train it again."
+            )

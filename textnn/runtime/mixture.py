@@ -5,17 +5,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Protocol
 
 import numpy as np
-import pyarrow as pa
 
-from textnn.models.language import Predictor
-from textnn.runtime.context import with_line_ends
-from textnn.runtime.ragged import Array, Ragged
-from textnn.runtime.run import Run
-from textnn.runtime.tokenizer import UNKNOWN_TOKEN, Tokens
-from textnn.runtime.vocabulary import UNKNOWN, Vocabulary
+from .context import with_line_ends
+from .ragged import Array, Ragged
+from .run import Run
+from .tokenizer import UNKNOWN_TOKEN, Tokens
+from .vocabulary import UNKNOWN, Vocabulary
 
 _UNSEEN_CHARACTERS = 2**16
 
@@ -40,6 +38,16 @@ class Spelling:
         return tokens.texts.sums(costs[tokens.texts.ids])
 
 
+class Predictor(Protocol):
+    """A language model. It reads rows of ids: each row starts with an empty context, and holds its line ends."""
+
+    def log_probs(self, texts: Ragged) -> Array:
+        """The log-probability of each id, given those before it in its row."""
+
+    def next_log_probs(self, prefixes: Ragged) -> Array:
+        """(rows, vocabulary): the log-probability of every id that could follow each row."""
+
+
 @dataclass(frozen=True)
 class LineScores:
     """An entry for each line. Its end counts as a token."""
@@ -57,7 +65,8 @@ class Mixture:
         self.parts = run.parts
         self.tokenizer = run.tokenizers[0]
         self.vocabulary = run.parts[0].featurizer.vocabulary
-        self.across_lines = any(getattr(part.model, "across_lines", False) for part in run.config.parts)
+        self.across_lines = any(part.model.get("across_lines") for part in run.parts)
+        self.models: list[Predictor] = [run.require_backend(part.type).module(part) for part in run.parts]
 
     def log_probs(self, texts: Ragged) -> Array:
         return self._averaged(lambda model: model.log_probs(texts))
@@ -65,7 +74,7 @@ class Mixture:
     def next_log_probs(self, prefixes: Ragged) -> Array:
         return self._averaged(lambda model: model.next_log_probs(prefixes))
 
-    def score_lines(self, lines: pa.Array, running: bool) -> LineScores:
+    def score_lines(self, lines: list[str], running: bool) -> LineScores:
         """Score each line alone, or all as running text."""
         tokens = self.tokenizer(lines)
         ids = with_line_ends(self.vocabulary.encode(tokens))
@@ -78,5 +87,5 @@ class Mixture:
         return Spelling(self.vocabulary)
 
     def _averaged(self, ask: Callable[[Predictor], Array]) -> Array:
-        terms = [ask(cast(Predictor, part.model)) + np.log(part.weight) for part in self.parts]
+        terms = [ask(model) + np.log(part.weight) for model, part in zip(self.models, self.parts, strict=True)]
         return terms[0] if len(terms) == 1 else np.logaddexp.reduce(terms)

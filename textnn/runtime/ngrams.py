@@ -1,21 +1,21 @@
 """Word and character n-grams: hashed on whole arrays, and known by their 64-bit hashes."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from textnn.config.layers import BagConfig, WordNgrams
-from textnn.runtime.ragged import Array, Ragged, offsets_of
-from textnn.runtime.tokenizer import Tokens
+from .ragged import Array, Ragged, offsets_of
+from .threads import in_parallel
+from .tokenizer import Tokens
 
 T = TypeVar("T")
+Settings = dict[str, Any] | Iterable[tuple[str, Any]]
+"""A section of a config, or its dump."""
 
 VERSION = 1
 """Saved in every run. A change to the hash of any n-gram needs a new version, beside this one."""
@@ -24,7 +24,6 @@ MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _START = np.uint64(0xA0761D6478BD642F)
 _END = np.uint64(0xE7037ED1A0B428DB)
 _NONE = np.uint64(0)  # the hash of a window that runs past the end of its text
-_MOST_THREADS = 4
 _BLOCK = 1 << 15  # tokens at a time: their arrays stay in the processor's cache
 
 
@@ -35,10 +34,9 @@ class NgramKind:
     skips: tuple[int, ...] = ()
 
     @staticmethod
-    def of(config: BagConfig) -> "NgramKind":
-        if isinstance(config, WordNgrams):
-            return NgramKind(True, config.sizes, config.skips)
-        return NgramKind(False, config.sizes)
+    def of(config: Settings) -> "NgramKind":
+        settings = dict(config)
+        return NgramKind(settings["type"] == "word_ngrams", tuple(settings["sizes"]), tuple(settings.get("skips", ())))
 
     def hashes(self, symbols: Ragged) -> Ragged:
         """The n-grams of each row of hashed symbols, once it is marked at both ends."""
@@ -124,11 +122,7 @@ class NgramIndex:
 
 
 def _by_blocks(work: Callable[[Ragged], T], texts: Ragged) -> list[T]:
-    blocks = list(texts.blocks(_BLOCK))
-    if len(blocks) < 2:
-        return [work(texts)]
-    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:  # NumPy lets go of the GIL
-        return list(threads.map(lambda rows: work(texts.take(rows)), blocks))
+    return in_parallel(lambda rows: work(texts.take(rows)), list(texts.blocks(_BLOCK)) or [slice(0, 0)])
 
 
 def word_hashes(words: Sequence[str]) -> Array:

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 # Control codes, line separators and the marks that reverse the direction of what follows.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,7 +44,8 @@ def note(message: str) -> None:
     if (record := _record.get()) is not None:
         record.append(message)
     if not _quiet.get():
-        tqdm.write(printable(message), file=sys.stderr)
+        bars = sys.modules.get("tqdm")  # which is slow to import, and has no bar to make room in until it is
+        (bars.tqdm.write if bars else print)(printable(message), file=sys.stderr)
 
 
 def warn(message: str) -> None:
@@ -61,6 +63,8 @@ class _Log(io.StringIO):
 
 def bar(description: str, unit: str, total: int | None = None, initial: int = 0) -> "tqdm[NoReturn]":
     """A bar in a terminal; anywhere else, a line every ten seconds."""
+    from tqdm import tqdm
+
     live = sys.stderr.isatty()
     return tqdm(
         desc=description,

@@ -1,53 +1,110 @@
-"""A trained run in memory."""
+"""A trained run in memory. It is plain data, and the same whether it was just trained, loaded or imported."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
-from torch import nn
 
-from textnn.config.schema import Config
-from textnn.data.rows import Columns
-from textnn.models.counted import CountedModel
-from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import Featurizer
-from textnn.runtime.heads import Head
-from textnn.runtime.ragged import Array
-from textnn.runtime.tokenizer import Tokenizer
+from .errors import TextnnError
+from .features import Featurizer
+from .heads import Head
+from .inputs import MAX_TEXT_CHARS
+from .ragged import Array
+from .tokenizer import Tokenizer
 
 MOST_FINGERPRINTS = 1 << 21
+
+Forward = Callable[[list[str], list[str] | None], tuple[Array, int]]
+"""From texts and their tags to the weighted sum of some parts' logits, and how many texts `max_tokens` cut short."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that were read, by name. A run looks for them in new files."""
+
+    text: tuple[str, ...]
+    label: tuple[str, ...]
+    tags: str | None = None
+    label_separator: str | None = None
+
+    @staticmethod
+    def of(saved: dict[str, Any]) -> "Columns":
+        return Columns(**saved | {"text": tuple(saved["text"]), "label": tuple(saved["label"])})
 
 
 @dataclass(frozen=True)
 class FittedPart:
+    """One model of a run."""
+
+    model: dict[str, Any]
+    """Its section of the config, with every key."""
     featurizer: Featurizer
-    model: nn.Module
-    weight: float
-    best_epoch: int | None
-    limits: list[float | None]
+    arrays: dict[str, Array]
+    """Its weights, by their names in its torch module, in the precision that the run stores."""
+    weight: float = 1.0
+    best_epoch: int | None = None
+    limits: list[float | None] = field(default_factory=list)
     """Those that it was trained under."""
 
     @property
+    def type(self) -> str:
+        return self.model["type"]
+
+    @property
     def parameters(self) -> int:
-        if isinstance(self.model, CountedModel):
-            return sum(array.size for array in self.model.arrays.values() if array.dtype.kind == "f")
-        return sum(parameter.numel() for parameter in self.model.parameters())
+        return sum(array.size for array in self.arrays.values() if array.dtype.kind == "f")
+
+
+class Backend(Protocol):
+    """Serves the parts that the runtime does not cover."""
+
+    @property
+    def serves_all(self) -> bool:
+        """Whether it was asked for a device that the runtime can't use."""
+
+    def forward(self, parts: Sequence[FittedPart], outputs: int) -> Forward: ...
+
+    def embed(self, parts: Sequence[FittedPart], outputs: int) -> Forward:
+        """As `forward`, but it gives the networks' encoded vectors, side by side."""
+
+    def module(self, part: FittedPart, outputs: int = 0) -> Any: ...
 
 
 @dataclass(frozen=True)
 class Run:
-    config: Config
     parts: Sequence[FittedPart]
     heads: Sequence[Head]
     """Empty for a language model."""
     columns: Columns
-    trained_on: Array
+    trained_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     """The sorted fingerprints of the training texts: the lowest, if there are too many."""
-    data_digest: str
+    data_digest: str = ""
+    alphabet: str = ""
+    """The characters outside ASCII that training met."""
+    max_text_chars: int = MAX_TEXT_CHARS
+    backend: Backend | None = None
+    folder: Path | None = None
+    """Where it was loaded from, and so where its `config.yaml` is."""
+
+    @property
+    def kinds(self) -> str:
+        return " + ".join(part.type for part in self.parts)
+
+    @property
+    def active_parts(self) -> Sequence[FittedPart]:
+        """Those that add something."""
+        return [part for part in self.parts if part.weight] or self.parts[:1]
 
     @property
     def tokenizers(self) -> list[Tokenizer]:
         return [part.featurizer.tokenizer for part in self.parts]
+
+    def require_backend(self, what: str) -> Backend:
+        if self.backend is None:
+            raise TextnnError(f"{what} needs torch. Install textnn, and open the run with textnn.load.")
+        return self.backend
 
     def as_classifier(self, command: str) -> "Run":
         if not self.heads:
@@ -61,6 +118,8 @@ class Run:
 
     def count_seen(self, fingerprints: Array) -> int:
         """How many of these texts it was trained on. The lowest fingerprints are a fair sample to estimate from."""
+        if not len(self.trained_on):
+            return 0
         share = float(self.trained_on[-1]) / 2**64 if len(self.trained_on) == MOST_FINGERPRINTS else 1
         nearest = self.trained_on.take(np.searchsorted(self.trained_on, fingerprints), mode="clip")
         return min(len(fingerprints), round(int((nearest == fingerprints).sum()) / share))

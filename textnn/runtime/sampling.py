@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textnn.runtime.errors import TextnnError
-from textnn.runtime.mixture import Mixture
-from textnn.runtime.ragged import Array, Ragged
-from textnn.runtime.vocabulary import LINE_END, UNKNOWN
+from .errors import TextnnError
+from .mixture import Mixture
+from .ragged import Array, Ragged
+from .vocabulary import LINE_END, UNKNOWN
 
 _MOST_PROBABILITIES = 4_000_000  # at a time
 

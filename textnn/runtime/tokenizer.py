@@ -2,21 +2,21 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import count
-from typing import TYPE_CHECKING
+from functools import cache, cached_property
+from itertools import chain, count
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import regex
+from xxhash import xxh3_64_hexdigest
 
-from textnn.config.tokenizer import TokenizerConfig
-from textnn.runtime.ragged import Array, Ragged
+from .errors import TextnnError
+from .inputs import as_strings
+from .ragged import Array, Ragged, offsets_of
 
 if TYPE_CHECKING:
+    import regex
     import tokenizers
 
 VERSION = 1
@@ -26,15 +26,26 @@ UNKNOWN_TOKEN = "<unk>"
 
 # Scripts written without spaces: there, each character with its marks is a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc"
-_ASCII = r"(?:[a-zA-Z0-9_]++|[!-/:-@\n])(?![^\x00-\x7f])"  # adds no token of its own, but finds most of them faster
-_WORD = regex.compile(rf"{UNKNOWN_TOKEN}|{_ASCII}|[\w--[{_UNSPACED}]]+|\X", regex.V1)
-_UNBROKEN = regex.compile(r"[^\s\x1c-\x1f]+")
-_CHARACTER = regex.compile(r"\X")
+_WORD = rf"(?V1){UNKNOWN_TOKEN}|[\w--[{_UNSPACED}]]+|\X"
+_UNBROKEN = r"[^\s\x1c-\x1f]+"
+_CHARACTER = r"\X"
 _WIDE = rf"[{_UNSPACED}\u3001-\u303f\uff01-\uff65]"
-_NEEDLESS_SPACE = regex.compile(
+_NEEDLESS_SPACE = (
     rf" (?=[.,;:!?%)\]}}])|(?<=[(\[{{]) |(?<=\w) (?=['’] (?:s|t|d|m|re|ve|ll)\b)"
     rf"|(?<=\w ['’]) (?=(?:s|t|d|m|re|ve|ll)\b)|(?<={_WIDE}\p{{M}}*) (?={_WIDE})"
 )
+# `regex` counts back through a run of flags at each one, and `unicodedata` sorts a run of marks by insertion.
+_LONG_RUN = 64
+_FLAGS = rf"[\U0001f1e6-\U0001f1ff]{{{_LONG_RUN}}}(?=[\U0001f1e6-\U0001f1ff])"
+_MARKS = rf"[\p{{M}}\P{{ccc=0}}]{{{_LONG_RUN},}}"
+_LONGEST_BPE_WORD = 256  # learning takes the square of a word's length
+
+
+@cache
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex  # late, since the kernels read ASCII without it
+
+    return regex.compile(pattern)
 
 
 @dataclass(frozen=True)
@@ -68,42 +79,69 @@ class Tokens:
         return Tokens(list(places), Ragged.join(texts))
 
 
+class _Settings(Protocol):
+    @property
+    def type(self) -> str: ...
+    @property
+    def lowercase(self) -> bool: ...
+    @property
+    def max_tokens(self) -> int | None: ...
+
+
 @dataclass(frozen=True)
+class TokenizerSettings:
+    """The keys of the config's `tokenizer` section that decide a text's tokens."""
+
+    type: str = "word"
+    lowercase: bool = True
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True, init=False)
 class Tokenizer:
-    config: TokenizerConfig
-    definition: str | None = None
+    """Tokenizers that give the same tokens are equal, so the parts of a mix share the work."""
+
+    config: TokenizerSettings
+    definition: str | None
     """The text of a `tokenizer.json`, for the `bpe` and `pretrained` types."""
+    leading_space: bool
+    """Whether that tokenizer must be told by a space that a word starts."""
 
-    def __post_init__(self) -> None:
-        # Tokenizers that give the same tokens are equal, so the parts of a mix share the work.
-        object.__setattr__(self, "config", self.config.model_copy(update={"min_count": 1, "max_size": None}))
+    def __init__(self, config: _Settings, definition: str | None = None, leading_space: bool | None = None) -> None:
+        vars(self).update(config=TokenizerSettings(config.type, config.lowercase, config.max_tokens))
+        vars(self).update(definition=definition)
+        vars(self).update(leading_space=self._needs_space() if leading_space is None else leading_space)
 
-    def __call__(self, texts: pa.Array | Sequence[str]) -> Tokens:
-        strings = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_string())
-        if len(strings) == 1:  # a lone text has nothing to share
-            places = defaultdict[str, int](count().__next__)
-            ids = np.array([places[token] for token in self.split(strings[0].as_py())], np.int32)
-            return Tokens(list(places), Ragged(ids, np.array([0, len(ids)])))
-        if self.config.type == "character":
-            chunks, offsets = strings, np.arange(len(strings) + 1)
-        else:
-            split = pc.utf8_split_whitespace(strings)
-            chunks = split.values
-            offsets = split.offsets.to_numpy().astype(np.int64)
-        encoded = chunks.dictionary_encode()
-        pieces = self._tokenize_distinct(encoded.dictionary.to_pylist())
-        return Tokens(pieces.lexicon, Ragged(encoded.indices.to_numpy(), offsets).expand(pieces.texts))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tokenizer, (self.config, self.definition, self.leading_space)
+
+    def __call__(self, texts: Iterable[str]) -> Tokens:
+        """All the tokens, whatever `max_tokens` is."""
+        chunks = [self._chunks(text) for text in as_strings(texts)]
+        places = defaultdict[str, int](count().__next__)  # numbers each as it first comes
+        ids = np.fromiter(map(places.__getitem__, chain.from_iterable(chunks)), np.int32)
+        lexicon = defaultdict[str, int](count().__next__)
+        pieces = Ragged.of([[lexicon[token] for token in tokens] for tokens in self._split(list(places))])
+        offsets = offsets_of(np.fromiter(map(len, chunks), np.int64, len(chunks)))
+        return Tokens(list(lexicon), Ragged(ids, offsets).expand(pieces))
+
+    def read(self, text: str) -> list[str]:
+        """The tokens of one text that a model reads."""
+        return self.split(text)[: self.config.max_tokens]
 
     def split(self, text: str) -> list[str]:
         """The plain twin of a call: one text's tokens, with nothing shared between its words."""
-        chunks = [text] if self.config.type == "character" else text.split()
-        return [token for tokens in self._split(chunks) for token in tokens]
+        return [token for tokens in self._split(self._chunks(text)) for token in tokens]
 
     def word_spans(self, text: str) -> list[tuple[int, int]]:
         """Where the words of a text start and end."""
-        pattern = _UNBROKEN if self.config.type == "whitespace" else _WORD
-        chunks = _UNBROKEN.finditer(text)
-        return [word.span() for chunk in chunks for word in pattern.finditer(text, *chunk.span())]
+        pattern, spans = _compiled(_UNBROKEN if self.config.type == "whitespace" else _WORD), []
+        for chunk in _compiled(_UNBROKEN).finditer(text):
+            start = chunk.start()
+            for piece in [chunk[0]] if self.config.type == "whitespace" else _between_flags(chunk[0]):
+                spans += [(start + word.start(), start + word.end()) for word in pattern.finditer(piece)]
+                start += len(piece)
+        return spans
 
     def join(self, tokens: Sequence[str]) -> str:
         """Tokens as readable text."""
@@ -112,65 +150,100 @@ class Tokenizer:
         if self.definition is not None and self._pieces.decoder is not None:
             return self._pieces.decoder.decode(list(tokens)).strip()
         text = " ".join(tokens)
-        return _NEEDLESS_SPACE.sub("", text) if self.config.type == "word" else text
+        return _compiled(_NEEDLESS_SPACE).sub("", text) if self.config.type == "word" else text
 
     @property
     def pieces(self) -> list[str]:
         """All that a `bpe` tokenizer can give, whether or not training meets it."""
         return sorted(self._pieces.get_vocab()) if self.config.type == "bpe" else []
 
-    def _tokenize_distinct(self, chunks: list[str]) -> Tokens:
-        if self.config.type == "word":  # one pass over them all, with a line end after each
-            end = "\n"
-            found = _WORD.findall(self._normalised("\n".join([*chunks, ""])))
-        else:
-            end = ""
-            found = [token for tokens in self._split(chunks) for token in (*tokens, "")]
-        places = defaultdict(count().__next__, {end: -1})  # numbers each token as it first comes
-        ids = np.fromiter(map(places.__getitem__, found), np.int32, len(found))
-        ends = np.flatnonzero(ids < 0)
-        return Tokens(list(places)[1:], Ragged(ids[ids >= 0], np.append(0, ends - np.arange(len(ends)))))
-
-    def _normalised(self, text: str) -> str:
-        return unicodedata.normalize("NFC", text.lower() if self.config.lowercase else text)
+    def _chunks(self, text: str) -> list[str]:
+        return [text] if self.config.type == "character" else text.split()
 
     def _split(self, chunks: list[str]) -> list[list[str]]:
-        chunks = [self._normalised(chunk) for chunk in chunks]
+        chunks = [_composed(chunk.lower() if self.config.lowercase else chunk) for chunk in chunks]
         match self.config.type:
-            case "word":
-                return [_WORD.findall(chunk) for chunk in chunks]
+            case "word" | "character":
+                find = _compiled(_WORD if self.config.type == "word" else _CHARACTER).findall
+                return [[token for piece in _between_flags(chunk) for token in find(piece)] for chunk in chunks]
             case "whitespace":
-                return [[chunk] if chunk else [] for chunk in chunks]
-            case "character":
-                return [_CHARACTER.findall(chunk) for chunk in chunks]
-            case "bpe" | "pretrained":
-                # The space tells a byte-level tokenizer that a word starts here.
-                words = [f" {chunk}" if chunk else "" for chunk in chunks]
-                return [e.tokens for e in self._pieces.encode_batch(words, add_special_tokens=False)]
+                return [[chunk] for chunk in chunks]
+        words = [" " * self.leading_space + chunk for chunk in chunks]
+        if len(words) == 1:  # a batch wakes that library's threads
+            return [self._pieces.encode(words[0], add_special_tokens=False).tokens]
+        return [encoded.tokens for encoded in self._pieces.encode_batch(words, add_special_tokens=False)]
+
+    def _needs_space(self) -> bool:
+        """A byte-level tokenizer does. One like Llama's adds its own, and would make a token of a second."""
+        if self.config.type != "pretrained" or self.definition is None:
+            return True
+        bare, spaced = (self._pieces.encode(word, add_special_tokens=False).tokens for word in ("the", " the"))
+        return len(spaced) <= len(bare) or spaced[1:] != bare
 
     @cached_property
     def _pieces(self) -> "tokenizers.Tokenizer":
         import tokenizers
 
-        tokenizer = tokenizers.Tokenizer.from_str(self.definition or "")
+        try:
+            tokenizer = tokenizers.Tokenizer.from_str(self.definition or "")
+        except Exception as error:  # the library has no class of its own
+            raise TextnnError(f"the model's tokenizer.json can't be read ({error}). Fetch it again.") from None
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[CLS]" typed in a text is ordinary text
         return tokenizer
 
 
-def learn_bpe(config: TokenizerConfig, texts: Iterable[str]) -> Tokenizer:
+def _between_flags(chunk: str) -> Iterator[str]:
+    """The chunk, cut between whole flags wherever many follow one another."""
+    start = 0
+    for flags in _compiled(_FLAGS).finditer(chunk) if len(chunk) > _LONG_RUN else ():
+        yield chunk[start : flags.end()]
+        start = flags.end()
+    yield chunk[start:]
+
+
+def _composed(chunk: str) -> str:
+    """In NFC."""
+    if len(chunk) >= _LONG_RUN and not chunk.isascii():
+        chunk = _compiled(_MARKS).sub(lambda marks: _in_canonical_order(marks[0]), chunk)
+    return unicodedata.normalize("NFC", chunk)
+
+
+def _in_canonical_order(marks: str) -> str:
+    marks = marks.translate({ord(mark): unicodedata.normalize("NFD", mark) for mark in set(marks)})
+    classes = np.fromiter(map(unicodedata.combining, marks), np.uint8, len(marks))
+    order = np.lexsort((classes, (classes == 0).cumsum()))  # a mark of class 0 keeps its place
+    return np.frombuffer(marks.encode("utf-32-le"), "<u4")[order].tobytes().decode("utf-32-le")
+
+
+def unicode_versions() -> dict[str, str]:
+    import regex
+
+    return {"regex": regex.__version__, "unicodedata": unicodedata.unidata_version}
+
+
+def probe(alphabet: str) -> str:
+    """A digest of how these characters are cut, each set between two letters of its own script."""
+    letters = {ord(character) >> 7: character for character in reversed(alphabet) if character.isalpha()}
+    text = " ".join(character.join([letters.get(ord(character) >> 7, character)] * 2) for character in alphabet)
+    cuts = [Tokenizer(TokenizerSettings(kind)).split(text) for kind in ("word", "character")]
+    return xxh3_64_hexdigest("\n".join(chain(*cuts)).encode())
+
+
+def learn_bpe(config: _Settings, max_size: int | None, texts: Iterable[str]) -> Tokenizer:
     """Byte-level pieces, so that no text holds an unknown one."""
     from tokenizers import Tokenizer as Pieces
     from tokenizers import decoders, models, pre_tokenizers, trainers
 
-    plain = Tokenizer(TokenizerConfig(type="whitespace", lowercase=config.lowercase))
+    plain = Tokenizer(TokenizerSettings("whitespace", config.lowercase))
     pieces = Pieces(models.BPE())
     pieces.pre_tokenizer = pre_tokenizers.ByteLevel()
     pieces.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=config.max_size or 4000, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
+        vocab_size=max_size or 4000, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
     )
-    lines = (" ".join(plain.split(line)) for line in texts)
+    step = _LONGEST_BPE_WORD
+    lines = (" ".join(w[i : i + step] for w in plain.split(text) for i in range(0, len(w), step)) for text in texts)
     pieces.train_from_iterator(lines, trainer)
     return Tokenizer(config, pieces.to_str())

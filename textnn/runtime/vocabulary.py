@@ -5,8 +5,8 @@ from itertools import repeat
 
 import numpy as np
 
-from textnn.runtime.ragged import Array, Ragged
-from textnn.runtime.tokenizer import UNKNOWN_TOKEN, Tokens
+from .ragged import Array, Ragged
+from .tokenizer import UNKNOWN_TOKEN, Tokens
 
 UNKNOWN, LINE_END = 0, 1
 RESERVED = 2

@@ -1,17 +1,17 @@
 """What a run learns from its validation rows after training: temperatures, thresholds and mixture weights."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
+from textnn.config.schema import Config
 from textnn.corpus.encoded import Corpus
+from textnn.corpus.evaluation import logits_on
 from textnn.corpus.examples import Examples
 from textnn.corpus.metrics import tally
-from textnn.models.language import Predictor
 from textnn.runtime import progress
 from textnn.runtime.heads import Head, by_head, logit_count
-from textnn.runtime.logits import logits_on
+from textnn.runtime.mixture import Mixture
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
 from textnn.runtime.tokenizer import Tokens
@@ -22,11 +22,11 @@ _MOST_LOGITS = 5_000_000
 _THRESHOLDS = np.linspace(0.02, 0.9, 45)
 
 
-def calibrated(run: Run, valid: Examples) -> Run:
-    return _with_fitted_heads(run, valid) if run.heads else _with_fitted_weights(run, valid)
+def calibrated(run: Run, config: Config, valid: Examples) -> Run:
+    return _with_fitted_heads(run, config, valid) if run.heads else _with_fitted_weights(run, config, valid)
 
 
-def _with_fitted_heads(run: Run, valid: Examples) -> Run:
+def _with_fitted_heads(run: Run, config: Config, valid: Examples) -> Run:
     stride = -(-len(valid) * logit_count(run.heads) // _MOST_LOGITS)
     valid = valid.where(np.arange(len(valid)) % stride == 0)
     with progress.quiet():  # the evaluation will give any warning
@@ -34,9 +34,9 @@ def _with_fitted_heads(run: Run, valid: Examples) -> Run:
     heads = []
     for head, targets, scores in zip(run.heads, valid.targets(run.heads), by_head(logits, run.heads), strict=True):
         if len(targets.texts.ids):
-            if run.config.predict.calibrate:
+            if config.predict.calibrate:
                 head = replace(head, temperature=_temperature(head, scores, targets))
-            if run.config.predict.tune_thresholds and head.multi_label:
+            if config.predict.tune_thresholds and head.multi_label:
                 head = replace(head, thresholds=_thresholds(head, scores, targets))
         heads.append(head)
     return replace(run, heads=heads)
@@ -74,13 +74,13 @@ def _thresholds(head: Head, logits: Array, targets: Tokens) -> list[float]:
     return _THRESHOLDS[best].round(2).tolist()
 
 
-def _with_fitted_weights(run: Run, valid: Examples) -> Run:
+def _with_fitted_weights(run: Run, config: Config, valid: Examples) -> Run:
     """Expectation-maximisation of the weights of mixed language models. One piece of a big corpus is plenty."""
-    if not run.config.mix or run.config.mix[0].weight is not None:
+    if not config.mix or config.mix[0].weight is not None:
         return run
     featurizer = run.parts[0].featurizer
     corpus = Corpus(next(valid.pieces("Calibrating")), [featurizer.tokenizer]).running_text(featurizer).ids
-    log_probs = np.array([cast(Predictor, part.model).log_probs(corpus) for part in run.parts])
+    log_probs = np.array([model.log_probs(corpus) for model in Mixture(run).models])
     probabilities = np.exp(log_probs - log_probs.max(axis=0))
     weights = np.ones(len(run.parts))
     for _ in range(100):

@@ -12,8 +12,10 @@ from textnn.models.language.kneser_ney import KneserNey
 from textnn.models.language.network import NetworkLM
 from textnn.models.naive_bayes import NaiveBayes
 from textnn.models.ops.devices import choose_device
-from textnn.models.table import Table, tables_of
+from textnn.models.serving import arrays_of
+from textnn.models.table import Table
 from textnn.runs.folder import RunFolder
+from textnn.runs.format import Torch
 from textnn.runtime.heads import across_heads, logit_count
 from textnn.runtime.run import MOST_FINGERPRINTS, FittedPart, Run
 from textnn.training import pretrained, start
@@ -48,7 +50,14 @@ class Fitter:
         if first is not None:
             heads = [new.calibrated_as(old) for new, old in zip(heads, first.heads, strict=True)]
         return Run(
-            job.config, parts, heads, job.columns, setup.corpus.rows.lowest_keys(MOST_FINGERPRINTS), self.data_digest
+            parts,
+            heads,
+            job.columns,
+            setup.corpus.rows.lowest_keys(MOST_FINGERPRINTS),
+            self.data_digest,
+            setup.corpus.alphabet(),
+            job.config.data.max_text_chars,
+            Torch(job.config.train.device),
         )
 
     def _fit_part(self, setup: Setup, number: int, valid: Corpus | None, first: Run | None) -> FittedPart:
@@ -64,11 +73,9 @@ class Fitter:
                 best_epoch = self._train(task, setup, number, first)
             elif self.ranks.leads:
                 _count(model, setup, number)
-        if config.train.table_storage == "float16":  # so that what is scored is what is saved
-            for table in tables_of(model).values():
-                table.weight.data = table.weight.data.half().float()
+        arrays = arrays_of(model, halved=config.train.table_storage == "float16")
         weight = first.parts[number].weight if first else config.weights[number]
-        return FittedPart(featurizer, model.eval().requires_grad_(False), weight, best_epoch, part.train.limits)
+        return FittedPart(part.model.model_dump(mode="json"), featurizer, arrays, weight, best_epoch, part.train.limits)
 
     def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
         config, phase = setup.job.config, "refit" if first else "fit"

@@ -5,6 +5,7 @@ from textnn.config.loading import Settings, overridden
 from textnn.config.schema import Reading
 from textnn.corpus.examples import Examples
 from textnn.corpus.inputs import read_to_score
+from textnn.runs.folder import RunFolder
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Run
@@ -16,9 +17,10 @@ def rows_to_score(run: Run, data: str | None, overrides: Settings) -> tuple[str,
     for key in overrides if data is not None else ():
         if key.split(".")[1] in ("train", "valid", "test", "split"):
             raise TextnnError(f"{key} has no effect beside DATA, all of whose rows are scored. Remove one of them.")
-    own = {"data": run.config.data.model_dump(mode="json")}
     sources = [data] if data is not None else overrides.get("data.test")
-    config = check(Reading, overridden({} if sources else own, overrides), "overrides").data
+    assert run.folder is not None
+    own = {} if sources else {"data": RunFolder(run.folder).read_config().data.model_dump(mode="json")}
+    config = check(Reading, overridden(own, overrides), "overrides").data
     if given := (data and [data]) or config.test:
         name = data or f"the test rows, {progress.listing(given)}"
         return name, Examples.join([read_to_score(run, source, config) for source in given])

@@ -11,12 +11,12 @@ from textnn.convert.vectors import Vectors
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
 from textnn.corpus.features import fit_featurizer
-from textnn.corpus.inputs import warn_if_truncated
 from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
 from textnn.runtime.heads import logit_count
+from textnn.runtime.logits import warn_if_truncated
 from textnn.runtime.tokenizer import Tokenizer, Tokens, learn_bpe
 from textnn.training import pretrained
 from textnn.training.job import Job
@@ -77,10 +77,12 @@ def _warn_of_long_validation(tokens: int) -> None:
 def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
     part = job.config.parts[number]
     if job.earlier is not None:
-        return Tokenizer(part.tokenizer, job.earlier.tokenizers[number].definition)
+        earlier = job.earlier.tokenizers[number]
+        return Tokenizer(part.tokenizer, earlier.definition, earlier.leading_space)
     if part.tokenizer.type == "bpe":
         cache = rows.cache.at("bpe", part.tokenizer)
-        return Tokenizer(part.tokenizer, cache.value(lambda: learn_bpe(part.tokenizer, _texts(rows)).definition))
+        size = part.tokenizer.max_size
+        return Tokenizer(part.tokenizer, cache.value(lambda: learn_bpe(part.tokenizer, size, _texts(rows)).definition))
     if part.tokenizer.type == "pretrained":
         return pretrained.pretrained_tokenizer(part.tokenizer, job.config.tokenizer_source(part) or "")
     return Tokenizer(part.tokenizer)

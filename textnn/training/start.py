@@ -70,7 +70,7 @@ def inherit(model: nn.Module, featurizer: Featurizer, earlier: FittedPart, label
     if len(labels):
         places |= dict.fromkeys(("output.weight", "output.bias", "bias"), labels)
     weights = dict(model.named_parameters())
-    old_weights = dict(earlier.model.named_parameters())
+    old_weights = {name: torch.tensor(array).float() for name, array in earlier.arrays.items()}
     if weights.keys() != old_weights.keys():
         raise TextnnError("only one of the data and the run of train.init_from has tags. Check data.tags.")
     for name, weight in old_weights.items():

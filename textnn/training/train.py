@@ -30,6 +30,7 @@ from textnn.training.setup import Setup, set_up
 @dataclass(frozen=True)
 class Result:
     run: Run
+    config: Config
     path: Path
     ranks: int
     steps: int
@@ -53,7 +54,7 @@ def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
         finished = _left_alone(setup, folder, digest) if resuming else None
         ranks.leaders(finished is None)  # tells the others whether there is work
         if finished is not None:
-            return _result(finished, folder, ranks, 0, started)
+            return _result(finished, job.config, folder, ranks, 0, started)
         if not resuming:
             _refuse_to_replace_a_source(job.config, out)
             folder.clear()
@@ -63,7 +64,7 @@ def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
         run = _refitted(run, setup, fitter)
         _record_evaluation(run, valid, job, folder)
         save_run(run, folder)
-        return _result(run, folder, ranks, fitter.steps, started)
+        return _result(run, job.config, folder, ranks, fitter.steps, started)
 
 
 def assist(plan: Plan, ranks: Ranks) -> None:
@@ -84,7 +85,7 @@ def fit_and_validate(setup: Setup, fitter: Fitter) -> tuple[Run, Evaluation | No
         progress.note(f"Fitted on {rows}")
         return run, None
     progress.note(f"Fitted on {rows}, with {len(job.splits.valid):,} for validation")
-    run = calibrated(run, job.splits.valid)
+    run = calibrated(run, job.config, job.splits.valid)
     return run, evaluate(run, job.splits.valid)
 
 
@@ -148,8 +149,8 @@ def _record_evaluation(run: Run, valid: Evaluation | None, job: Job, folder: Run
     write_text(folder / EVALUATION, json.dumps(record, ensure_ascii=False))
 
 
-def _result(run: Run, folder: RunFolder, ranks: Ranks, steps: int, started: float) -> Result:
+def _result(run: Run, config: Config, folder: RunFolder, ranks: Ranks, steps: int, started: float) -> Result:
     record = folder.read_evaluation()
     valid, test = ((record.get(name) or {}).get("figures") for name in ("valid", "test"))
     seconds = time.monotonic() - started
-    return Result(run, folder.path, ranks.size, steps, seconds, valid, test, record.get("samples", []))
+    return Result(run, config, folder.path, ranks.size, steps, seconds, valid, test, record.get("samples", []))

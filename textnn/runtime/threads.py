@@ -1,0 +1,24 @@
+"""Sharing work among threads that last no longer than one call, so that a fork finds none."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+A, B = TypeVar("A"), TypeVar("B")
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or fewer if `OMP_NUM_THREADS` says so."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) else cores
+
+
+def in_parallel(work: Callable[[A], B], items: Sequence[A]) -> list[B]:
+    """`work` on each item, in order. It pays only where the work lets go of the GIL."""
+    if len(items) < 2 or (count := thread_count()) < 2:
+        return [work(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(work, items))
