@@ -28,7 +28,7 @@ def test_figures_are_scikit_learns_and_an_unseen_label_counts_as_wrong(fit, topi
     assert figures["loss"] == pytest.approx(metrics.log_loss(truth[:-1], probabilities), rel=1e-5)
     theirs = metrics.classification_report(truth, given, output_dict=True, zero_division=0)
     for label, own in figures["per_label"].items():
-        assert list(own.values()) == pytest.approx(list(theirs[label].values()))
+        assert list(own.values())[:4] == pytest.approx(list(theirs[label].values()))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_tags_are_read_beside_their_words(fit, kind):
     rows = [{"text": f"we book w{i}", "pos": f"P {tag} N", "label": tag} for i in range(20) for tag in "NV"]
     model = fit(kind, LONGER | {"data.tags": "pos"} | ({"model.tag_dim": 3} if kind == "cnn" else {}), rows)
     assert [p.label for p in model.predict(["we book it"] * 2, tags=["P V N", "P N N"], explain=True)] == ["V", "N"]
-    assert kind == "linear" or model._run.parts[0].model.tags.weight.shape[1] == 3
+    assert kind == "linear" or model._run.parts[0].arrays["tags.weight"].shape[1] == 3
     with pytest.raises(TextnnError, match="a tag for each word"):
         model.predict(["we book it"])
     with pytest.raises(TextnnError, match="line 41: 2 tags for 3 words"):

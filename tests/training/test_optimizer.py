@@ -8,10 +8,12 @@ from torch.testing import assert_close
 
 from textnn.config.layers import EmbeddingConfig
 from textnn.config.training import TrainConfig
+from textnn.corpus.targets import Targets
 from textnn.models.table import Table, Tape
+from textnn.runtime.heads import OneLabel, SeveralLabels
 from textnn.runtime.ragged import Ragged
 from textnn.training import schedule as order
-from textnn.training.losses import multi_label_loss, single_label_loss
+from textnn.training.losses import LOSSES
 from textnn.training.optimizer import Optimizer
 from textnn.training.schedule import rate_at
 
@@ -112,14 +114,10 @@ def test_schedules(schedule, rates):
     ],
 )
 def test_losses_follow_their_formulas_and_pass_over_rows_without_a_label(name, single, multi):
-    arguments = (
-        torch.tensor([[9.0, -9.0], [0.0, 0.5]]),
-        Ragged.of([[], [0]]),
-        TrainConfig(loss=name),
-        np.array([2.0, 7]),
-    )
-    assert single_label_loss(*arguments) == pytest.approx(single)
-    assert multi_label_loss(*arguments) == pytest.approx(multi)
+    logits, targets = torch.tensor([[9.0, -9.0], [0.0, 0.5]]), Targets(["a", "b"], Ragged.of([[], [0]]), np.arange(2.0))
+    for head, expected in ((OneLabel("label", "ab"), single), (SeveralLabels("label", "ab"), multi)):
+        loss = LOSSES[head.kind](head, logits, targets, TrainConfig(loss=name), np.array([2.0, 7]))
+        assert loss == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("examples", [1, 7, 41, 100])

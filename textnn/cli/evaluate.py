@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from textnn.cli.options import Json, RunPath
 from textnn.cli.output import emit, emit_json
@@ -21,6 +21,10 @@ def evaluate(
             help="The rows to score, by default the run's test or validation rows; and data keys, to read them.",
         ),
     ] = None,
+    target_precision: Annotated[
+        float | None,
+        Option(metavar="P", help="Find the threshold at which this share of the answers is right, such as 0.95."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Measure a trained model on labelled rows, or on text.
@@ -28,11 +32,16 @@ def evaluate(
     \b
       textnn eval runs/reviews
       textnn eval runs/reviews march.csv data.label=stars
+      textnn eval runs/spam --target-precision 0.95
     """
     from textnn.config.loading import is_override, parse_reading_overrides
     from textnn.runs.folder import RunFolder
     from textnn.runtime import progress
 
+    if target_precision is not None and not 0 < target_precision <= 1:
+        raise TextnnError(
+            f"--target-precision is {target_precision:g}. Give a share above 0 and up to 1, such as 0.95."
+        )
     rest = list(arguments or [])
     data = rest.pop(0) if rest and not is_override(rest[0]) else None
     overrides, device = parse_reading_overrides(rest)
@@ -43,12 +52,14 @@ def evaluate(
     from textnn.training.held_out import rows_to_score
 
     run = load_run(path, device)
+    if target_precision is not None and all(head.kind == "number" for head in run.heads):
+        raise TextnnError("--target-precision needs a model that gives labels, and this one does not. Remove it.")
     name, rows = rows_to_score(run, data, overrides)
     progress.note(f"Scoring {name}")
     inputs.warn_if_trained_on(run, rows)
     if data is None and not overrides and RunFolder(path).read_config().train.refit:
         _explain_refit(path)
-    figures = evaluation.evaluate(run, rows).figures
+    figures = evaluation.evaluate(run, rows, target_precision).figures
     if json:
         emit_json(figures)
     else:

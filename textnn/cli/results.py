@@ -3,9 +3,19 @@
 from typing import Any
 
 from textnn.cli.output import table
+from textnn.report.emphasis import is_lopsided, rarer_of_two
 from textnn.runtime.progress import printable
 
 Figures = dict[str, Any]
+_PER_LABEL = {
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "support": "rows",
+    "average_precision": "average precision",
+    "roc_auc": "ROC AUC",
+}
+_REACHED = {"share": "share of rows", "precision": "precision", "recall": "recall"}
 
 
 def headline(figures: Figures) -> str:
@@ -17,12 +27,19 @@ def headline(figures: Figures) -> str:
             + f" on {figures['tokens']:,} tokens, vocabulary {figures['vocabulary']:,}, "
             f"{figures['oov_rate']:.1%} unknown"
         )
+    if "rmse" in figures:
+        return (
+            f"RMSE {figures['rmse']:.4g} on {figures['rows']:,} rows"
+            + (f" (always giving the mean: {figures['baseline_rmse']:.4g})" if "baseline_rmse" in figures else "")
+            + f"; MAE {figures['mae']:.4g}, Pearson {figures['pearson']:.3f}, Spearman {figures['spearman']:.3f}"
+        )
     interval = ", 95% interval {:.1%} to {:.1%}".format(*figures["accuracy_interval"]) if "heads" not in figures else ""
     name = "all labels right" if "micro_f1" in figures else "mean accuracy" if "heads" in figures else "accuracy"
-    return (
-        f"{name} {figures['accuracy']:.1%} on {figures['rows']:,} rows{interval}; "
-        f"macro-F1 {figures['macro_f1']:.3f}, loss {figures['loss']:.3f}"
-    )
+    rest = f"macro-F1 {figures['macro_f1']:.3f}, loss {figures['loss']:.3f}"
+    if is_lopsided(figures):
+        accuracy = f"{name} {figures['accuracy']:.1%}, where {_baseline(figures)}"
+        return f"{_ranking(figures)} on {figures['rows']:,} rows; {accuracy}; {rest}"
+    return f"{name} {figures['accuracy']:.1%} on {figures['rows']:,} rows{interval}; {rest}"
 
 
 def in_full(figures: Figures) -> str:
@@ -35,17 +52,52 @@ def in_full(figures: Figures) -> str:
         )
     elif "heads" in figures:
         blocks += [f"== {printable(name)} ==\n{in_full(own)}" for name, own in figures["heads"].items()]
-    else:
+    elif "per_label" in figures:
+        if not is_lopsided(figures):
+            blocks[0] += "\n" + "; ".join(filter(None, (_ranking(figures), _baseline(figures))))
         blocks += _tables(figures)
     return "\n\n".join(blocks)
 
 
+def _ranking(figures: Figures) -> str:
+    if figures["roc_auc"] is None:
+        return ""
+    rarer = rarer_of_two(figures)
+    name = f"average precision for {printable(rarer)}" if rarer else "mean average precision"
+    return f"{name} {figures['average_precision']:.3f}, ROC AUC {figures['roc_auc']:.3f}"
+
+
+def _baseline(figures: Figures) -> str:
+    return f"always giving the commonest answer gets {figures['baseline_accuracy']:.1%}"
+
+
 def _tables(figures: Figures) -> list[str]:
-    labels = [[name, *own.values()] for name, own in figures["per_label"].items()]
-    tables = [table(["label", "precision", "recall", "F1", "rows"], labels)]
+    labels = [[name, *_cells(own, _PER_LABEL)] for name, own in figures["per_label"].items()]
+    tables = [table(["label", *_PER_LABEL.values()], labels)]
     if confused := figures.get("most_confused"):
         tables.append("Most confused:\n" + table(["label", "taken for", "rows"], [c.values() for c in confused]))
     if coverage := figures.get("coverage"):
         rows = table(["--threshold", "share answered", "accuracy"], [point.values() for point in coverage])
         tables.append(f"When it may abstain (calibration error {figures['calibration_error']:.3f}):\n{rows}")
+    if "at_precision" in figures:
+        tables.append(_at_precision(figures))
     return tables
+
+
+def _at_precision(figures: Figures) -> str:
+    point = figures["at_precision"]
+    wanted = f"a precision of {100 * point['target']:g}%"
+    overall = f"Over all labels, no threshold reaches {wanted}."
+    if point["threshold"] is not None:
+        overall = (
+            f"For {wanted}, predict with --threshold {point['threshold']}: it answers {point['share']:.1%} of rows."
+        )
+    rows = [
+        [name, str(own["at_precision"]["threshold"]).replace("None", "none"), *_cells(own["at_precision"], _REACHED)]
+        for name, own in figures["per_label"].items()
+    ]
+    return f"{overall}\nFor each label alone:\n" + table(["label", "threshold", *_REACHED.values()], rows)
+
+
+def _cells(figures: Figures, columns: dict[str, str]) -> list[object]:
+    return ["-" if figures[key] is None else figures[key] for key in columns]

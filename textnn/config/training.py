@@ -1,12 +1,15 @@
 """The `train` section, with its optimisers and schedules."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from textnn.config.section import Count, Flag, Many, NonNegative, Positive, Section, Share, default_type
 
-HIGHER_IS_BETTER = ("accuracy", "macro_f1")
+LabelMetric = Literal["accuracy", "macro_f1", "roc_auc", "average_precision"]
+NumberMetric = Literal["rmse", "mae", "pearson", "spearman"]
+LABEL_METRICS, NUMBER_METRICS = get_args(LabelMetric), get_args(NumberMetric)
+HIGHER_IS_BETTER = (*LABEL_METRICS, "pearson", "spearman")
 DEVICES = r"^(auto|cpu|mps|cuda(:\d+)?)$"
 Factor = Annotated[float, Field(gt=0, le=1)]
 
@@ -143,7 +146,7 @@ class TrainConfig(Section):
     clip_value: Positive | None = None
     """Clamp each number of the gradient to this size."""
     loss: Literal["cross_entropy", "hinge", "squared_hinge", "perceptron"] = "cross_entropy"
-    """A classifier's loss."""
+    """The loss on labels. That on a number is always the squared error."""
     softmax: Literal["exact", "sampled"] = "exact"
     """A language model's softmax in training. Whatever is reported uses the exact one."""
     negatives: Count = 256
@@ -156,7 +159,7 @@ class TrainConfig(Section):
     """λ in the penalty λ‖θ‖² on weights, which is added to a batch's mean loss."""
     max_norm: Positive | None = None
     """The greatest length of the weights into one hidden or output unit."""
-    metric: Literal["auto", "loss", "accuracy", "macro_f1", "perplexity", "last"] = "auto"
+    metric: Literal["auto", "loss", LabelMetric, NumberMetric, "perplexity", "last"] = "auto"
     """The validation metric that picks the best epoch; `last` keeps the last weights."""
     patience: Count | None = None
     """Stop after this many epochs without a better metric."""

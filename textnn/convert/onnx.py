@@ -17,6 +17,7 @@ from textnn.runs.format import copy_runtime
 from textnn.runtime import manifest, onnx
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError, missing_extra
+from textnn.runtime.heads import Number
 from textnn.runtime.mixture import Mixture
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
@@ -51,7 +52,8 @@ def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
 
     words = max((own.vocabulary.words for own in featurizers), key=len) or ["a", "b", "c"]
     texts = ["", words[0], "žžž 未知", *(" ".join(words[start::7][:40]) for start in range(7)), *quoted]
-    difference = float(np.abs(onnx.Model(folder).probabilities(texts) - _probabilities(run, texts)).max())
+    units = [head.deviation + abs(head.mean) for head in run.heads if isinstance(head, Number)] or [1.0]
+    difference = float((np.abs(onnx.Model(folder).probabilities(texts) - _probabilities(run, texts)) / units).max())
     if not difference <= TOLERANCE:
         raise TextnnError(f"the exported model differs from the run by {difference:.2g}, so it was not kept.")
     return difference

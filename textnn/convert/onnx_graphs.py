@@ -16,7 +16,7 @@ from textnn.models.ops.bags import plain_pool
 from textnn.models.ops.convolution import plain_convolution
 from textnn.models.serving import module_of
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.heads import logit_count
+from textnn.runtime.heads import Head, Number, SeveralLabels, logit_count
 from textnn.runtime.ragged import Ragged
 from textnn.runtime.run import Run
 
@@ -58,8 +58,14 @@ class ClassifierGraph(nn.Module):
             else:
                 terms.append(weight * (_linear(model, own) if isinstance(model, Linear) else model(own)))
         logits = sum(terms[1:], terms[0]).split([len(head.labels) for head in self.heads], dim=1)
-        scaled = [(own / head.temperature, head) for own, head in zip(logits, self.heads, strict=True)]
-        return torch.cat([own.sigmoid() if head.multi_label else own.softmax(1) for own, head in scaled], dim=1)
+        return torch.cat([_linked(head, own) for head, own in zip(self.heads, logits, strict=True)], dim=1)
+
+
+def _linked(head: Head, logits: Tensor) -> Tensor:
+    scores = logits / head.temperature
+    if isinstance(head, Number):
+        return head.mean + head.deviation * scores
+    return scores.sigmoid() if isinstance(head, SeveralLabels) else scores.softmax(1)
 
 
 class LanguageGraph(nn.Module):

@@ -80,7 +80,7 @@ def importance(config: BagConfig, size: int, blocks: Iterable[tuple[Ragged, Ragg
     for counts, targets in blocks:
         texts += len(counts)
         texts_with += counts.counts(size)
-        if config.label_ratio and size:
+        if config.label_ratio and size and len(targets.ids):
             labels = max(labels, int(targets.ids.max()) + 1)
             more = targets.matrix(labels).T.tocsr() @ Ragged(counts.ids, counts.offsets).matrix(size)
             if by_label is not None:

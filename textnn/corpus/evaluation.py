@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from textnn.config.data import DataConfig
-from textnn.corpus import metrics as figures
 from textnn.corpus.examples import Examples
 from textnn.corpus.inputs import as_source, read_to_score, warn_if_trained_on
-from textnn.corpus.metrics import mean_metrics, tally
+from textnn.corpus.metrics import LabelOutcomes, mean_metrics, tally
+from textnn.corpus.targets import targets_of
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import MisalignedTags
+from textnn.runtime.heads import OneLabel
 from textnn.runtime.language_model import perplexity
 from textnn.runtime.logits import Scorer
 from textnn.runtime.mixture import Mixture
@@ -31,8 +32,9 @@ class Evaluation:
     """What a report adds. It quotes some of the texts."""
 
 
-def evaluate(run: Run, rows: Examples) -> Evaluation:
-    found = _evaluate_classifier(run, rows) if run.heads else _evaluate_language(run, rows)
+def evaluate(run: Run, rows: Examples, precision: float | None = None) -> Evaluation:
+    """`precision` asks for the thresholds that reach it."""
+    found = _evaluate_classifier(run, rows, precision) if run.heads else _evaluate_language(run, rows)
     return Evaluation(found.figures, {"rows_digest": rows.digest.hex(), **found.details})
 
 
@@ -57,28 +59,33 @@ def logits_on(run: Run, rows: Examples) -> Iterator[Array]:
             ) from None
 
 
-def _evaluate_classifier(run: Run, rows: Examples) -> Evaluation:
-    targets = rows.targets(run.heads)
-    for head, column in zip(run.heads, targets, strict=True):
-        if not head.multi_label and (several := int((column.texts.lengths > 1).sum())):
-            progress.warn(f"the model gives one {head.name} a row, so {several:,} rows with several count as wrong")
-    outcomes = tally(logits_on(run, rows), targets, run.heads)
+def _evaluate_classifier(run: Run, rows: Examples, precision: float | None) -> Evaluation:
+    outcomes = tally(logits_on(run, rows), targets_of(rows, run.heads), run.heads, ranked=True)
+    if not outcomes:
+        raise TextnnError("every row to score has a weight of 0. Check data.weight.")
     heads, details = {}, {}
     for outcome in outcomes:
-        if unseen := outcome.names[len(outcome.head.labels) :]:
-            progress.warn(f"rows with a label that training never saw count as wrong: {progress.listing(unseen)}")
-        heads[outcome.head.name] = figures.head_figures(outcome)
-        mistakes = figures.surest_mistakes(outcome, _QUOTED_ROWS)
-        quotes = _quoted(rows, [row for row, _ in mistakes])
-        details[outcome.head.name] = {
-            "confusions": figures.confusions(outcome),
-            "reliability": figures.reliability(outcome),
-            "mistakes": [{"text": text, **mistake} for text, (_, mistake) in zip(quotes, mistakes, strict=True)],
-        }
+        if isinstance(outcome, LabelOutcomes):
+            _warn_of_impossible_rows(outcome)
+        mistakes = outcome.mistakes(_QUOTED_ROWS)
+        quoted = zip(origins(rows, list(mistakes)), _quoted(rows, list(mistakes)), mistakes.values(), strict=True)
+        listed = [{"source": source, "row": row, "text": text, **mistake} for (source, row), text, mistake in quoted]
+        heads[outcome.head.name] = outcome.figures(precision)
+        details[outcome.head.name] = {**outcome.details(), "mistakes": listed}
     found = next(iter(heads.values()))
     if len(run.heads) > 1:
-        found = {"rows": len(rows), **mean_metrics(outcomes), "per_label": found["per_label"], "heads": heads}
+        first = {key: found[key] for key in ("per_label", "at_precision") if key in found}
+        found = {"rows": len(rows), **mean_metrics(outcomes), **first, "heads": heads}
     return Evaluation(found, {"heads": details})
+
+
+def _warn_of_impossible_rows(outcome: LabelOutcomes) -> None:
+    head, lengths = outcome.head, outcome.truth.lengths
+    for what, count in (("several", (lengths > 1).sum()), ("none", (lengths == 0).sum())):
+        if count and isinstance(head, OneLabel):
+            progress.warn(f"the model gives one {head.name} a row, so {count:,} rows with {what} count as wrong")
+    if unseen := outcome.names[len(head.labels) :]:
+        progress.warn(f"rows with a label that training never saw count as wrong: {progress.listing(unseen)}")
 
 
 def _evaluate_language(run: Run, rows: Examples) -> Evaluation:
@@ -107,6 +114,13 @@ def _evaluate_language(run: Run, rows: Examples) -> Evaluation:
     }
     worst.sort(key=lambda line: (line[0], -line[1]))
     return Evaluation(found, {"surprising": [{"text": text, "perplexity": p} for _, p, text in worst[:_QUOTED_ROWS]]})
+
+
+def origins(rows: Examples, chosen: list[int]) -> list[tuple[str, int]]:
+    """Each chosen row's source, and its number there from 1."""
+    places = chosen if rows.kept is None else np.flatnonzero(rows.kept)[chosen].tolist()
+    numbers = rows.table["row" if "row" in rows.table.column_names else "line"]
+    return [(rows.table["source"][place].as_py(), numbers[place].as_py()) for place in places]
 
 
 def _quoted(rows: Examples, chosen: list[int]) -> list[str]:

@@ -10,8 +10,9 @@ from textnn.config.models import embedding_of, features_of, reads_words
 from textnn.config.schema import Part
 from textnn.corpus.counting import frequent_ngrams, importance
 from textnn.corpus.encoded import Corpus
+from textnn.corpus.targets import across_heads, targets_of
 from textnn.runtime.features import Bag, Featurizer
-from textnn.runtime.heads import Head, across_heads
+from textnn.runtime.heads import Head
 from textnn.runtime.ngrams import NgramIndex, NgramKind
 from textnn.runtime.ragged import Ragged
 from textnn.runtime.tokenizer import Tokenizer, Tokens
@@ -55,7 +56,7 @@ def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[H
         return Bag.of(config, index, None)
 
     def blocks() -> Iterator[tuple[Ragged, Ragged]]:
-        counts, targets = corpus.ngram_counts(by, index), corpus.rows.targets(heads)
+        counts, targets = corpus.ngram_counts(by, index), targets_of(corpus.rows, heads)
         for rows in counts.blocks(BLOCK_IDS, BLOCK_ROWS):
             yield counts.take(rows), across_heads(targets, heads, rows)
 

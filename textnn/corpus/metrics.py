@@ -1,191 +1,324 @@
-"""How well a classifier did, tallied a block of rows at a time."""
+"""How well a classifier did, tallied a block of rows at a time. Every mean and share follows the rows' weights."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from textnn.runtime.heads import Head, by_head
+from textnn.corpus.ranking import Curve, Ranking, unreached
+from textnn.corpus.targets import Targets
+from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, by_head
 from textnn.runtime.ragged import Array, Ragged
-from textnn.runtime.tokenizer import Tokens
+
+RANKING_METRICS = ("roc_auc", "average_precision")
+_BINS = 15
+_COVERAGES = (1.0, 0.95, 0.9, 0.8, 0.7, 0.5, 0.25)
+_DRAWN_CURVES = 5
+_Z = 1.959964
+
+Figures = dict[str, Any]
+
+
+def losses_of(head: Head, logits: Array, targets: Targets) -> Array:
+    """Each row's cross-entropy, or half its squared error in deviations. NaN where the head can't give its label."""
+    if isinstance(head, Number):
+        return (head.scores(logits) - targets.dense(head))[:, 0] ** 2 / 2
+    known = targets.texts.keep(targets.texts.ids < len(head.labels))
+    shares = np.ones(len(known.ids)) if known.weights is None else known.weights
+    if isinstance(head, OneLabel):
+        losses = -known.sums(shares * head.log_probabilities(logits)[known.owners, known.ids])
+        return np.where(np.isclose(known.sums(shares), 1, atol=1e-3), losses, np.nan)
+    scores = head.scores(logits)
+    return np.logaddexp(0, scores).sum(axis=1) - known.sums(shares * scores[known.owners, known.ids])
+
+
+def mean_loss(losses: Array, weights: Array) -> float:
+    known = ~np.isnan(losses)
+    return float(losses[known] @ weights[known] / (weights[known].sum(dtype=np.float64) or 1))
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class _Outcomes:
     """One head's results on the rows that have a label in its column."""
 
     head: Head
+    rows: Array
+    weights: Array
+    losses: Array
+
+    def mean(self, values: Array, among: Array | slice = slice(None)) -> float:
+        return float(np.average(values[among], weights=self.weights[among]))
+
+
+@dataclass(frozen=True)
+class NumberOutcomes(_Outcomes):
+    truth: Array
+    given: Array
+
+    def metrics(self) -> dict[str, float]:
+        errors = self.given - self.truth
+        return {
+            "rmse": math.sqrt(self.mean(errors**2)),
+            "mae": self.mean(np.abs(errors)),
+            "pearson": self._correlation(self.truth, self.given),
+            "spearman": self._correlation(self._ranks(self.truth), self._ranks(self.given)),
+            "loss": self.mean(self.losses),
+        }
+
+    def figures(self, precision: float | None = None) -> Figures:
+        baseline = math.sqrt(self.mean((self.truth - self.mean(self.truth)) ** 2))
+        return {"rows": len(self.rows), **self.metrics(), "baseline_rmse": baseline}
+
+    def details(self) -> Figures:
+        """The mean value beside the mean prediction, in bins that hold equally many predictions."""
+        bins = filter(len, np.array_split(np.argsort(self.given, kind="stable"), _BINS))
+        return {"fit": [(self.mean(self.given, some), self.mean(self.truth, some)) for some in bins]}
+
+    def mistakes(self, most: int) -> dict[int, Figures]:
+        """The greatest, by their rows."""
+        worst = np.argsort(-np.abs(self.given - self.truth), kind="stable")[:most]
+        return {int(self.rows[i]): {"label": float(self.truth[i]), "value": float(self.given[i])} for i in worst}
+
+    def _ranks(self, values: Array) -> Array:
+        places = np.unique(values, return_inverse=True)[1]
+        tied = np.bincount(places, self.weights)
+        return (tied.cumsum() - tied / 2)[places]
+
+    def _correlation(self, first: Array, second: Array) -> float:
+        """0 where either never varies."""
+        if not (np.ptp(first) and np.ptp(second)):
+            return 0.0
+        first, second = first - self.mean(first), second - self.mean(second)
+        return self.mean(first * second) / math.sqrt(self.mean(first**2) * self.mean(second**2))
+
+
+@dataclass(frozen=True)
+class LabelOutcomes(_Outcomes):
     names: list[str]
     """The head's labels, then any others that the rows hold."""
-    rows: Array
     truth: Ragged
     given: Ragged
     confidence: Array
-    """The probability of each row's likeliest label."""
-    losses: Array
-    """Each row's cross-entropy, or NaN where the model could not give its labels."""
+    """The probability of each row's first label."""
+    ranking: Ranking | None
 
-    @property
+    @cached_property
     def hits(self) -> Array:
         """Whether each given label is a true one."""
         size = len(self.names)
         return np.isin(self.given.owners * size + self.given.ids, self.truth.owners * size + self.truth.ids)
 
-    @property
+    @cached_property
     def correct(self) -> Array:
         """Whether each row was given all its labels and no others."""
         found = self.given.sums(self.hits.astype(np.int64))
         return (found == self.given.lengths) & (found == self.truth.lengths)
 
-    def label_counts(self) -> tuple[Array, Array, Array]:
+    @cached_property
+    def label_counts(self) -> list[Array]:
         """For each label: how often it was rightly given, how often given, and how often true."""
-        ids = self.given.ids[self.hits], self.given.ids, self.truth.ids
-        right, given, true = (np.bincount(some, minlength=len(self.names)) for some in ids)
-        return right, given, true
+        sides = self.given.keep(self.hits), self.given, self.truth
+        return [np.bincount(some.ids, self.weights[some.owners], len(self.names)) for some in sides]
 
     def metrics(self) -> dict[str, float]:
-        right, given, true = self.label_counts()
-        met, known = given + true > 0, ~np.isnan(self.losses)
+        right, given, true = self.label_counts
+        met = given + true > 0
+        metrics = {
+            "accuracy": self.mean(self.correct),
+            "macro_f1": float((2 * right[met] / (given + true)[met]).sum() / max(1, met.sum())),
+            "loss": mean_loss(self.losses, self.weights),
+        }
+        for name in RANKING_METRICS if self.ranking else ():
+            values = [value for label in self._sought if (value := self._rankings[label][name]) is not None]
+            metrics |= {name: sum(values) / len(values)} if values else {}
+        return metrics
+
+    def figures(self, precision: float | None = None) -> Figures:
+        """What `eval` prints. `precision` is that of `--target-precision`."""
+        metrics = self.metrics()
+        effective_rows = self.weights.sum() ** 2 / (self.weights @ self.weights)  # Kish's
+        figures = {
+            "rows": len(self.rows),
+            **metrics,
+            **{name: metrics.get(name) for name in RANKING_METRICS},
+            "accuracy_interval": wilson_interval(metrics["accuracy"], effective_rows),
+            "baseline_accuracy": self._baseline(),
+            **({} if precision is None else {"at_precision": self._at_precision(precision)}),
+            "per_label": self._per_label(precision),
+        }
+        if isinstance(self.head, SeveralLabels):
+            right, given, true = (float(counts.sum()) for counts in self.label_counts)
+            return {**figures, "micro_f1": 2 * right / (given + true or 1)}
+        error = sum(b["share"] * abs(b["accuracy"] - b["confidence"]) for b in self._reliability())
+        most_confused = self._confusions()[:10]
+        return {**figures, "calibration_error": error, "most_confused": most_confused, "coverage": self._coverage()}
+
+    def details(self) -> Figures:
+        single = isinstance(self.head, OneLabel)
         return {
-            "accuracy": float(self.correct.mean()),
-            "macro_f1": float((2 * right[met] / (given + true)[met]).mean()),
-            "loss": float(self.losses[known].sum() / max(1, known.sum())),
+            "confusions": self._confusions() if single else [],
+            "reliability": self._reliability() if single else [],
+            "curves": {self.names[label]: self._curve(label).points() for label in self._sought[:_DRAWN_CURVES]},
         }
 
+    def mistakes(self, most: int) -> dict[int, Figures]:
+        """Those of which the model was surest, by their rows."""
 
-def tally(logits: Iterable[Array], targets: Sequence[Tokens], heads: Sequence[Head]) -> list[Outcomes]:
-    """`logits` come in blocks of consecutive rows. A head with no labelled row is left out."""
-    pieces: list[list[tuple[Ragged, Array, Array]]] = [[] for _ in heads]
+        def described(row: int) -> Figures:
+            label, predicted = (
+                ", ".join(self.names[label] for label in side.take(slice(row, row + 1)).ids)
+                for side in (self.truth, self.given)
+            )
+            return {"label": label, "predicted": predicted, "probability": float(self.confidence[row])}
+
+        wrong = np.flatnonzero(~self.correct)
+        surest = wrong[np.argsort(-self.confidence[wrong], kind="stable")[:most]]
+        return {int(self.rows[row]): described(row) for row in surest}
+
+    @cached_property
+    def _sought(self) -> list[int]:
+        """The labels that these rows have, the rarest first. Of an exclusive pair, the rarer stands for both."""
+        true = self.label_counts[2][: len(self.head.labels)]
+        labels: list[int] = sorted(np.flatnonzero(true)[::-1].tolist(), key=true.item)  # "yes" before "no" in a tie
+        return labels[:1] if isinstance(self.head, OneLabel) and len(true) == 2 else labels
+
+    @cached_property
+    def _rankings(self) -> dict[int, dict[str, float | None]]:
+        true = self.label_counts[2][: len(self.head.labels)]
+        return {label: self._curve(label).metrics() for label in np.flatnonzero(true).tolist()}
+
+    def _curve(self, label: int) -> Curve:
+        assert self.ranking is not None
+        return self.ranking.curve(slice(label, label + 1))
+
+    def _per_label(self, precision: float | None) -> dict[str, Figures]:
+        per_label = {}
+        supports = self.truth.counts(len(self.names)).tolist()
+        for label, (right, given, true) in enumerate(np.transpose(self.label_counts).tolist()):
+            if given + true:
+                per_label[self.names[label]] = own = {
+                    "precision": right / (given or 1),
+                    "recall": right / (true or 1),
+                    "f1": 2 * right / (given + true),
+                    "support": supports[label],
+                    **self._rankings.get(label, dict.fromkeys(RANKING_METRICS)),
+                }
+                if precision is not None:
+                    known = label < len(self.head.labels)
+                    own["at_precision"] = self._curve(label).at_precision(precision) if known else unreached()
+        return per_label
+
+    def _baseline(self) -> float:
+        """The accuracy of always giving the commonest answer. A set of labels is known by a sum of random codes."""
+        codes = np.random.default_rng(0).integers(2**63, size=len(self.names), dtype=np.uint64)
+        answers = np.unique(self.truth.sums(codes[self.truth.ids]), return_inverse=True)[1]
+        return float(np.bincount(answers, self.weights).max() / self.weights.sum())
+
+    def _at_precision(self, target: float) -> Figures:
+        """The `predict --threshold` at which this share of the labels that are given is right."""
+        if isinstance(self.head, OneLabel):
+            point = Curve.of(self.confidence, self.correct, self.weights).at_precision(target)
+        else:
+            assert self.ranking is not None
+            point = self.ranking.curve(slice(None)).at_precision(target)
+        share = 0.0 if point["threshold"] is None else self.mean(self.confidence >= point["threshold"])
+        return {"target": target, "threshold": point["threshold"], "share": share, "precision": point["precision"]}
+
+    def _confusions(self) -> list[Figures]:
+        """Every pair of a true label and a wrong prediction, the commonest first."""
+        wrong, names = ~self.hits & (self.truth.lengths > 0), self.names
+        truth = self.truth.ids[self.truth.offsets[:-1][wrong]].astype(np.int64)
+        pairs, counts = np.unique(truth * len(names) + self.given.ids[wrong], return_counts=True)
+        return [
+            {"label": names[pairs[i] // len(names)], "predicted": names[pairs[i] % len(names)], "rows": int(counts[i])}
+            for i in np.argsort(-counts, kind="stable")
+        ]
+
+    def _reliability(self) -> list[Figures]:
+        """Mean confidence beside accuracy, in equal bins of confidence."""
+        bins = np.minimum((self.confidence * _BINS).astype(int), _BINS - 1)
+        return [
+            {
+                "confidence": self.mean(self.confidence, among),
+                "accuracy": self.mean(self.correct, among),
+                "rows": int(among.sum()),
+                "share": self.mean(among),
+            }
+            for among in (bins == number for number in np.unique(bins))
+        ]
+
+    def _coverage(self) -> list[Figures]:
+        """For a few thresholds: the share of rows that reach it, and the accuracy on those."""
+        ranked = np.sort(self.confidence)[::-1]
+        # Rounded down, so that the threshold as printed gives the figures beside it.
+        thresholds = {math.floor(ranked[math.ceil(share * len(ranked)) - 1] * 1e4) / 1e4 for share in _COVERAGES}
+        return [
+            {"threshold": threshold, "coverage": self.mean(kept), "accuracy": self.mean(self.correct, kept)}
+            for threshold in sorted(thresholds)
+            if (kept := self.confidence >= threshold).any()
+        ]
+
+
+Outcomes = LabelOutcomes | NumberOutcomes
+
+
+def tally(
+    logits: Iterable[Array], targets: Sequence[Targets], heads: Sequence[Head], ranked: bool = False
+) -> list[Outcomes]:
+    """`logits` come in blocks of consecutive rows. A head with no labelled row is left out.
+
+    `ranked` adds what depends on the order of the probabilities, which `figures` and `details` need.
+    """
+    tallies = [_Tally(head, column, ranked) for head, column in zip(heads, targets, strict=True)]
     start = 0
     for block in logits:
-        for found, head, column, scores in zip(pieces, heads, targets, by_head(block, heads), strict=True):
-            found.append(_judge(head, scores, column.texts.take(slice(start, start + len(block)))))
+        for own, scores in zip(tallies, by_head(block, heads), strict=True):
+            own.add(scores, slice(start, start + len(block)))
         start += len(block)
-    outcomes = []
-    for found, head, column in zip(pieces, heads, targets, strict=True):
-        if len(rows := np.flatnonzero(column.texts.lengths)):
-            given, confidence, losses = zip(*found, strict=True)
-            answers = (Ragged.join(given).take(rows), np.concatenate(confidence)[rows], np.concatenate(losses)[rows])
-            outcomes.append(Outcomes(head, column.lexicon, rows, column.texts.take(rows), *answers))
-    return outcomes
+    return [own.outcomes() for own in tallies if len(own.rows)]
+
+
+class _Tally:
+    def __init__(self, head: Head, targets: Targets, ranked: bool) -> None:
+        self.head, self.targets = head, targets
+        self.rows = np.flatnonzero(targets.row_weights)
+        self.ranking = Ranking(len(self.rows), len(head.labels)) if ranked and not isinstance(head, Number) else None
+        self.blocks: list[tuple[Array, Array, Ragged]] = []
+
+    def add(self, logits: Array, rows: slice) -> None:
+        head, counted = self.head, np.flatnonzero(self.targets.row_weights[rows])
+        logits, targets = logits[counted], self.targets.take(rows.start + counted)
+        probabilities = head.probabilities(logits)
+        first = probabilities[np.arange(len(logits)), head.best(probabilities)]
+        owners, ids = np.nonzero(head.chosen(probabilities))
+        given = Ragged(ids, np.searchsorted(owners, np.arange(len(logits) + 1)))
+        self.blocks.append((losses_of(head, logits, targets), first, given))
+        if self.ranking is not None:
+            self.ranking.add(probabilities, targets.truth(head), targets.row_weights)
+
+    def outcomes(self) -> Outcomes:
+        losses, first, given = zip(*self.blocks, strict=True)
+        targets = self.targets.take(self.rows)
+        common = self.head, self.rows, targets.row_weights.astype(np.float64), np.concatenate(losses)
+        if isinstance(self.head, Number):
+            return NumberOutcomes(*common, np.asarray(targets.texts.weights), np.concatenate(first))
+        answers = targets.hard(self.head), Ragged.join(given), np.concatenate(first)
+        return LabelOutcomes(*common, targets.lexicon, *answers, self.ranking)
 
 
 def mean_metrics(outcomes: Sequence[Outcomes]) -> dict[str, float]:
+    """Of those that every head has."""
     each = [outcome.metrics() for outcome in outcomes]
-    return {name: sum(metrics[name] for metrics in each) / len(each) for name in each[0]}
+    shared = [name for name in each[0] if all(name in metrics for metrics in each)]
+    return {name: sum(metrics[name] for metrics in each) / len(each) for name in shared}
 
 
-def _judge(head: Head, logits: Array, truth: Ragged) -> tuple[Ragged, Array, Array]:
-    log_probs = head.log_probabilities(logits)
-    known = truth.keep(truth.ids < len(head.labels))
-    if head.multi_label:
-        owners, ids = np.nonzero(head.chosen(np.exp(log_probs)))
-        given = Ragged(ids, np.searchsorted(owners, np.arange(len(logits) + 1)))
-        scores = logits.astype(np.float64) / head.temperature  # log p - log(1 - p)
-        losses = (scores - log_probs).sum(axis=1) - known.sums(scores[known.owners, known.ids])
-    else:
-        given = Ragged(log_probs.argmax(axis=1), np.arange(len(logits) + 1))
-        losses = np.where(known.lengths == 1, -known.sums(log_probs[known.owners, known.ids]), np.nan)
-    return given, np.exp(log_probs.max(axis=1)), losses
-
-
-_BINS = 15
-_COVERAGES = (1.0, 0.95, 0.9, 0.8, 0.7, 0.5, 0.25)
-_Z = 1.959964
-
-
-def head_figures(outcome: Outcomes) -> dict[str, Any]:
-    metrics = outcome.metrics()
-    rows = len(outcome.rows)
-    right, given, true = (counts.tolist() for counts in outcome.label_counts())
-    per_label = {
-        name: {"precision": r / max(1, g), "recall": r / max(1, t), "f1": 2 * r / (g + t), "support": t}
-        for name, r, g, t in zip(outcome.names, right, given, true, strict=True)
-        if g + t
-    }
-    found = {"rows": rows, **metrics, "accuracy_interval": wilson_interval(metrics["accuracy"], rows)}
-    if outcome.head.multi_label:
-        return {**found, "micro_f1": 2 * sum(right) / (sum(given) + sum(true)), "per_label": per_label}
-    error = sum(b["rows"] * abs(b["accuracy"] - b["confidence"]) for b in reliability(outcome)) / rows
-    return {
-        **found,
-        "calibration_error": error,
-        "per_label": per_label,
-        "most_confused": confusions(outcome)[:10],
-        "coverage": coverage(outcome),
-    }
-
-
-def wilson_interval(share: float, rows: int) -> list[float]:
+def wilson_interval(share: float, rows: float) -> list[float]:
     """The 95% interval of a share."""
-    spread = _Z**2 / rows
+    spread = _Z**2 / float(rows)
     middle = share + spread / 2
     half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
     return [max(0.0, (middle - half) / (1 + spread)), min(1.0, (middle + half) / (1 + spread))]
-
-
-def confusions(outcome: Outcomes) -> list[dict[str, Any]]:
-    """Every pair of a true label and a wrong prediction, the commonest first."""
-    if outcome.head.multi_label:
-        return []
-    wrong, names = ~outcome.hits, outcome.names
-    pairs, counts = np.unique(_first(outcome.truth)[wrong] * len(names) + outcome.given.ids[wrong], return_counts=True)
-    return [
-        {"label": names[pairs[i] // len(names)], "predicted": names[pairs[i] % len(names)], "rows": int(counts[i])}
-        for i in np.argsort(-counts, kind="stable")
-    ]
-
-
-def reliability(outcome: Outcomes) -> list[dict[str, Any]]:
-    """Mean confidence beside accuracy, in equal bins of confidence."""
-    if outcome.head.multi_label:
-        return []
-    bins = np.minimum((outcome.confidence * _BINS).astype(int), _BINS - 1)
-    correct = outcome.correct
-    return [
-        {
-            "confidence": float(outcome.confidence[bins == b].mean()),
-            "accuracy": float(correct[bins == b].mean()),
-            "rows": int((bins == b).sum()),
-        }
-        for b in np.unique(bins)
-    ]
-
-
-def coverage(outcome: Outcomes) -> list[dict[str, float]]:
-    """For a few thresholds: the share of rows that reach it, and the accuracy on those."""
-    ranked = np.sort(outcome.confidence)[::-1]
-    correct = outcome.correct
-    # Rounded down, so that the threshold as printed gives the figures beside it.
-    thresholds = {math.floor(ranked[math.ceil(share * len(ranked)) - 1] * 1e4) / 1e4 for share in _COVERAGES}
-    return [
-        {"threshold": threshold, "coverage": float(kept.mean()), "accuracy": float(correct[kept].mean())}
-        for threshold in sorted(thresholds)
-        if (kept := outcome.confidence >= threshold).any()
-    ]
-
-
-def surest_mistakes(outcome: Outcomes, most: int) -> list[tuple[int, dict[str, Any]]]:
-    """The wrong rows on which the model was most confident, each with its row number."""
-
-    def named(labels: Ragged, row: int) -> str:
-        return ", ".join(outcome.names[label] for label in labels.take(slice(row, row + 1)).ids)
-
-    wrong = np.flatnonzero(~outcome.correct)
-    return [
-        (
-            int(outcome.rows[row]),
-            {
-                "label": named(outcome.truth, row),
-                "predicted": named(outcome.given, row),
-                "probability": float(outcome.confidence[row]),
-            },
-        )
-        for row in wrong[np.argsort(-outcome.confidence[wrong], kind="stable")[:most]].tolist()
-    ]
-
-
-def _first(labels: Ragged) -> Any:
-    return labels.ids[labels.offsets[:-1]].astype(np.int64)

@@ -27,10 +27,10 @@ class NaiveBayes(CountedModel):
         self.sizes = [len(bag.index) for bag in features.bags]
 
     def count(self, blocks: Iterable[tuple[Fields, Ragged]]) -> None:
-        """From blocks of the training texts, with their label ids."""
-        rows, sums = np.zeros(self.outputs, np.int64), list[Any]()
+        """From blocks of the training texts, with their label ids, each weighted by how many rows it counts for."""
+        rows, sums = np.zeros(self.outputs), list[Any]()
         for texts, labels in blocks:
-            rows += labels.counts(self.outputs)
+            rows += np.bincount(labels.ids, labels.weights, self.outputs)
             by_label = labels.matrix(self.outputs).T.tocsr()
             more = [by_label @ bag.matrix(size) for bag, size in zip(texts.bags, self.sizes, strict=True)]
             sums = [total + added for total, added in zip(sums, more, strict=True)] if sums else more
@@ -41,7 +41,7 @@ class NaiveBayes(CountedModel):
             self.arrays[f"{place}.labels"] = counts.indices.astype(np.int32)
             self.arrays[f"{place}.offsets"] = counts.indptr.astype(np.int32)
             self.arrays[f"{place}.gains"] = np.log1p(counts.data / self.alpha).astype(np.float32)
-        shares = rows.astype(np.float32).clip(min=0.5)
+        shares = rows.astype(np.float32).clip(min=min(0.5, rows[rows > 0].min() / 2))
         self.arrays["prior"] = np.log(shares / shares.sum()).astype(np.float32)
         unseen = self.alpha / (totals + self.alpha * max(1, sum(self.sizes)))
         self.arrays["unseen"] = np.log(unseen).astype(np.float32)

@@ -22,8 +22,9 @@ class Chart:
     y_ticks: list[tuple[float, str]]
 
     @staticmethod
-    def of(title: str, x_name: str, lines: dict[str, list[Point]]) -> "Chart":
-        xs, ys = zip(*(point for line in lines.values() for point in line), strict=True)
+    def of(title: str, x_name: str, lines: dict[str, list[Point]], spanning: Sequence[Point] = ()) -> "Chart":
+        """The axes also reach the points of `spanning`."""
+        xs, ys = zip(*spanning, *(point for line in lines.values() for point in line), strict=True)
         across = _ticks(xs, whole=x_name == "epoch")
         up = _ticks(ys, whole=False)
         placed = {name: [(_place(x, across), _place(y, up)) for x, y in line] for name, line in lines.items()}
@@ -56,12 +57,25 @@ def learning_curves(runs: Sequence[RunContents]) -> list[Chart]:
                 valid = {f"Validation {key}": value for key, value in (record["valid"] or {}).items()}
                 for title, value in {"Training loss": record["train_loss"], **valid}.items():
                     charts.setdefault(title, {}).setdefault(": ".join(names), []).append((record["epoch"], value))
-    return [Chart.of(title.replace("macro_f1", "macro-F1"), "epoch", lines) for title, lines in charts.items()]
+    return [
+        Chart.of(title.replace("macro_f1", "macro-F1").replace("_", " "), "epoch", lines)
+        for title, lines in charts.items()
+    ]
 
 
 def reliability_chart(bins: Sequence[dict[str, float]]) -> Chart:
     lines = {"this model": [(b["confidence"], b["accuracy"]) for b in bins], "perfect": [(0.0, 0.0), (1.0, 1.0)]}
     return Chart.of("Accuracy at each confidence", "confidence", lines)
+
+
+def precision_recall_chart(curves: dict[str, list[Point]]) -> Chart:
+    return Chart.of("Precision at each recall", "recall", curves, spanning=[(0.0, 0.0), (1.0, 1.0)])
+
+
+def fit_chart(points: list[Point]) -> Chart:
+    ends = min(map(min, points)), max(map(max, points))
+    lines = {"this model": points, "perfect": [(end, end) for end in ends]}
+    return Chart.of("The mean value at each prediction", "prediction", lines)
 
 
 @dataclass(frozen=True)
@@ -75,8 +89,10 @@ class Confusion:
 
     @staticmethod
     def of(per_label: dict[str, Any], pairs: Sequence[dict[str, Any]]) -> "Confusion":
-        counts = {(name, name): round(own["recall"] * own["support"]) for name, own in per_label.items()}
-        counts |= {(pair["label"], pair["predicted"]): pair["rows"] for pair in pairs}
+        counts = {(name, name): own["support"] for name, own in per_label.items()}
+        for pair in pairs:
+            counts[pair["label"], pair["predicted"]] = pair["rows"]
+            counts[pair["label"], pair["label"]] -= pair["rows"]
         labels = list(per_label)
         if len(labels) > MOST_GRID_LABELS:
             labels = list(dict.fromkeys([*(pair[side] for pair in pairs for side in ("label", "predicted")), *labels]))

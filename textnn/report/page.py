@@ -3,9 +3,10 @@ from pathlib import Path
 
 import jinja2
 
+from textnn.config.training import HIGHER_IS_BETTER
 from textnn.config.yaml_text import dump_yaml
 from textnn.data.atomic import write_text
-from textnn.report import charts
+from textnn.report import charts, emphasis
 from textnn.report.contents import Contents
 from textnn.runtime.errors import TextnnError
 
@@ -23,7 +24,8 @@ def write_page(contents: Contents, path: Path) -> None:
         "inline": partial(dump_yaml, inline=True),
         "percent": "{:.1%}".format,
         "count": "{:,}".format,
-        "fixed": lambda value, digits=3: "" if value is None else f"{value:,.{digits}f}",
+        "fixed": lambda value, digits=3: f"{value:,.{digits}f}" if isinstance(value, int | float) else "",
+        "number": "{:.4g}".format,
     }
-    pages.globals["charts"] = charts
+    pages.globals |= {"charts": charts, "emphasis": emphasis, "higher_is_better": HIGHER_IS_BETTER}
     write_text(path, pages.get_template("page.html").render(vars(contents)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from .errors import TextnnError
 from .explanation import Evidence, evidence_for
-from .heads import Head, by_head
+from .heads import Head, Number, SeveralLabels, by_head
 from .inputs import as_strings, one_string
 from .logits import Scorer, forward_blocks
 from .ragged import Array
@@ -19,8 +19,8 @@ from .run import Forward, Run
 @dataclass(frozen=True, slots=True)
 class Prediction:
     label: str | None
-    """The likeliest label, or None when its probability is under the threshold."""
-    probability: float
+    """The likeliest label, or None when its probability is under the threshold, or the head gives a number."""
+    probability: float | None
     probabilities: dict[str, float] | None = None
     """With `top_k`: the likeliest labels, best first."""
     labels: list[str] | None = None
@@ -29,6 +29,8 @@ class Prediction:
     """With `explain`: the words for and against the likeliest label, the strongest for it first."""
     heads: dict[str, "Prediction"] | None = None
     """With several heads: a prediction for each. The other fields are then the first head's."""
+    value: float | None = None
+    """From a number head."""
 
 
 class Classifier:
@@ -78,7 +80,7 @@ class Classifier:
         return [replace(row[0], heads=dict(zip(names, row, strict=True))) for row in zip(*found, strict=True)]
 
     def probabilities(self, texts: str | Iterable[str], *, tags: Iterable[str] | None = None) -> Array:
-        """(texts, labels): a column for each of `labels`."""
+        """(texts, labels): a column for each of `labels`. A number head's one column holds its values."""
         return self.head_probabilities(*self._strings(texts, tags))[0]
 
     def head_probabilities(self, texts: list[str], tags: list[str] | None = None) -> list[Array]:
@@ -111,9 +113,14 @@ class Classifier:
 
 def _predictions(head: Head, logits: Array, top_k: int | None, threshold: float | None) -> list[Prediction]:
     probabilities, names = head.probabilities(logits), head.labels
-    best = zip(probabilities.argmax(axis=1).tolist(), probabilities.max(axis=1).tolist(), strict=True)
+    if isinstance(head, Number):
+        if top_k is not None or threshold is not None:
+            raise TextnnError("this model gives a number, with no labels to rank or cut. Remove top_k and threshold.")
+        return [Prediction(None, None, value=value) for value in probabilities[:, 0].tolist()]
+    ids, several = head.best(probabilities), isinstance(head, SeveralLabels)
+    best = zip(ids.tolist(), probabilities[np.arange(len(ids)), ids].tolist(), strict=True)
     least = threshold or 0.0
-    if top_k is None and not head.multi_label:
+    if top_k is None and not several:
         return [Prediction(names[label] if p >= least else None, p) for label, p in best]
     chosen = head.chosen(probabilities) if threshold is None else probabilities >= threshold
     ranked = np.argsort(-probabilities, axis=1, kind="stable")
@@ -122,7 +129,7 @@ def _predictions(head: Head, logits: Array, top_k: int | None, threshold: float 
             names[label] if p >= least else None,
             p,
             None if top_k is None else {names[i]: float(row[i]) for i in order[:top_k]},
-            [names[i] for i in order[given[order]]] if head.multi_label else None,
+            [names[i] for i in order[given[order]]] if several else None,
         )
         for (label, p), row, order, given in zip(best, probabilities, ranked, chosen, strict=True)
     ]

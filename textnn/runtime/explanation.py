@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .heads import Head, by_head
+from .heads import by_head
 from .logits import Scorer
 from .ragged import Array
 
@@ -21,7 +21,7 @@ class Evidence:
     start: int
     end: int
     weight: float
-    """How far the label's log-odds fall without it. It speaks against the label when this is negative."""
+    """How far the label's log-odds, or a number, fall without it. It speaks against them when this is negative."""
 
 
 def evidence_for(scorer: Scorer, text: str, tags: str | None) -> list[list[Evidence]]:
@@ -42,7 +42,7 @@ def evidence_for(scorer: Scorer, text: str, tags: str | None) -> list[list[Evide
         blocks += scorer.blocks(shortened, kept_tags)
     explanations = []
     for head, logits in zip(run.heads, by_head(np.concatenate(blocks), run.heads), strict=True):
-        odds = _log_odds(head, logits, int(logits[0].argmax()))
+        odds = head.support(logits, int(head.best(head.probabilities(logits[:1]))[0]))
         evidence = [Evidence(text[a:b], a, b, float(odds[0] - odds[i])) for i, (a, b) in enumerate(spans) if i]
         explanations.append(sorted(evidence, key=lambda found: -found.weight))
     return explanations
@@ -51,9 +51,3 @@ def evidence_for(scorer: Scorer, text: str, tags: str | None) -> list[list[Evide
 def _without(text: str, start: int, end: int) -> str:
     """A space keeps the neighbours of what was deleted from joining into a new word."""
     return f"{text[:start]} {text[end:]}" if end else text
-
-
-def _log_odds(head: Head, logits: Array, label: int) -> Array:
-    scores = logits.astype(np.float64) / head.temperature
-    others = 0 if head.multi_label else np.logaddexp.reduce(np.delete(scores, label, axis=1), axis=1)
-    return scores[:, label] - others

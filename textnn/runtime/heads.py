@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .ragged import Array, Ragged
+from .ragged import Array
 from .tokenizer import Tokens
 
 
@@ -27,14 +27,9 @@ class Head(ABC):
     metric: ClassVar[str]
     """What `train.metric: auto` stands for."""
 
-    multi_label: bool = False
-
-    def __new__(cls, *args: Any, **fields: Any) -> "Head":
-        """`runs/format.py` builds a head as `Head(**saved)`."""
-        return object.__new__((SeveralLabels if fields["multi_label"] else OneLabel) if cls is Head else cls)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "multi_label", isinstance(self, SeveralLabels))
+    @property
+    def multi_label(self) -> bool:
+        return isinstance(self, SeveralLabels)
 
     def as_json(self) -> dict[str, Any]:
         return {**asdict(self), "multi_label": self.multi_label}
@@ -147,12 +142,3 @@ def by_head(logits: Array, heads: Sequence[Head]) -> list[Array]:
     """A model gives the logits of all heads side by side."""
     edges = accumulate((len(head.labels) for head in heads), initial=0)
     return [logits[:, first:end] for first, end in pairwise(edges)]
-
-
-def across_heads(targets: Sequence[Tokens], heads: Sequence[Head], rows: slice) -> Ragged:
-    """These rows' labels in all heads, numbered as the logits are."""
-    columns = [column.texts.take(rows) for column in targets]
-    firsts = np.cumsum([0, *(len(head.labels) for head in heads[:-1])])
-    ids = np.concatenate([column.ids + first for column, first in zip(columns, firsts, strict=True)])
-    order = np.argsort(np.concatenate([column.owners for column in columns]), kind="stable")
-    return Ragged(ids[order].astype(np.int32), np.sum([column.offsets for column in columns], axis=0))

@@ -8,13 +8,14 @@ from textnn.config.schema import Config
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.evaluation import logits_on
 from textnn.corpus.examples import Examples
-from textnn.corpus.metrics import tally
+from textnn.corpus.metrics import losses_of, mean_loss
+from textnn.corpus.targets import Targets, targets_of
 from textnn.runtime import progress
-from textnn.runtime.heads import Head, by_head, logit_count
+from textnn.runtime.heads import Head, Number, OneLabel, by_head, logit_count
 from textnn.runtime.mixture import Mixture
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
-from textnn.runtime.tokenizer import Tokens
+from textnn.training.labels import has_thresholds
 
 ENOUGH_ROWS = 100
 _ENOUGH_POSITIVES = 10
@@ -32,46 +33,54 @@ def _with_fitted_heads(run: Run, config: Config, valid: Examples) -> Run:
     with progress.quiet():  # the evaluation will give any warning
         logits = np.concatenate(list(logits_on(run, valid)))
     heads = []
-    for head, targets, scores in zip(run.heads, valid.targets(run.heads), by_head(logits, run.heads), strict=True):
-        if len(targets.texts.ids):
+    for head, targets, scores in zip(run.heads, targets_of(valid, run.heads), by_head(logits, run.heads), strict=True):
+        if targets.row_weights.any():
             if config.predict.calibrate:
                 head = replace(head, temperature=_temperature(head, scores, targets))
-            if config.predict.tune_thresholds and head.multi_label:
+            if config.predict.tune_thresholds and has_thresholds(head):
                 head = replace(head, thresholds=_thresholds(head, scores, targets))
         heads.append(head)
     return replace(run, heads=heads)
 
 
-def _temperature(head: Head, logits: Array, targets: Tokens) -> float:
-    """The one with the least cross-entropy (Guo et al. 2017)."""
+def _temperature(head: Head, logits: Array, targets: Targets) -> float:
+    """The one with the least loss (Guo et al. 2017)."""
     from scipy.optimize import minimize_scalar
 
     def loss(log_temperature: float) -> float:
-        return tally([logits], [targets], [replace(head, temperature=np.exp(log_temperature))])[0].metrics()["loss"]
+        losses = losses_of(replace(head, temperature=np.exp(log_temperature)), logits, targets)
+        return mean_loss(losses, targets.row_weights)
 
-    rows = int((targets.texts.lengths > 0).sum())
+    rows = np.count_nonzero(targets.row_weights)
     bounds = (0.1, 50.0)
     if rows < ENOUGH_ROWS:
         bounds = (0.8, 4.0)  # a few rows that are all right would otherwise make the model certain
         progress.warn(
-            f"only {progress.counted(rows, 'validation row')} for {head.name!r}, so its probabilities are "
+            f"only {progress.counted(rows, 'validation row')} for {head.name!r}, so its "
+            f"{'values' if isinstance(head, Number) else 'probabilities'} are "
             f"roughly calibrated, with a temperature kept from {bounds[0]:g} to {bounds[1]:g}"
         )
     return float(np.exp(minimize_scalar(loss, bounds=np.log(bounds), options={"xatol": 0.01}).x))
 
 
-def _thresholds(head: Head, logits: Array, targets: Tokens) -> list[float]:
-    """Each label's threshold of best F1. A label with few rows takes the one that is best for all."""
-    labelled = targets.texts.lengths > 0
-    truth = targets.texts.matrix(len(targets.lexicon))[:, : len(head.labels)].toarray()[labelled] > 0
-    probabilities = head.probabilities(logits[labelled])
-    positives = truth.sum(axis=0)
+def _thresholds(head: Head, logits: Array, targets: Targets) -> list[float]:
+    """Each label's threshold of best F1. A label with few rows takes the one that is best for all.
+
+    Of two labels that exclude each other, the rarer's F1 sets both.
+    """
+    truth, weights = targets.truth(head), targets.row_weights
+    probabilities, positives = head.probabilities(logits), weights @ truth
     f1 = np.array([
-        2 * (given & truth).sum(axis=0) / (given.sum(axis=0) + positives).clip(min=1)
+        2 * (weights @ (given & truth)) / (weights @ given + positives).clip(min=1e-30)
         for given in (probabilities >= threshold for threshold in _THRESHOLDS)
     ])  # fmt: skip
-    best = np.where(positives >= _ENOUGH_POSITIVES, f1.argmax(axis=0), f1.sum(axis=1).argmax())
-    return _THRESHOLDS[best].round(2).tolist()
+    if isinstance(head, OneLabel):
+        rarer = int(positives[1] <= positives[0])
+        best = _THRESHOLDS[f1[:, rarer] == f1[:, rarer].max()]
+        threshold = best[np.abs(best - 0.5).argmin()]
+        return np.where(np.arange(2) == rarer, threshold, 1 - threshold).round(2).tolist()
+    enough = truth[weights > 0].sum(axis=0) >= _ENOUGH_POSITIVES
+    return _THRESHOLDS[np.where(enough, f1.argmax(axis=0), f1.sum(axis=1).argmax())].round(2).tolist()
 
 
 def _with_fitted_weights(run: Run, config: Config, valid: Examples) -> Run:

@@ -5,6 +5,7 @@ from torch import nn
 from textnn.config.models import CountedConfig
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.features import BLOCK_IDS, BLOCK_ROWS
+from textnn.corpus.targets import across_heads, targets_of
 from textnn.models.build import build
 from textnn.models.counted import CountedModel
 from textnn.models.language.class_lm import ClassLM
@@ -16,7 +17,7 @@ from textnn.models.serving import arrays_of
 from textnn.models.table import Table
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import Torch
-from textnn.runtime.heads import across_heads, logit_count
+from textnn.runtime.heads import Number, logit_count
 from textnn.runtime.run import MOST_FINGERPRINTS, FittedPart, Run
 from textnn.training import pretrained, start
 from textnn.training.checkpoint import Checkpoint
@@ -74,7 +75,10 @@ class Fitter:
             elif self.ranks.leads:
                 _count(model, setup, number)
         arrays = arrays_of(model, halved=config.train.table_storage == "float16")
-        weight = first.parts[number].weight if first else config.weights[number]
+        averaged = any(isinstance(head, Number) for head in setup.job.heads)  # each part gives the whole value
+        weight = (
+            first.parts[number].weight if first else config.weights[number] / (sum(config.weights) if averaged else 1)
+        )
         return FittedPart(part.model.model_dump(mode="json"), featurizer, arrays, weight, best_epoch, part.train.limits)
 
     def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
@@ -119,5 +123,5 @@ def _task(model: nn.Module, setup: Setup, number: int, valid: Corpus | None) -> 
         text = valid.running_text(featurizer).ids if valid else None
         return LanguageModelling(model, part.train, setup.corpus.running_text(featurizer), text)
     train = Labelled(setup.corpus.encoded(part.model, featurizer), setup.targets)
-    held_out = Labelled(valid.encoded(part.model, featurizer), valid.rows.targets(heads)) if valid else None
+    held_out = Labelled(valid.encoded(part.model, featurizer), targets_of(valid.rows, heads)) if valid else None
     return Classification(model, part.train, heads, train, held_out)

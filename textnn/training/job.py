@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from textnn.config.data import DataConfig
-from textnn.config.models import CountedConfig
 from textnn.config.schema import Config
 from textnn.config.training import TrainConfig
 from textnn.corpus.audit import Audit
@@ -19,9 +16,10 @@ from textnn.data.rows import Columns, Purpose, Source, SplitName
 from textnn.runs.format import load_run
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.heads import Head, OneLabel, SeveralLabels
+from textnn.runtime.heads import Head
 from textnn.runtime.run import Run
 from textnn.runtime.tokenizer import Tokens
+from textnn.training.labels import heads_for, with_label_type
 from textnn.training.plan import Plan, asked_type
 from textnn.training.pretrained import has_tokenizer
 from textnn.training.recipes import Pretrained
@@ -61,7 +59,9 @@ def prepare(plan: Plan) -> Job:
     if plan.config is not None:
         return job_of(plan.config, data)
     pretrained = Pretrained(plan.pretrained, has_tokenizer(plan.pretrained)) if plan.pretrained else None
-    return job_of(config_for(Summary.of(data.train), asked_type(plan.overrides), pretrained, plan.overrides), data)
+    overrides = with_label_type(plan.overrides, data.columns.label, data.train)
+    summary = Summary.of(data.train, overrides.get("data.label_type", plan.data.label_type))
+    return job_of(config_for(summary, asked_type(overrides), pretrained, overrides), data)
 
 
 def read_data(sources: Sequence[Source], config: DataConfig, purpose: Purpose) -> Data:
@@ -122,46 +122,10 @@ def check_label_count(name: str, distinct: int, max_labels: int) -> None:
 def job_of(config: Config, data: Data) -> Job:
     splits = data.splits(config.data)
     earlier = load_run(Path(config.train.init_from), "cpu") if config.train.init_from else None
-    heads = _heads(data, splits, earlier)
-    _check_heads(config, heads)
+    heads = heads_for(config, data.columns.label, splits, earlier)
     if splits.valid is None:
         _check_without_validation(config)
     return Job(config, data.columns, splits, heads, earlier)
-
-
-def _heads(data: Data, splits: Splits, earlier: Run | None) -> list[Head]:
-    names = data.columns.label
-    if earlier is not None and len(earlier.heads) != len(names):
-        raise TextnnError(
-            f"the run of train.init_from has {progress.counted(len(earlier.heads), 'head')}, and the data "
-            f"{progress.counted(len(names), 'label column')}. Name as many with data.label."
-        )
-    sides = [rows.labels() for rows in (splits.train, splits.valid) if rows]
-    heads = []
-    for place, (name, *columns) in enumerate(zip(names, *sides, strict=True)):
-        known = earlier.heads[place] if earlier else OneLabel(name, [])
-        labels = list(dict.fromkeys([*known.labels, *sorted(columns[0].lexicon)]))
-        if len(labels) < 2:
-            raise TextnnError(f"the training rows hold fewer than two labels of {name!r}. Check data.split.")
-        several = any(np.diff(column.texts.offsets).max() > 1 for column in columns)
-        heads.append((SeveralLabels if known.multi_label or several else OneLabel)(name, labels))
-    return heads
-
-
-def _check_heads(config: Config, heads: Sequence[Head]) -> None:
-    labels = {label for head in heads for label in head.labels}
-    multi_label = any(h.multi_label for h in heads)
-    if config.predict.tune_thresholds and not multi_label:
-        raise TextnnError("predict.tune_thresholds has no effect, as no row has several labels. Remove it.")
-    for part in config.parts:
-        if multi_label and isinstance(part.model, CountedConfig):
-            raise TextnnError(f"{part.prefix}model.type: naive_bayes can't give a row several labels. Use linear.")
-        weights = part.train.class_weights
-        if isinstance(weights, dict) and (unknown := weights.keys() - labels):
-            raise TextnnError(
-                f"{part.prefix}train.class_weights names {progress.listing(sorted(unknown))}, which no training "
-                f"row has. The labels are {progress.listing(sorted(labels))}."
-            )
 
 
 def _check_without_validation(config: Config) -> None:

@@ -121,6 +121,8 @@ def adapted_config(run: Path, settings: Settings, overrides: Settings, where: st
     kept = earlier.model_dump(mode="json", include={"tokenizer", "model", "mix", "train", "predict"})
     for part in (kept, *kept["mix"]):
         part["train"] = {key: value for key, value in part["train"].items() if key not in _NOT_INHERITED}
+    if earlier.data.label_type == "number":
+        kept["data"] = {"label_type": "number"}
     config = check(Config, overridden(_merged(kept, settings), overrides), where)
     changed = ["mix"] if len(config.mix) != len(earlier.mix) else []
     for new, old in zip(config.parts, earlier.parts, strict=False):

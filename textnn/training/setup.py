@@ -11,13 +11,14 @@ from textnn.convert.vectors import Vectors
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
 from textnn.corpus.features import fit_featurizer
+from textnn.corpus.targets import Targets, targets_of
 from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
 from textnn.runtime.heads import logit_count
 from textnn.runtime.logits import warn_if_truncated
-from textnn.runtime.tokenizer import Tokenizer, Tokens, learn_bpe
+from textnn.runtime.tokenizer import Tokenizer, learn_bpe
 from textnn.training import pretrained
 from textnn.training.job import Job
 from textnn.training.start import check_memory
@@ -32,7 +33,7 @@ class Setup:
 
     job: Job
     corpus: Corpus
-    targets: list[Tokens]
+    targets: list[Targets]
     featurizers: list[Featurizer]
     vectors: list[Vectors | None]
 
@@ -63,7 +64,7 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
             extra = _extra_words(part, vectors[number])
             featurizers.append(fit_featurizer(part, tokenizer, corpus, job.heads, extra, earlier))
         check_memory(part, featurizers[-1], logit_count(job.heads), corpus.size)
-    return Setup(job, corpus, rows.targets(job.heads), featurizers, vectors)
+    return Setup(job, corpus, targets_of(rows, job.heads), featurizers, vectors)
 
 
 def _warn_of_long_validation(tokens: int) -> None:

@@ -1,7 +1,7 @@
 """What the trainer sees of a problem."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -10,15 +10,16 @@ from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
 from textnn.corpus.encoded import Encoded, RunningText
-from textnn.corpus.metrics import mean_metrics, tally
+from textnn.corpus.metrics import RANKING_METRICS, mean_metrics, tally
+from textnn.corpus.targets import Targets
 from textnn.models.language.network import NetworkLM
 from textnn.models.ops.softmax import CandidateSampler
 from textnn.models.table import Table, Tape
+from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Fields
 from textnn.runtime.heads import Head, usual_metric
 from textnn.runtime.ragged import Array, Ragged
-from textnn.runtime.tokenizer import Tokens
-from textnn.training.losses import multi_label_loss, single_label_loss
+from textnn.training.losses import LOSSES
 
 
 class Task(Protocol):
@@ -46,8 +47,8 @@ MOST_TOKENS, MOST_ROWS = 16_384, 512
 @dataclass(frozen=True)
 class Labelled:
     fields: Encoded
-    targets: Sequence[Tokens]
-    """For each head, the rows' label ids."""
+    targets: Sequence[Targets]
+    """For each head."""
 
 
 class Classification:
@@ -56,28 +57,35 @@ class Classification:
     ) -> None:
         self.model = model
         self.config = config
-        self.heads = heads
+        self.heads = [replace(head, temperature=1.0) for head in heads]  # a part is judged alone
         self.train = train
         self.valid = valid
         self.examples = len(train.fields)
         self.batch_size = config.batch_size
         self.metric = usual_metric(heads)
         self.whole_tables: list[Table] = []
-        self.weights = [_class_weights(config, column) for column in train.targets]
+        self.class_weights = [class_weights(config, column) for column in train.targets]
+        self.mean_weight = _mean_weight(train.targets)
 
     def loss(self, examples: Array, tape: Tape) -> tuple[Tensor, int]:
         logits = self.model(self.train.fields.take(examples), tape)
         by_head = logits.split([len(head.labels) for head in self.heads], dim=1) if self.heads[1:] else [logits]
-        losses = []
-        for head, scores, column, weights in zip(self.heads, by_head, self.train.targets, self.weights, strict=True):
-            head_loss = multi_label_loss if head.multi_label else single_label_loss
-            losses.append(head_loss(scores, column.texts.take(examples), self.config, weights))
-        return sum(losses[1:], losses[0]) / len(examples), len(examples)
+        losses = [
+            LOSSES[head.kind](head, scores, column.take(examples), self.config, weights)
+            for head, scores, column, weights in zip(
+                self.heads, by_head, self.train.targets, self.class_weights, strict=True
+            )
+        ]
+        return sum(losses[1:], losses[0]) / (len(examples) * self.mean_weight), len(examples)
 
     def validate(self) -> dict[str, float] | None:
         if self.valid is None:
             return None
-        return mean_metrics(tally(self._logits(self.valid.fields), self.valid.targets, self.heads))
+        ranked = self.config.metric in RANKING_METRICS
+        metrics = mean_metrics(tally(self._logits(self.valid.fields), self.valid.targets, self.heads, ranked))
+        if ranked and self.config.metric not in metrics:
+            raise TextnnError(f"the validation rows have one label, so no {self.config.metric}. Hold out more rows.")
+        return metrics
 
     def _logits(self, fields: Encoded) -> Iterator[Array]:
         for rows in fields.blocks(MOST_TOKENS, MOST_ROWS):
@@ -89,10 +97,16 @@ def logits_of(model: nn.Module, batch: Fields) -> Array:
     return model(batch).cpu().numpy()
 
 
-def _class_weights(config: TrainConfig, column: Tokens) -> Array:
+def _mean_weight(targets: Sequence[Targets]) -> float:
+    """Dividing by it makes the step's size the same in whatever unit the weights are."""
+    total = sum(column.row_weights.sum(dtype=np.float64) for column in targets)
+    return float(total / sum(np.count_nonzero(column.row_weights) for column in targets))
+
+
+def class_weights(config: TrainConfig, column: Targets) -> Array:
     if config.class_weights == "balanced":
-        counts = column.counts()
-        return counts.sum() / ((counts > 0).sum() * counts.clip(min=1))
+        counts = np.bincount(column.texts.ids, column.masses(), len(column.lexicon))
+        return counts.sum() / ((counts > 0).sum() * np.where(counts > 0, counts, 1))
     return np.array([(config.class_weights or {}).get(label, 1.0) for label in column.lexicon])
 
 

@@ -15,6 +15,7 @@ from textnn.runs.folder import EVALUATION, Mode, RunFolder
 from textnn.runs.format import load_run, save_run
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import Number
 from textnn.runtime.language_model import LanguageModel
 from textnn.runtime.run import Run
 from textnn.training.calibration import calibrated
@@ -102,7 +103,9 @@ def _refitted(run: Run, setup: Setup, fitter: Fitter) -> Run:
 def _with_all_labels(job: Job, rows: Examples) -> Job:
     """A refit also learns the labels that only validation rows have."""
     heads = [
-        replace(head, labels=[*head.labels, *sorted(set(column.lexicon) - set(head.labels))])
+        head
+        if isinstance(head, Number)
+        else replace(head, labels=[*head.labels, *sorted(set(column.lexicon) - set(head.labels))])
         for head, column in zip(job.heads, rows.labels(), strict=True)
     ]
     return replace(job, heads=heads)

@@ -25,7 +25,7 @@ def classifier_recipe(data: Summary, pretrained: Pretrained | None) -> Recipe:
         parts["a CNN on the pretrained table"] = (3.0, _table_cnn(data, pretrained))
     elif medium and data.words_per_row <= LONG_TEXT_WORDS:
         parts["a small CNN"] = (1.0, _small_cnn(data))
-    if not data.multi_label and data.words * min(data.labels, 100) < MOST_BAYES_WORK:
+    if not (data.multi_label or data.numbers) and data.words * min(data.labels, 100) < MOST_BAYES_WORK:
         bayes = {"model": {"type": "naive_bayes", "alpha": 0.03, "features": features}}
         parts["naive Bayes"] = (0.35 if medium else 0.2, bayes)
     held_out = 1000 if not medium and data.labels <= 10 else max(2000, 2 * data.labels)
@@ -56,7 +56,7 @@ def _features(data: Summary, width: int, characters: bool) -> list[Settings]:
 
 
 def _bag(data: Summary, features: list[Settings], width: int) -> Settings:
-    weighting = {"idf_power": 0.5, "label_ratio": not data.multi_label, "dropout": 0.5}
+    weighting = {"idf_power": 0.5, "label_ratio": not (data.multi_label or data.numbers), "dropout": 0.5}
     model = {
         "type": "dan",
         "words": False,
@@ -101,6 +101,6 @@ def _training(data: Summary, epochs: int, lr: float, weight_decay: float, table_
         "optimizer": {"type": "adamw", "lr": lr, "weight_decay": weight_decay},
         "table_optimizer": {"type": "adagrad", "lr": table_lr, "rowwise": True},
         "schedule": {"type": "linear"},
-        "label_smoothing": 0.0 if data.multi_label else 0.1,
+        "label_smoothing": 0.0 if data.multi_label or data.numbers else 0.1,
         "metric": "last",
     }

@@ -9,6 +9,7 @@ import pyarrow as pa
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus.examples import Examples
 from textnn.runtime.tokenizer import UNKNOWN_TOKEN, Tokenizer
+from textnn.training.labels import label_type
 
 _SAMPLE_ROWS = 2000
 
@@ -25,15 +26,19 @@ class Summary:
     """Whether punctuation already stands apart from the words, or there is none."""
     has_unknowns: bool
     """Whether rare words are already replaced by `<unk>`."""
+    numbers: bool = False
+    """Whether the labels are real values, so that each column counts as one."""
 
     @property
     def words(self) -> float:
         return self.rows * self.words_per_row
 
     @staticmethod
-    def of(examples: Examples) -> "Summary":
+    def of(examples: Examples, asked: str = "auto") -> "Summary":
+        """`asked` is `data.label_type`."""
         texts = sample_texts(examples)
         columns = examples.labels()
+        kinds = [label_type(column, [examples]) if asked == "auto" else asked for column in range(len(columns))]
         words = Tokenizer(TokenizerConfig())(texts)
         chunks = [chunk for text in texts.to_pylist() for chunk in text.split()]
         attached = sum(chunk[-1] in ",;:!?" and chunk[0].isalnum() for chunk in chunks)
@@ -43,10 +48,11 @@ class Summary:
             rows=len(examples),
             words_per_row=len(words.texts.ids) / len(texts),
             characters_per_row=sum(map(len, texts.to_pylist())) / len(texts),
-            labels=sum(len(column.lexicon) for column in columns),
-            multi_label=any((column.texts.lengths > 1).any() for column in columns),
+            labels=sum(1 if asked == "number" else len(column.lexicon) for column in columns),
+            multi_label="multi" in kinds,
             tokenised=spaced and attached < 0.002 * len(chunks) and stopped < 0.2 * len(texts),
             has_unknowns=UNKNOWN_TOKEN in words.lexicon,
+            numbers=asked == "number",
         )
 
 

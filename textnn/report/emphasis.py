@@ -1,0 +1,17 @@
+"""Which of an evaluation's figures lead, on a page and in a terminal."""
+
+from typing import Any
+
+LOPSIDED = 0.8
+"""The `baseline_accuracy` from which accuracy says little."""
+
+
+def is_lopsided(figures: dict[str, Any]) -> bool:
+    return figures.get("roc_auc") is not None and figures.get("baseline_accuracy", 0) >= LOPSIDED
+
+
+def rarer_of_two(figures: dict[str, Any]) -> str | None:
+    """The label whose average precision is the whole evaluation's, if it is not a mean."""
+    labels = figures["per_label"]
+    own = [name for name in labels if labels[name]["average_precision"] == figures["average_precision"]]
+    return min(reversed(own), key=lambda name: labels[name]["support"]) if own and len(labels) <= 2 else None

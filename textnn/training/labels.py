@@ -1,0 +1,129 @@
+"""What kind of head each label column gets, and whether the config suits those heads."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from textnn.config.loading import Settings
+from textnn.config.models import CountedConfig
+from textnn.config.schema import Config, Part
+from textnn.config.training import LABEL_METRICS, NUMBER_METRICS
+from textnn.corpus.examples import Examples
+from textnn.corpus.splitting import Splits
+from textnn.corpus.targets import is_continuous, numbers_in
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels
+from textnn.runtime.run import Run
+
+_MOST_SUM = 1.1
+"""Of the probabilities of labels that exclude each other, which may have been rounded."""
+_LEAST_MEAN_SUM = 0.8
+"""Of such probabilities, where rows give all of them and not only the likeliest."""
+_FOR_CLASSES = re.compile(r"data\.label_type|train\.(loss|label_smoothing|class_weights)|predict\.tune_thresholds")
+
+
+def with_label_type(overrides: Settings, names: Sequence[str], rows: Examples) -> Settings:
+    """For a recipe: plainly continuous labels are numbers, unless the user's keys ask for classes."""
+    asked = [key for key, value in overrides.items() if _FOR_CLASSES.match(key) and value != "auto"]
+    asked += [key for key, value in overrides.items() if value in ("naive_bayes", *LABEL_METRICS)]
+    if asked or not names or not all(map(is_continuous, rows.labels())):
+        return overrides
+    progress.note(
+        f"The labels in {progress.listing(names)} are continuous, so the model will predict a number "
+        "(data.label_type=single takes them for classes)"
+    )
+    return {**overrides, "data.label_type": "number"}
+
+
+def label_type(column: int, rows: Sequence[Examples]) -> str:
+    """`single` or `multi`, as the rows of these splits show it."""
+    for side in rows:
+        found, labelled = side.labels()[column], side.is_labelled()[column]
+        labels = found.texts
+        totals = labels.lengths if labels.weights is None else labels.sums(labels.weights)
+        if totals.max() > _MOST_SUM or (labelled & (labels.lengths == 0)).any():
+            return "multi"
+        if labels.lengths.max() == len(found.lexicon) and totals[labelled].mean() < _LEAST_MEAN_SUM:
+            return "multi"
+    return "single"
+
+
+def heads_for(config: Config, names: Sequence[str], splits: Splits, earlier: Run | None) -> list[Head]:
+    if earlier is not None and len(earlier.heads) != len(names):
+        raise TextnnError(
+            f"the run of train.init_from has {progress.counted(len(earlier.heads), 'head')}, and the data "
+            f"{progress.counted(len(names), 'label column')}. Name as many with data.label."
+        )
+    asked, heads = config.data.label_type, list[Head]()
+    for column, name in enumerate(names):
+        known = earlier.heads[column] if earlier else None
+        if known is not None and isinstance(known, Number) != (asked == "number"):
+            raise TextnnError(f"the run of train.init_from has data.label_type={known.kind}. Give this one the same.")
+        head = _number_head(name, column, splits, known) if asked == "number" else None
+        heads.append(head or _label_head(name, column, splits, known, asked))
+    _check_heads(config, heads)
+    return heads
+
+
+def _number_head(name: str, column: int, splits: Splits, known: Head | None) -> Number:
+    values = numbers_in(name, splits.train.labels()[column])
+    if isinstance(known, Number):  # its weights speak in its own units
+        return Number(name, [name], mean=known.mean, deviation=known.deviation)
+    if len(np.unique(values)) < 2:
+        raise TextnnError(f"the training rows hold fewer than two values of {name!r}. Check data.label and data.split.")
+    return Number(name, [name], mean=float(values.mean()), deviation=float(values.std()))
+
+
+def _label_head(name: str, column: int, splits: Splits, known: Head | None, asked: str) -> Head:
+    found = splits.train.labels()[column]
+    kind = asked
+    if asked == "auto":
+        sides = [rows for rows in (splits.train, splits.valid) if rows]
+        kind = "multi" if isinstance(known, SeveralLabels) else label_type(column, sides)
+        if is_continuous(found):
+            finding = f"the labels in {name} look continuous, and make {len(found.lexicon):,} classes"
+            if splits.valid is None and found.counts().max() == 1:
+                raise TextnnError(f"{finding} of one row each. Set data.label_type=number to predict a number.")
+            progress.warn(f"{finding}. To predict a number, set data.label_type=number")
+    labels = list(dict.fromkeys([*(known.labels if known else ()), *sorted(found.lexicon)]))
+    if len(labels) < (1 if kind == "multi" else 2):
+        raise TextnnError(f"the training rows hold fewer than two labels of {name!r}. Check data.split.")
+    return (SeveralLabels if kind == "multi" else OneLabel)(name, labels)
+
+
+def has_thresholds(head: Head) -> bool:
+    return isinstance(head, SeveralLabels) or (isinstance(head, OneLabel) and len(head.labels) == 2)
+
+
+def _check_heads(config: Config, heads: Sequence[Head]) -> None:
+    if config.predict.tune_thresholds and not any(map(has_thresholds, heads)):
+        raise TextnnError(
+            "predict.tune_thresholds has no effect, as there are not two labels, and no row has several. Remove it."
+        )
+    for part in config.parts if heads else ():
+        (_check_for_numbers if isinstance(heads[0], Number) else _check_for_labels)(part, heads)
+
+
+def _check_for_numbers(part: Part, heads: Sequence[Head]) -> None:
+    if isinstance(part.model, CountedConfig):
+        raise TextnnError(f"{part.prefix}model.type: naive_bayes can't give a number. Use linear.")
+    if part.train.metric in LABEL_METRICS:
+        raise TextnnError(f"{part.prefix}train.metric: a number has no {part.train.metric}. Use rmse or spearman.")
+    for key, unused in (("loss", "cross_entropy"), ("label_smoothing", 0), ("class_weights", None)):
+        if getattr(part.train, key) != unused:
+            raise TextnnError(f"{part.prefix}train.{key} has no effect on a number's squared error. Remove it.")
+
+
+def _check_for_labels(part: Part, heads: Sequence[Head]) -> None:
+    if isinstance(part.model, CountedConfig) and any(isinstance(head, SeveralLabels) for head in heads):
+        raise TextnnError(f"{part.prefix}model.type: naive_bayes can't give a row several labels. Use linear.")
+    if part.train.metric in NUMBER_METRICS:
+        raise TextnnError(f"{part.prefix}train.metric: labels have no {part.train.metric}. Set data.label_type=number.")
+    labels, weights = {label for head in heads for label in head.labels}, part.train.class_weights
+    if isinstance(weights, dict) and (unknown := weights.keys() - labels):
+        raise TextnnError(
+            f"{part.prefix}train.class_weights names {progress.listing(sorted(unknown))}, which no training "
+            f"row has. The labels are {progress.listing(sorted(labels))}."
+        )
