@@ -11,13 +11,13 @@ from safetensors import SafetensorError
 from textnn.runtime.errors import MachineError, TextnnError
 
 PARTIAL = ".partial"
-_LONGEST_STEM = 56  # characters of up to four bytes, in a name of at most 255
+_LONGEST_STEM = 236  # bytes, in a name of at most 255
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a new, empty file of its own, which takes the place and the mode of `path` once it is on disk."""
-    partial = path.with_name(f"{path.name[:_LONGEST_STEM]}.{os.urandom(4).hex()}{PARTIAL}")
+    partial = path.with_name(f"{_stem(path)}.{os.urandom(4).hex()}{PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         old = path.stat() if path.exists() else None
@@ -45,7 +45,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def leftovers(path: Path) -> list[Path]:
     """What killed writers of `path` left. Its name may be a glob."""
-    return list(path.parent.glob(f"{path.name[:_LONGEST_STEM]}*{PARTIAL}"))
+    tokens = "." + "[0-9a-f]" * 8, ""  # version 0.1 had none
+    return [file for token in tokens for file in path.parent.glob(f"{_stem(path)}{token}{PARTIAL}")]
+
+
+def _stem(path: Path) -> str:
+    return os.fsencode(path.name)[:_LONGEST_STEM].decode(errors="ignore")
 
 
 def write_text(path: Path, text: str) -> None:

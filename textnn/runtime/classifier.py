@@ -1,7 +1,7 @@
 """A trained classifier, and its predictions."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from .errors import TextnnError
 from .explanation import Evidence, evidence_for
-from .heads import Head, Number, SeveralLabels, by_head
+from .heads import by_head
 from .inputs import as_strings, one_string
 from .logits import Scorer, forward_blocks
 from .ragged import Array
+from .results import Fields, head_fields, records
 from .run import Forward, Run
 
 
@@ -60,24 +61,36 @@ class Classifier:
         tags: Iterable[str] | None = None,
     ) -> list[Prediction]:
         """One prediction for each text. `tags` is for a model that was trained with `data.tags`."""
+        return _predictions(self.predict_columns(texts, top_k, threshold, explain, tags))
+
+    def predict_columns(
+        self,
+        texts: str | Iterable[str],
+        top_k: int | Literal["all"] | None = None,
+        threshold: float | None = None,
+        explain: bool = False,
+        tags: Iterable[str] | None = None,
+    ) -> Fields:
+        """The same as a list for each field that applies."""
         if not (top_k is None or top_k == "all" or (isinstance(top_k, int | np.integer) and top_k >= 1)):
             raise TextnnError(f"top_k is {top_k!r}. Give a number from 1, or all.")
         if threshold is not None and not (isinstance(threshold, int | float | np.number) and 0 <= threshold <= 1):
             raise TextnnError(f"the threshold is {threshold}. Give a probability from 0 to 1.")
-        run = self._run
+        heads = self._run.heads
         strings, tagged = self._strings(texts, tags)
-        found: list[list[Prediction]] = [[] for _ in run.heads]
+        found: list[Fields] = [{} for _ in heads]
         for block in self._scorer.blocks(strings, tagged):
-            for own, head, logits in zip(found, run.heads, by_head(block, run.heads), strict=True):
-                own += _predictions(head, logits, len(head.labels) if top_k == "all" else top_k, threshold)
+            for own, head, logits in zip(found, heads, by_head(block, heads), strict=True):
+                count = len(head.labels) if top_k == "all" else top_k
+                for name, column in head_fields(head, head.probabilities(logits), count, threshold).items():
+                    own.setdefault(name, []).extend(column)
         for row in range(len(strings)) if explain else ():
             reasons = evidence_for(self._scorer, strings[row], None if tagged is None else tagged[row])
             for own, evidence in zip(found, reasons, strict=True):
-                own[row] = replace(own[row], explanation=evidence)
-        if len(run.heads) == 1:
+                own.setdefault("explanation", []).append(list(map(vars, evidence)))
+        if len(heads) == 1:
             return found[0]
-        names = [head.name for head in run.heads]
-        return [replace(row[0], heads=dict(zip(names, row, strict=True))) for row in zip(*found, strict=True)]
+        return found[0] | {"heads": {head.name: own for head, own in zip(heads, found, strict=True)}}
 
     def probabilities(self, texts: str | Iterable[str], *, tags: Iterable[str] | None = None) -> Array:
         """(texts, labels): a column for each of `labels`. A number head's one column holds its values."""
@@ -111,25 +124,10 @@ class Classifier:
         return as_strings(texts, self._run.max_text_chars), None if tags is None else as_strings(tags)
 
 
-def _predictions(head: Head, logits: Array, top_k: int | None, threshold: float | None) -> list[Prediction]:
-    probabilities, names = head.probabilities(logits), head.labels
-    if isinstance(head, Number):
-        if top_k is not None or threshold is not None:
-            raise TextnnError("this model gives a number, with no labels to rank or cut. Remove top_k and threshold.")
-        return [Prediction(None, None, value=value) for value in probabilities[:, 0].tolist()]
-    ids, several = head.best(probabilities), isinstance(head, SeveralLabels)
-    best = zip(ids.tolist(), probabilities[np.arange(len(ids)), ids].tolist(), strict=True)
-    least = threshold or 0.0
-    if top_k is None and not several:
-        return [Prediction(names[label] if p >= least else None, p) for label, p in best]
-    chosen = head.chosen(probabilities) if threshold is None else probabilities >= threshold
-    ranked = np.argsort(-probabilities, axis=1, kind="stable")
-    return [
-        Prediction(
-            names[label] if p >= least else None,
-            p,
-            None if top_k is None else {names[i]: float(row[i]) for i in order[:top_k]},
-            [names[i] for i in order[given[order]]] if several else None,
-        )
-        for (label, p), row, order, given in zip(best, probabilities, ranked, chosen, strict=True)
-    ]
+def _predictions(fields: Fields) -> list[Prediction]:
+    if "explanation" in fields:
+        fields = fields | {"explanation": [[Evidence(**word) for word in row] for row in fields["explanation"]]}
+    if "heads" in fields:
+        fields = fields | {"heads": records({name: _predictions(own) for name, own in fields["heads"].items()})}
+    absent = [None] * len(fields.get("label", ()))
+    return list(map(Prediction, *[fields.get(name, absent) for name in Prediction.__match_args__]))
