@@ -15,6 +15,7 @@ from .logits import Scorer, forward_blocks
 from .ragged import Array
 from .results import Fields, head_fields, records
 from .run import Forward, Run
+from .similar import SimilarWords
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,7 @@ class Prediction:
     """From a number head."""
 
 
-class Classifier:
+class Classifier(SimilarWords):
     """A trained classifier. Threads can share it, and it pickles."""
 
     def __init__(self, run: Run) -> None:
