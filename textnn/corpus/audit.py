@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from textnn.corpus.columnar import label_columns
 from textnn.corpus.splits import CODES, TRAIN, fingerprints
 from textnn.corpus.spool import Array, Sorter, changes
+from textnn.corpus.targets import are_measurements
 from textnn.runtime.progress import counted, listing
 
 
@@ -30,9 +31,12 @@ class Repeats:
 
 
 class Audit:
-    """`names` are the label columns, where there are several. `scratch` takes what outgrows memory."""
+    """`names` are the label columns, where there are several. `scratch` takes what outgrows memory.
 
-    def __init__(self, names: Sequence[str] = (), scratch: Path | None = None) -> None:
+    `numbers` says that the labels are values, which need neither recur nor agree.
+    """
+
+    def __init__(self, names: Sequence[str] = (), scratch: Path | None = None, numbers: bool = False) -> None:
         self.rows: Counter[str] = Counter()
         self.empty: Counter[str] = Counter()
         self.unlabelled: Counter[str] = Counter()
@@ -41,7 +45,7 @@ class Audit:
         """For each split and label column, the rows of each label."""
         self.multi_label: set[int] = set()
         """The label columns in which some row has several labels."""
-        self._columns = names
+        self._columns, self._numbers = names, numbers
         self._sources: dict[str, int] = {}
         self._texts = Sorter(scratch)
 
@@ -85,12 +89,16 @@ class Audit:
             found.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
             found.append(f"{_rows_have(unlabelled)} no label, and will be left out")
-        for (split, column), counts in self.labels.items():
-            if split == "train":
-                found += self._label_warnings(column, counts)
+        classes = {
+            column: counts
+            for (split, column), counts in self.labels.items()
+            if split == "train" and not (self._numbers or are_measurements(counts, counts.total()))
+        }
+        for column, counts in classes.items():
+            found += self._label_warnings(column, counts)
         if self.labels:
             repeats = self.repeats()
-            if repeats.conflicts:
+            if repeats.conflicts and classes:
                 texts = counted(repeats.conflicts, "text")
                 found.append(f"conflicting labels for {texts}, such as at {repeats.conflict_example}")
             for split, word in (("valid", "validation"), ("test", "test")):

@@ -16,7 +16,6 @@ from textnn.corpus.spool import changes
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import MisalignedTags, Texts
-from textnn.runtime.heads import Head
 from textnn.runtime.ragged import Array, Ragged, offsets_of
 from textnn.runtime.tokenizer import Tokenizer, Tokens
 
@@ -98,10 +97,6 @@ class Examples:
     def labels(self) -> list[Tokens]:
         """For each label column, each row's labels as places in a list of names. Soft ones have weights."""
         return [self._labels(column) for column in label_columns(self.table)]
-
-    def targets(self, heads: Sequence[Head]) -> list[Tokens]:
-        """Each label column, over its head's labels."""
-        return [head.encode(column) for head, column in zip(heads, self.labels(), strict=True)]
 
     def is_labelled(self) -> list[Array]:
         """For each label column, a mask that is false where the label is missing, and true where none applies."""

@@ -1,7 +1,7 @@
 """What a head is to answer for each row: labels, their probabilities, or a number."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -109,14 +109,18 @@ def numbers_in(name: str, column: Tokens) -> Array:
 
 
 def is_continuous(column: Tokens) -> bool:
-    """Whether the labels are plainly measurements: not whole numbers, half-stars, or codes such as 250.01."""
-    names, labels = column.lexicon, column.texts
-    if len(names) < _FEWEST_VALUES or labels.weights is not None or labels.lengths.max() > 1:
+    labels = column.texts
+    return labels.weights is None and are_measurements(column.lexicon, len(labels.ids)) and labels.lengths.max() == 1
+
+
+def are_measurements(names: Collection[str], rows: int) -> bool:
+    """Whether these rows' distinct labels are plainly so: not whole numbers, half-stars, or codes such as 250.01."""
+    if len(names) < _FEWEST_VALUES:
         return False
     values = np.unique([as_number(name) for name in names])
     if np.isnan(values).any() or not (2 * values % 1).any() or any(map(_PADDED.match, names)):
         return False
-    seldom_repeated = len(values) > min(len(labels.ids) / 2, max(_MANY_VALUES, len(labels.ids) / 10))
+    seldom_repeated = len(values) > min(rows / 2, max(_MANY_VALUES, rows / 10))
     unlike_codes = values[0] < 0 or any(map(_PRECISE.search, names))
     middle = values[len(values) // 4 : -len(values) // 4]
     fills_a_scale = len(values) > _SCALE_STEPS and np.diff(middle).max() <= _WIDEST_STEP and not (values % 1).all()

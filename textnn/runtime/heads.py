@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .ragged import Array
-from .tokenizer import Tokens
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,6 @@ class Head(ABC):
 
     def as_json(self) -> dict[str, Any]:
         return {**asdict(self), "multi_label": self.multi_label}
-
-    def encode(self, column: Tokens) -> Tokens:
-        """The column over this head's labels, which any that it doesn't know follow."""
-        places = {name: place for place, name in enumerate(dict.fromkeys([*self.labels, *column.lexicon]))}
-        return Tokens(list(places), column.texts.renumber(np.array([places[n] for n in column.lexicon], np.int32)))
 
     def calibrated_as(self, other: "Head") -> Self:
         """With the temperature and thresholds of a head whose labels are the first of these."""
