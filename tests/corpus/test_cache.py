@@ -20,7 +20,6 @@ from textnn.corpus.cache import Cache
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.places import Place
 from textnn.corpus.splits import fingerprints
-from textnn.data import batches
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
 from textnn.models.serving import config_of
@@ -39,7 +38,7 @@ def cache(tmp_path, monkeypatch):
     """An empty cache, and limits so low that the toy data counts as big and comes in many pieces."""
     monkeypatch.setenv("TEXTNN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(reading, "SMALL_BYTES", 2000)
-    monkeypatch.setattr(batches, "_MOST_ROWS", 16)
+    monkeypatch.setattr("textnn.data.reader.BATCH_ROWS", 16)
     monkeypatch.setattr(examples, "PIECE_BYTES", 1500)
     monkeypatch.setattr(spool, "MOST_BYTES", 500)
     monkeypatch.setattr(features, "BLOCK_ROWS", 25)

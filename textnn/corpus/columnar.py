@@ -11,6 +11,7 @@ def as_table(rows: Rows) -> pa.Table:
     columns = {
         "source": pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [rows.source]),
         "line": rows.line,
+        "row": rows.number,
         "text": rows.text,
         "key": fingerprints(rows.text),
         "tags": rows.tags,

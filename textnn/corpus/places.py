@@ -20,6 +20,10 @@ from textnn.data.rows import Source
 from textnn.data.sources import files_of
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("TEXTNN_CACHE") or platformdirs.user_cache_path("textnn")).expanduser().absolute()
+
+
 class Place:
     """Each set of sources has a folder, and in it one for the present state of their files.
 
@@ -27,7 +31,6 @@ class Place:
     """
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        root = Path(os.environ.get("TEXTNN_CACHE") or platformdirs.user_cache_path("textnn")).expanduser()
         self._hub = [source for source in sources if isinstance(source, str) and source.startswith("hf:")]
         local = [files_of(source) for source in sources if source not in self._hub]
         self._known = all(local)  # a pipe, or rows in memory, can't be known again
@@ -37,7 +40,7 @@ class Place:
         given = map(str, sources if self._known else ())
         names = [name if name in self._hub else os.path.realpath(Path(name).expanduser()) for name in given]
         title = re.sub(r"[^\w.-]+", "_", Path(names[0]).name)[:40].lstrip(".") if names else "unnamed"
-        self.home = root.absolute() / f"{title}-{_digest(names)}"
+        self.home = cache_root() / f"{title}-{_digest(names)}"
 
     def earlier(self) -> Cache:
         """What an earlier run may have left."""

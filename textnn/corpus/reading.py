@@ -31,26 +31,33 @@ def read_examples(
     reading = (keys, config.split.group, config.split.column, inherited, split)
     if place is not None and (found := _recall(place.earlier().at(*reading), purpose)):
         return found
+    warnings: list[str] = []
+
+    def warn(warning: str) -> None:
+        warnings.append(warning)
+        progress.warn(warning)
+
     with progress.recorded() as notes:
-        reader = Reader(sources, config, purpose, inherited, split)
+        reader = Reader(sources, config, purpose, inherited, split, warn=warn)
+        warnings.clear()
         if split == "train" or isinstance(sources[0], str):  # rows that Python hands over to be scored need no word
             for note in reader.notes:
                 progress.note(note)
     tables = _tables(reader)
     first, small = _first_tables(tables) if config.cache == "auto" else ([], False)
     cache = Cache() if small or place is None else _claimed(place).at(*reading)
-    rows = _stored(reader, chain(first, tables), cache.at(reader.plan))
+    rows = _stored(reader, chain(first, tables), cache.at(reader.plan), warnings)
     for asked in {purpose, "classify"} if reader.columns.label else {purpose}:  # labels that are detected stay so
         cache.at(asked).value(lambda: {"columns": asdict(reader.columns), "plan": reader.plan, "notes": notes})
     return reader.columns, rows
 
 
-def _stored(reader: Reader, begun: Iterator[pa.Table], cache: Cache) -> Examples:
+def _stored(reader: Reader, begun: Iterator[pa.Table], cache: Cache, warnings: list[str]) -> Examples:
     passes = [begun]  # another is needed if the cache is deleted meanwhile
 
     def read() -> Iterator[pa.Table]:
         yield from passes.pop() if passes else _tables(reader)
-        cache.at("warnings").value(lambda: reader.warnings)
+        cache.at("warnings").value(lambda: warnings)
 
     table = cache.table(read)
     if passes:  # another process has read them

@@ -1,15 +1,16 @@
 """A local file as bytes or as lines: decompressed, decoded, and never more than a bounded piece at a time."""
 
+import codecs
 import io
 import lzma
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from textnn.config.data import DataConfig
 from textnn.data.table import too_long
@@ -21,7 +22,12 @@ else:
     from backports.zstd import ZstdError  # fsspec's first choice: `zstandard` misses that a file is cut short
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
+BYTE_ORDER_MARK = "\ufeff"
+UNDECODED = "\udcff"
+"""Stands for bytes that are not of the encoding. No decoder gives it otherwise."""
 _ENCODING_SAMPLE = 32 << 20
+
+codecs.register_error("textnn.mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
 
 
 def bare_name(path: Path) -> str:
@@ -29,15 +35,17 @@ def bare_name(path: Path) -> str:
     return path.stem if path.suffix.lower() in COMPRESSIONS else path.name
 
 
-@dataclass(frozen=True)
+@dataclass
 class File:
     path: Path
     name: str
     config: DataConfig
     owner: object = None
     """What keeps a temporary file in existence."""
-    slack: int = 1 << 20
-    """How many characters a row may have beside its text."""
+    alone: bool = False
+    """Not one of many, so it can afford to keep the bytes that showed its encoding, and not read them again."""
+    warnings: list[str] = field(default_factory=list)
+    _start: bytes = field(default=b"", init=False, repr=False)
 
     @property
     def suffix(self) -> str:
@@ -49,12 +57,7 @@ class File:
 
     @property
     def longest_row(self) -> int:
-        return self.config.max_text_chars + self.slack
-
-    def check_length(self, row: str, line: int) -> None:
-        """JSON spends six characters on an escaped one."""
-        if len(row) - 5 * row.count("\\u") >= self.longest_row:
-            raise too_long(f"{self.name}, line {line}", self.config.max_text_chars)
+        return self.config.max_text_chars + (1 << 20)
 
     @cached_property
     def encoding(self) -> str:
@@ -64,16 +67,17 @@ class File:
 
         with self.open() as stream:
             data = stream.read(_ENCODING_SAMPLE)
-        era = chardet.EncodingEra.MODERN_WEB
-        found = chardet.detect(data, encoding_era=era, max_bytes=len(data) or 1)["encoding"]
-        return "utf-8" if found in (None, "ascii") else str(found).lower()
+        self._start = data if self.alone else b""
+        found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)["encoding"]
+        name = "utf-8" if found in (None, "ascii") else str(found).lower()
+        if not name.startswith("utf"):
+            self.warnings.append(self._legacy_warning(name, data))
+        return name
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        import fsspec
-
         try:
-            with fsspec.filesystem("file").open(self.path.absolute(), compression=self.compression) as stream:
+            with _opened(self.path, self.compression) as stream:
                 yield stream
         except (OSError, EOFError, zlib.error, lzma.LZMAError, ZstdError) as error:
             cause = getattr(error, "strerror", None) or error
@@ -84,37 +88,68 @@ class File:
     @contextmanager
     def open_text(self) -> Iterator[IO[str]]:
         """Only CR and LF end a line, and they are left as they are."""
+        encoding = self.encoding
         with self.open() as stream:
+            source = io.BufferedReader(_Resumed(self._start, stream)) if self._start else stream
             try:
-                yield io.TextIOWrapper(stream, self.encoding, newline="")
-            except UnicodeError as error:
-                raise TextnnError(
-                    f"{self.name}, line {self._undecodable_line()}: this is not {self.encoding} "
-                    "text. Set data.encoding (cp1252, for example), or data.format if it is not a text file."
-                ) from error
+                yield io.TextIOWrapper(source, encoding, "textnn.mark", newline="")
+            except UnicodeError as error:  # some codecs, such as UTF-16 without its mark, ask no handler
+                raise self.undecodable(1) from error
 
     def head(self, size: int = 20_000) -> str:
         with self.open_text() as stream:
-            return stream.read(size).removeprefix("\ufeff")
+            return stream.read(size).removeprefix(BYTE_ORDER_MARK)
 
     def lines(self) -> Iterator[str]:
-        """The lines, each with its line end."""
-        number, longest = 0, self.longest_row
+        """Each with its line end, and without the byte-order mark that joining files leaves."""
+        number, longest, strict = 0, self.longest_row, self.config.on_error == "stop"
         with self.open_text() as stream:
-            while line := stream.readline(6 * longest):
+            while line := stream.readline(6 * longest):  # JSON spends six characters on an escaped one
                 number += 1
-                if len(line) >= longest:
-                    self.check_length(line, number)
-                yield line if number > 1 else line.removeprefix("\ufeff")
+                if len(line) >= longest and len(line) - 5 * line.count("\\u") >= longest:
+                    raise too_long(f"{self.name}, line {number}", self.config.max_text_chars)
+                if strict and UNDECODED in line:
+                    raise self.undecodable(number)
+                yield line.lstrip(BYTE_ORDER_MARK)
 
-    def _undecodable_line(self) -> int:
-        number = 1
-        with self.open() as stream:
-            text = io.TextIOWrapper(stream, self.encoding)
-            try:
-                while piece := text.readline(1 << 20):
-                    number += piece.endswith("\n")
-            except UnicodeError as error:
-                if isinstance(error, UnicodeDecodeError):
-                    number += error.object.count(b"\n", 0, error.start)
-        return number
+    def undecodable(self, line: int) -> TextnnError:
+        return TextnnError(
+            f"{self.name}, line {line}: this is not {self.encoding} text. Set data.encoding (cp1252, for example), "
+            "data.format if it is not a text file, or data.on_error=skip to leave such rows out."
+        )
+
+    def _legacy_warning(self, encoding: str, data: bytes) -> str:
+        lines = enumerate(io.TextIOWrapper(io.BytesIO(data), encoding, "replace"), 1)
+        number, line = next(((number, line) for number, line in lines if not line.isascii()), (1, ""))
+        start = max(0, next((at for at, character in enumerate(line) if not character.isascii()), 0) - 30)
+        return (
+            f"{self.name} is not UTF-8, and is read as {encoding}: line {number} gives "
+            f"{line[start : start + 80].strip()!r}. If that is wrong, set data.encoding. For UTF-8 with a few bad "
+            "bytes, set data.encoding=utf-8 and data.on_error=skip."
+        )
+
+
+def _opened(path: Path, compression: str | None) -> IO[bytes]:
+    if compression is None:
+        return path.open("rb")
+    import fsspec
+
+    return fsspec.filesystem("file").open(path.absolute(), compression=compression)
+
+
+class _Resumed(io.RawIOBase):
+    """A stream whose start has been read before."""
+
+    def __init__(self, start: bytes, stream: Any) -> None:
+        self._start, self._stream, self._skip = io.BytesIO(start), stream, len(start)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if (count := self._start.readinto(buffer)) or 0 < self._skip < _ENCODING_SAMPLE:  # that was all of it
+            return count
+        if self._skip:
+            self._stream.seek(self._skip)
+            self._skip = 0
+        return self._stream.readinto(buffer)

@@ -1,21 +1,26 @@
-"""Several files as one source: shards, a file per label, a folder per label, or a file per split."""
+"""Several files as one source: shards, partitions, a file or folder per label or split, or texts beside labels."""
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile, zip_longest
 from pathlib import Path
+from urllib.parse import unquote
 
-from textnn.data.files import File, bare_name
+from textnn.data.files import UNDECODED, File, bare_name
 from textnn.data.formats.choice import FORMATS, file_table
 from textnn.data.formats.lines import text_table
-from textnn.data.names import SPLITS, words
+from textnn.data.names import SPLITS, TEXT, words
 from textnn.data.rows import Request
-from textnn.data.table import Record, Table
+from textnn.data.table import Malformed, Record, Table, is_empty
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.progress import counted, listing, warn
+from textnn.runtime.progress import counted, listing
 
 _NOT_DATA = re.compile(
-    r"\..*|~\$.*|__MACOSX|__pycache__|_SUCCESS|(README|LICEN[CS]E)(\..*)?|(?i:readme\.(md|txt)|thumbs\.db|desktop\.ini)"
+    r"\..*|~\$.*|__MACOSX|__pycache__|_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|_temporary|"
+    r"(README|LICEN[CS]E)(\..*)?|(?i:readme\.(md|txt)|thumbs\.db|desktop\.ini)"
 )
+_LABEL_FILES = {"label", "labels", "lab", "lbl", "y", "target", "targets", "classes", "categories", "gold"}
+_TEXT_FILES = TEXT | {"x", "in", "input", "inputs", "data", "docs"}
 _SPLIT_WORD = re.compile(rf"^({'|'.join(SPLITS)})[-_ ]|[-_ ]({'|'.join(SPLITS)})$", re.IGNORECASE)
 
 
@@ -24,6 +29,8 @@ def is_data(path: Path) -> bool:
 
 
 def folder_tables(folder: Path, request: Request) -> list[Table]:
+    if (folder / "_delta_log").is_dir():
+        raise TextnnError(f"{folder} is a Delta table, whose files may hold deleted rows. Export it as Parquet.")
     entries = _of_split(folder, sorted(filter(is_data, folder.iterdir())), request)
     folders = [entry for entry in entries if entry.is_dir()]
     if len(entries) == len(folders) == 1:
@@ -31,13 +38,14 @@ def folder_tables(folder: Path, request: Request) -> list[Table]:
     inside = [(path, entry.name) for entry in folders for path in _files_under(entry)]
     loose = [entry for entry in entries if entry.is_file()]
     if len(folders) > 1 and _are_documents([path for path, _ in inside], request):
+        table = _documents_table(str(folder), inside, request)
         if loose:
-            warn(f"{folder}: not read, being in no label's folder: {listing(path.name for path in loose)}")
-        return [_documents_table(str(folder), inside, request)]
+            table.warnings.append(f"{folder}: not read, being in no label's folder: {listing(p.name for p in loose)}")
+        return [table]
     if not loose and not inside:
         raise TextnnError(f"{folder} holds no files. Name a folder with data in it.")
     paths = loose + [path for path, _ in inside]
-    return label_by_name([File(path, str(path), request.config) for path in paths], request)
+    return tables_of([File(path, str(path), request.config) for path in paths], request)
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -56,12 +64,16 @@ def listed_tables(name: str, paths: list[Path], request: Request) -> list[Table]
     folders = {path.parent.name for path in paths}
     if len(folders) > 1 and folders.isdisjoint(SPLITS) and _are_documents(paths, request):
         return [_documents_table(name, [(path, path.parent.name) for path in paths], request)]
-    return label_by_name([File(path, str(path), request.config) for path in paths], request)
+    return tables_of([File(path, str(path), request.config) for path in paths], request)
 
 
-def label_by_name(files: list[File], request: Request) -> list[Table]:
+def tables_of(files: list[File], request: Request) -> list[Table]:
     """Each file's table. Plain text files are labelled by their names, unless the names only number them."""
-    tables = [file_table(file, request) for file in files]
+    if any(FORMATS.get(file.suffix) == "parquet" for file in files):
+        files = [file for file in files if not file.path.name.startswith("_")]  # its writers' own notes
+    if paired := _texts_beside_labels(files, request):
+        return paired
+    tables = [file_table(file, request, _partition(file.path)) for file in files]
     if not request.wants_labels or not all(table.fixed and table.names == ("text",) for table in tables):
         return tables
     labels = _differing_parts([bare_name(file.path) for file in files])
@@ -69,6 +81,56 @@ def label_by_name(files: list[File], request: Request) -> list[Table]:
     if numbered or len(set(labels)) < 2 or not all(labels) or any(label.lower() in SPLITS for label in labels):
         return tables
     return [text_table(file, label) for file, label in zip(files, labels, strict=True)]
+
+
+def _partition(path: Path) -> dict[str, str | None]:
+    """The columns that folders named `key=value` stand for."""
+    pairs = [unquote(folder.name).split("=", 1) for folder in takewhile(lambda f: "=" in f.name, path.parents)]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in reversed(pairs)}
+
+
+def _texts_beside_labels(files: list[File], request: Request) -> list[Table]:
+    """Files that match line for line, if the words by which their names differ say that some hold the labels."""
+    names = [set(words(bare_name(file.path))) for file in files]
+    shared = set.intersection(*names) if names else set()
+    labels = [file for file, own in zip(files, names, strict=True) if (own - shared) & _LABEL_FILES]
+    others = [(file, own) for file, own in zip(files, names, strict=True) if not (own - shared) & _LABEL_FILES]
+    texts = [file for file, own in others if len(others) == len(labels) or (own - shared) & _TEXT_FILES]
+    if not labels or not texts or any(FORMATS.get(file.suffix, "csv") != "csv" for file in (*labels, *texts)):
+        return []
+    if len(texts) != len(labels):
+        raise TextnnError(
+            f"{labels[0].name} seems to hold the labels of one of {listing(file.name for file in texts)}. "
+            "Name only the two files that belong together, as a list."
+        )
+    tables = [_side_by_side(*pair, request) for pair in zip(texts, labels, strict=True)]
+    if unread := [file.name for file, _ in others if file not in texts]:
+        tables[0].form += f" (not read: {listing(unread)})"
+    return tables
+
+
+def _side_by_side(texts: File, labels: File, request: Request) -> Table:
+    sides = [file_table(f, request) if f.suffix in FORMATS else text_table(f) for f in (texts, labels)]
+    left, right = sides
+
+    def records() -> Iterator[Record]:
+        for number, pair in enumerate(zip_longest(left.records(), right.records()), 1):
+            first, second = (record and record[1] for record in pair)
+            if first is not None and second is not None:
+                fault = next((cells for cells in (first, second) if isinstance(cells, Malformed)), None)
+                yield pair[0][0], fault or [*first, *second]
+            elif isinstance(rest := first or second, Malformed) or not is_empty(rest):
+                short, long = (texts, labels) if first is None else (labels, texts)
+                raise TextnnError(
+                    f"{short.name} has {counted(number - 1, 'row')} and {long.name} has more, so they can't be "
+                    "texts and their labels. Make them match line for line, or name only one."
+                )
+
+    for side in sides:
+        side.settle()
+    names = ("text", "label") if left.fixed and right.fixed else None
+    form = f"{left.form}, with the labels in {labels.name}"
+    return Table(texts.name, form, records, names, warnings=texts.warnings + labels.warnings)
 
 
 def _differing_parts(names: list[str]) -> list[str]:
@@ -105,11 +167,15 @@ def _are_documents(paths: list[Path], request: Request) -> bool:
 
 def _documents_table(name: str, documents: list[tuple[Path, str]], request: Request) -> Table:
     """Each file is one text."""
-    files = [(File(path, str(path), request.config), label) for path, label in documents]
+    warnings: list[str] = []
+    files = [(File(path, str(path), request.config, warnings=warnings), label) for path, label in documents]
 
     def records() -> Iterator[Record]:
         for number, (file, label) in enumerate(files, 1):
-            yield number, (file.head(request.config.max_text_chars + 3).rstrip("\r\n"), [label])
+            text = file.head(request.config.max_text_chars + 3).rstrip("\r\n")
+            if UNDECODED in text and request.config.on_error == "stop":
+                raise file.undecodable(text.count("\n", 0, text.index(UNDECODED)) + 1)
+            yield number, (text, (label,))
 
     form = f"{counted(len(files), 'file')}, each a text labelled by its folder"
-    return Table(name, form, records, ("text", "label"), fixed=True, unit="file")
+    return Table(name, form, records, ("text", "label"), fixed=True, unit="file", warnings=warnings)

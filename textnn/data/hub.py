@@ -6,11 +6,10 @@ from typing import Any
 
 from textnn.data.formats.arrow import BATCH_ROWS, arrow_table
 from textnn.data.formats.objects import objects_table
-from textnn.data.names import SPLITS
+from textnn.data.names import split_key
 from textnn.data.rows import SplitName
 from textnn.data.table import Table
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.progress import listing
 
 
 def hub_table(source: str, split: SplitName) -> Table:
@@ -58,11 +57,7 @@ def saved_table(folder: Path, split: SplitName) -> Table:
 def dataset_table(name: str, dataset: Any, split: SplitName) -> Table:
     form = "a data set"
     if isinstance(dataset, Mapping):
-        matches = [key for key in dataset if SPLITS.get(str(key).lower()) == split]
-        if not matches and (split != "train" or len(dataset) != 1):
-            how = "as hf:NAME:SUBSET:SPLIT" if name.startswith("hf:") else "by its own folder or key"
-            raise TextnnError(f"{name} has no {split} split, only {listing(dataset)}. Name one {how}.")
-        key = (matches or list(dataset))[0]
+        key = split_key(name, dataset, split)
         form, dataset = f"the {key} split of a data set", dataset[key]
     if dataset.features is None:  # a stream that declares no types
         return objects_table(name, form, lambda: enumerate(dataset, 1), "row")

@@ -1,37 +1,177 @@
-"""Label cells as lists of names."""
+"""What a label cell means. Nothing else decides that."""
 
+import ast
+import json
+import math
+import re
 import unicodedata
-from collections.abc import Iterable
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
-from textnn.data.table import as_text, is_list
+from textnn.config.data import DataConfig
+from textnn.data.table import Entries, Frozen, Number, frozen
 
-_SEPARATORS = ",;|"
-_MOST_DISTINCT = 100_000
+Labels = dict[str, float] | None
+"""Each name's probability, the likeliest first. It is empty where no label applies, and None where one is missing."""
+
+SEPARATORS = ",;|"
+_REMEMBERED_CELLS = 1 << 14
+_ROUNDING = 1e-4
+_TRUTH = {"true": 1.0, "false": 0.0}
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+_PRINTED = re.compile(r"""\[.*\]|\{.*\}|\(u?['"].*\)""", re.DOTALL)
+_NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array|tensor)\(('[^']*'|[^()]*?)(?:, dtype=[^()]*)?\)")
+_STRING_OR_MISSING_COMMA = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|(?<=['"\de.])\s++(?=['"\dTF-])""")
 
 
-def label_names(cell: Any, separator: str | None) -> list[str]:
-    """Trimmed, with accents composed, and without repeats. A list is not split further."""
-    if is_list(cell):
-        parts = sorted(map(as_text, cell)) if isinstance(cell, set | frozenset) else list(map(as_text, cell))
-    else:
-        parts = as_text(cell).split(separator) if separator else [as_text(cell)]
-    return list(dict.fromkeys(unicodedata.normalize("NFC", name) for part in parts if (name := part.strip())))
+class BadLabel(ValueError):
+    """Says what the cell holds, and what to do."""
 
 
-def find_label_separator(cells: Iterable[Any]) -> str | None:
-    """The character that joins labels, if most of the parts that it would give also occur alone."""
-    distinct: set[str] = set()
-    for cell in cells:
-        if isinstance(cell, str):
-            distinct.add(cell[:200])
-        elif is_list(cell) or isinstance(cell, int):
-            break
-        if len(distinct) > _MOST_DISTINCT:
-            break
-    alone = {name for cell in distinct for name in label_names(cell, None)}
-    for separator in _SEPARATORS:
-        parts = {part for cell in distinct if separator in cell for part in label_names(cell, separator)}
-        if 2 * len(parts & alone) > len(parts):
+class LabelReader:
+    """Reads the cells of one column, by what all its distinct `cells` show. `known` are a trained model's labels."""
+
+    def __init__(
+        self, name: str, cells: Iterable[Frozen], config: DataConfig, separator: str | None, known: Sequence[str] = ()
+    ) -> None:
+        self._name, self._type, self._separator = name, config.label_type, separator
+        self._literal = config.label_separator == ""
+        self._known = set(known)
+        values = [self._value(cell) for cell in cells]
+        lists = [value for value in values if type(value) is tuple]
+        filled = [value for value in lists if value]
+        self._among_lists = bool(filled) or not any(isinstance(value, str) and value not in "[]" for value in values)
+        self.vectors = len({len(value) for value in filled}) == 1 and all(map(_is_vector, filled))
+        """Whether a list holds a number for each label, which is named by its position."""
+        self._spellings: dict[object, str] = {}
+        self.soft = True
+        found = list(filter(None, map(self._tolerantly, values)))
+        self.soft = any(share < 1 for labels in found for share in labels.values())
+        names = {name for labels in found for name in labels}
+        self._spellings = _spellings(sorted(names, key=lambda name: (-len(name), name)), known)
+        self._remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(lambda cell: self._labels(self._value(cell)))
+
+    def __call__(self, cell: Any) -> Labels:
+        return self._remembered(cell if isinstance(cell, str) else frozen(cell))
+
+    def _value(self, cell: Frozen) -> Frozen:
+        if not isinstance(cell, str):
+            return cell
+        return text if (text := _tidied(cell)) in self._known or self._literal else _parsed(text) or text
+
+    def _tolerantly(self, value: Frozen) -> Labels:
+        with suppress(BadLabel):
+            return self._labels(value)
+        return None
+
+    def _labels(self, value: Frozen) -> Labels:
+        if self._type == "number":
+            return self._number(value)
+        if isinstance(value, Entries) or (self.vectors and value and isinstance(value, tuple)):
+            labels = self._shares(value if isinstance(value, Entries) else [(str(i), v) for i, v in enumerate(value)])
+        elif value in ((), "[]") and self._among_lists:
+            labels = {}
+        else:
+            labels = dict.fromkeys(map(self._spelt, self._names(value)), 1.0) or None
+        if self._type == "single" and labels and len(labels) > 1 and not self.soft:
+            raise BadLabel(f"{self._name} holds {len(labels)} labels, and data.label_type is single. Change one.")
+        return None if self._type == "single" and not labels else labels
+
+    def _names(self, value: Frozen) -> list[str]:
+        items = [value] if isinstance(value, str) else value
+        if not all(isinstance(item, str) for item in items):
+            raise BadLabel(f"{self._name} holds a list of objects or of lists. Give a label, or a list of labels.")
+        if len(set(items)) < len(items) and _is_vector(items):
+            raise BadLabel(f"{self._name} holds lists of 0 and 1 of different lengths. Give a number for each label.")
+        parts = [part for item in items for part in (item.split(self._separator) if self._separator else [item])]
+        return list(filter(None, map(_tidied, parts)))
+
+    def _shares(self, entries: Iterable[tuple[str, Frozen]]) -> Labels:
+        shares = {}
+        for key, cell in entries:
+            if not isinstance(cell, str) or cell.strip():
+                shares[self._spelt(_tidied(key))] = share = _as_number(cell)
+                if not -_ROUNDING <= share <= 1 + _ROUNDING:
+                    raise BadLabel(
+                        f"{self._name}.{key} is {cell!r:.40}, where a soft label has a probability from 0 to 1. "
+                        f"If that is the label, set data.label={self._name}.{key}."
+                    )
+                if 0 < share < 1 and not self.soft:
+                    raise BadLabel(f"{self._name} has its first soft label far down. Move such a row to the top.")
+        ranked = sorted(shares.items(), key=lambda entry: -entry[1])
+        return {name: min(share, 1.0) for name, share in ranked if share > 0} if shares else None
+
+    def _number(self, value: Frozen) -> Labels:
+        if value != "" and not (isinstance(value, str) and math.isfinite(_as_number(value))):
+            raise BadLabel(f"{self._name} is {value!r:.40}, and data.label_type is number. Write one, such as 3.5.")
+        return {str(value) if str(value).lower() not in _TRUTH else str(_as_number(value)): 1.0} if value else None
+
+    def _spelt(self, name: str) -> str:
+        if name in self._known:
+            return name
+        return self._spellings.get(_as_number(name)) or self._spellings.get(_plain_form(name), name)
+
+
+def find_separator(names: Collection[str], candidates: str = SEPARATORS, least: float = 0.5) -> str | None:
+    """The character that joins labels, if more than a share of the parts that it would give also occur alone."""
+    alone = set(map(_tidied, names))
+    for separator in candidates:
+        parts = {_tidied(part) for name in alone if separator in name for part in name.split(separator)} - {""}
+        if len(parts & alone) > least * len(parts):
             return separator
+    return None
+
+
+def row_weight(cell: Any) -> float:
+    if not 0 <= (weight := _as_number(frozen(cell))) < 1e30:
+        raise BadLabel(f"data.weight is {frozen(cell)!r:.40}. Give each row a number from 0 up, such as 1 or 0.5.")
+    return weight
+
+
+def _spellings(names: Sequence[str], known: Sequence[str]) -> dict[object, str]:
+    """One way to write each label: a model's, or else the last of the names.
+
+    A model's labels are also known by their value, since whatever read its data may have turned 01 into 1.
+    """
+    values = Counter(map(_as_number, known))
+    by_value = {value: name for name in known if values[value := _as_number(name)] == 1 and math.isfinite(value)}
+    return {_plain_form(name): name for name in [*names, *known]} | by_value  # type: ignore[return-value]
+
+
+def _plain_form(name: str) -> str:
+    """The same for `1` and `1.0`, and for `True` and `true`."""
+    whole = _WHOLE.fullmatch(name)
+    return whole[1] if whole else name.lower() if name.lower() in _TRUTH else name.removeprefix("__label__")
+
+
+def _tidied(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def _as_number(cell: Frozen) -> float:
+    """NaN for what is not one."""
+    with suppress(ValueError, TypeError, AttributeError):
+        return _TRUTH[word] if (word := cell.strip().lower()) in _TRUTH else float(word.replace("_", "?"))  # type: ignore[union-attr]
+    return math.nan
+
+
+def _is_vector(items: Sequence[Frozen]) -> bool:
+    return len(items) > 1 and all(0 <= _as_number(item) <= 1 for item in items)
+
+
+def _parsed(text: str) -> Frozen | None:
+    """A list or an object as JSON, Python or NumPy prints it."""
+    source = _NUMPY_CALL.sub(r"\1", text) if text.endswith((")", "]", "}")) else ""
+    if not _PRINTED.fullmatch(source):
+        return None
+    with suppress(ValueError, RecursionError):
+        return frozen(json.loads(source, parse_int=Number, parse_float=Number))
+    source = _STRING_OR_MISSING_COMMA.sub(lambda found: found[1] or ",", source)
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return frozen(ast.literal_eval(source))
     return None

@@ -1,8 +1,12 @@
 """The names that people give to columns and to splits."""
 
 import re
+from collections.abc import Collection
+from typing import Any
 
 from textnn.data.rows import SplitName
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import listing
 
 
 def _names(spaced: str) -> frozenset[str]:
@@ -16,6 +20,9 @@ TEXT = _names(
 LABEL = _names("label labels class classes category categories sentiment target intent topic polarity emotion")
 # The rest mark a header, but say too little about a column to choose it.
 USUAL = TEXT | LABEL | _names("id idx index title subject headline question answer rating stars score split")
+MEASURES = _names("score rating stars value y")
+IDS = _names("id ids idx index uuid guid date time timestamp at url link")
+ANNOTATIONS = _names("annotation annotations completions responses result results")
 
 SPLITS: dict[str, SplitName] = {
     **dict.fromkeys(["train", "training", "trn"], "train"),
@@ -32,3 +39,12 @@ def plain(name: str) -> str:
 def words(name: str) -> list[str]:
     """The words of `reviewText`, `review_text` or `Review text`. A name with none gives one empty word."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()) or [""]
+
+
+def split_key(source: str, keys: Collection[Any], split: SplitName) -> Any:
+    """The key that names a split. Training takes a lone one, whatever it is called."""
+    matches = [key for key in keys if SPLITS.get(plain(str(key))) == split]
+    if not matches and (split != "train" or len(keys) != 1):
+        how = "as hf:NAME:SUBSET:SPLIT" if source.startswith("hf:") else "by its own file, folder or key"
+        raise TextnnError(f"{source} has no {split} split, only {listing(keys)}. Name one {how}.")
+    return next(iter(matches or keys))

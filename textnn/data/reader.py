@@ -1,25 +1,43 @@
-"""Sources in, batches of rows out."""
+"""Sources in, Arrow batches of rows out."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
 
 from textnn.config.data import DataConfig
-from textnn.data.batches import Batcher
-from textnn.data.labels import find_label_separator
-from textnn.data.layout import Layout
-from textnn.data.omissions import Omissions
-from textnn.data.rows import Columns, Purpose, Request, Rows, Source, SplitName
+from textnn.data.files import UNDECODED
+from textnn.data.formats.delimited import separator_name
+from textnn.data.labels import BadLabel, LabelReader, Labels, find_separator, row_weight
+from textnn.data.rows import Columns, KeptColumn, Purpose, Request, Rows, Source, SplitName
+from textnn.data.sniff import Plan, sniff
 from textnn.data.sources import source_tables
-from textnn.data.table import Table
+from textnn.data.table import Cells, Malformed, Record, Sparse, Table, as_text, is_empty, too_long
+from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.progress import counted, listing, warn
+from textnn.runtime.progress import counted, listing
+from textnn.runtime.ragged import offsets_of
 
-_MOST_NOTES = 4
+BATCH_ROWS, BATCH_CHARACTERS = 1 << 16, 4 << 20
+_MOST_NOTES, _MOST_PLACES = 4, 8
+_LINE_BREAK = re.compile(r"[\r\n]+")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_OMISSIONS = {
+    "malformed row": "skipped {count}: {places}",
+    "repeat": "skipped {count} of the header: {places}",
+    "row": "cells beyond the last column are not read, in {count}: {places}",
+}
+
+_Row = tuple[int, int, str | None, list[Labels], list[Any]]
+"""Its line and its number, its text (None if the row is malformed), its labels, and the other cells that are read."""
 
 
 class Reader:
-    """Finds how to read its sources when it is made, and streams their rows each time it is iterated.
+    """Sniffs its sources when it is made, and streams their rows each time it is iterated.
 
     The purpose decides what a row is:
 
@@ -28,8 +46,8 @@ class Reader:
     - "predict": a text, exactly one for each row of the input.
     - "detect": as "classify" if the first source has labels, and else as "language".
 
-    `inherited` names the columns to look for first. `split` picks among the splits of a source that has them.
-    `keep` names columns to carry through.
+    `inherited` names the columns to look for first, and `known` the labels of each, whose spelling is followed.
+    `split` picks among the splits of a source that has them. `keep` names columns to carry through.
     """
 
     def __init__(
@@ -40,87 +58,266 @@ class Reader:
         inherited: Columns | None = None,
         split: SplitName = "train",
         keep: Sequence[str] | Literal["all"] = (),
+        known: Sequence[Sequence[str]] = (),
+        warn: Callable[[str], None] = progress.warn,
     ) -> None:
-        self._request = Request(config, purpose, inherited, split, keep)
-        self._name = listing(source if isinstance(source, str) else source.name for source in sources)
         if not sources:
             raise TextnnError(f"There is no data to read. Name a file, or set data.{split}.")
-        self._layouts = self._find_layouts(source_tables(sources, self._request))
-        filled = [layout for layout in self._layouts if layout.has_rows]
-        self.skipped = 0
-        """The number of malformed rows that the latest pass left out."""
-        if not filled and purpose != "predict":
-            self.columns = Columns(("text",), ())
-            next(iter(self))  # raises: the first malformed row, or that there are none
-        columns = filled[0].columns if filled else Columns(("text",), ())
-        self.columns = replace(columns, label_separator=self._label_separator(inherited))
-        self._warn_of_missing_text(filled)
+        self._request, self._warn = Request(config, purpose, inherited, split, keep), warn
+        self._name = listing(source if isinstance(source, str) else source.name for source in sources)
+        self._plans = [self._sniff(table) for table in source_tables(sources, self._request)]
+        filled = [plan for plan in self._plans if plan.choice.text]
+        columns = filled[0].choice.columns if filled else Columns(("text",), ())
+        cells = [[c for plan in filled for c in plan.choice.label_cells[i]] for i in range(len(columns.label))]
+        self.columns = replace(columns, label_separator=self._label_separator(cells, inherited))
+        self._labels = [
+            LabelReader(name, cells[i], config, self.columns.label_separator, known[i] if i < len(known) else ())
+            for i, name in enumerate(columns.label)
+        ]
+        self.formats = {plan.table.format for plan in self._plans}
         self.notes = self._describe(filled, inherited)
         """What was read and what was chosen, in lines for the user."""
-        self.plan = repr([self.columns, *(layout.describe() for layout in filled)])
+        self.plan = repr([self.columns, *(plan.describe() for plan in filled)])
         """All that was chosen. Under one config, readers with the same plan give the same rows."""
-        self.warnings: list[str] = []
-        """What the latest pass said of the rows that it left out."""
+        self.skipped = 0
+        """The number of malformed rows that the latest pass left out."""
+        self._give_warnings()
+        if not filled and purpose != "predict":
+            next(iter(self))  # raises: the first malformed row, or that there are none
 
     def __iter__(self) -> Iterator[Rows]:
-        omissions, count = Omissions(), 0
-        for layout in self._layouts:
-            for rows in Batcher(layout, self._request, self.columns.label_separator, omissions):
+        reading, count = _Pass(self._request, self._labels), 0
+        for plan in self._plans:
+            for rows in reading.batches(plan):
                 count += len(rows)
                 yield rows
-        self.skipped = omissions.malformed.count
-        self.warnings = list(omissions.warnings())
-        for warning in self.warnings:
-            warn(warning)
+        self.skipped = reading.omitted["malformed row"]
+        self._give_warnings()
+        for warning in reading.warnings():
+            self._warn(warning)
         if not count and self._request.purpose != "predict":
             raise TextnnError(f"{self._name} has no rows. Give data with at least one row below any header.")
 
-    def _find_layouts(self, tables: list[Table]) -> list[Layout]:
+    def _sniff(self, table: Table) -> Plan:
         """The first table that has rows settles the purpose, and names the columns for the rest."""
-        layouts = []
-        for table in tables:
-            layout = Layout.find(table, self._request)
-            layouts.append(layout)
-            if layout.has_rows:
-                purpose = self._request.purpose
-                if purpose == "detect":
-                    purpose = "classify" if layout.choice.label else "language"
-                self._request = replace(
-                    self._request, purpose=purpose, inherited=self._request.inherited or layout.columns
-                )
-        return layouts
+        plan = sniff(table, request := self._request)
+        if plan.choice.text:
+            detected: Purpose = "classify" if plan.choice.labels else "language"
+            purpose = detected if request.purpose == "detect" else request.purpose
+            self._request = replace(request, purpose=purpose, inherited=request.inherited or plan.choice.columns)
+        return plan
 
-    def _label_separator(self, inherited: Columns | None) -> str | None:
-        if not self._request.wants_labels:
-            return None
-        if self._request.config.label_separator is not None:
-            return self._request.config.label_separator or None
+    def _label_separator(self, columns: list[list[Any]], inherited: Columns | None) -> str | None:
+        config, cells = self._request.config, [cell for column in columns for cell in column]
+        if not columns or config.label_separator is not None:
+            return (config.label_separator or None) if columns else None
         if inherited:
             return inherited.label_separator
-        skipping = self._request.config.on_error == "skip"
-        return find_label_separator(cell for each in self._layouts for cell in each.label_cells(skipping))
+        plain = config.label_type in ("auto", "multi") and all(isinstance(cell, str) for cell in cells)
+        return find_separator([cell for cell in cells if not cell.startswith(("[", "{"))]) if plain else None
 
-    def _warn_of_missing_text(self, layouts: list[Layout]) -> None:
-        expected = self._request.inherited
-        if self._request.config.text or not expected:
-            return
-        for layout in layouts:
-            if not layout.table.fixed and len(layout.choice.text) < len(expected.text):
-                warn(
-                    f"the text in training joins the columns {listing(expected.text)}, and {layout.table.name} lacks "
-                    f"some, so only {listing(layout.columns.text)} is read. Rename its columns, or set data.text."
-                )
+    def _give_warnings(self) -> None:
+        """Each once, and of many files only the first few."""
+        warnings = [plan.table.warnings.pop(0) for plan in self._plans for _ in list(plan.table.warnings)]
+        for warning in _first_few(warnings, "more such warning"):
+            self._warn(warning)
 
-    def _describe(self, layouts: list[Layout], inherited: Columns | None) -> list[str]:
-        notes = [layout.describe() for layout in layouts[:_MOST_NOTES]]
-        if len(layouts) > _MOST_NOTES:
-            notes.append(f"and {counted(len(layouts) - _MOST_NOTES, 'more file')}")
+    def _describe(self, plans: list[Plan], inherited: Columns | None) -> list[str]:
+        notes = _first_few([plan.describe() for plan in plans], "more file")
         separator = self.columns.label_separator
         if separator and not inherited and self._request.config.label_separator is None:
             notes.append(
                 f"a label cell is split at {separator!r} into several labels, as the parts also occur alone "
                 "(data.label_separator=\"''\" keeps it whole)"
             )
-        if inherited and inherited.tags and any(layout.choice.tags is None for layout in layouts):
+        if any(labels.vectors for labels in self._labels):
+            notes.append("a label cell holds a number for each label, so labels are named by position, from 0")
+        if inherited and inherited.tags and any("tags" not in plan.choice.roles for plan in plans):
             notes.append(f"no column {inherited.tags} was found, so there are no tags (data.tags names one)")
         return notes
+
+
+class _Pass:
+    """Checks records and gathers them into batches. What it does not read it counts, so that none goes in silence."""
+
+    def __init__(self, request: Request, labels: Sequence[LabelReader]) -> None:
+        self._config, self._purpose, self._labels = request.config, request.purpose, labels
+        self._number = 0
+        self._places: dict[str, list[str]] = defaultdict(list)
+        self.omitted: Counter[str] = Counter()
+
+    def batches(self, plan: Plan) -> Iterator[Rows]:
+        rows: list[_Row] = []
+        size = 0
+        for row in self._rows(plan):
+            if row is not None:
+                rows.append(row)
+                size += len(row[2] or "") + len(row[4])
+            if rows and (row is None or size >= BATCH_CHARACTERS or len(rows) >= BATCH_ROWS):
+                yield self._batch(plan, rows)
+                rows, size = [], 0
+        if rows:
+            yield self._batch(plan, rows)
+
+    def warnings(self) -> Iterator[str]:
+        for kind, places in self._places.items():
+            more = f" and {self.omitted[kind] - len(places):,} more" if self.omitted[kind] > len(places) else ""
+            yield _OMISSIONS[kind].format(count=counted(self.omitted[kind], kind), places="; ".join(places) + more)
+
+    def _rows(self, plan: Plan) -> Iterator[_Row | None]:
+        """None asks for a batch of the rows so far."""
+        choice, limit = plan.choice, self._config.max_text_chars
+        texts, others = choice.text, [*choice.roles.values(), *choice.carried]
+        columns, weight = list(zip(self._labels, choice.labels, strict=False)), choice.roles.get("weight")
+        for line, cells in self._records(plan):
+            if cells is None:
+                yield None
+                continue
+            self._number += 1
+            try:
+                if isinstance(cells, Malformed):
+                    raise BadLabel(cells.reason)
+                labels = [read(column.cell(cells)) for read, column in columns] if columns else []
+                if weight is not None:
+                    row_weight(cells[weight])
+            except BadLabel as fault:
+                if self._config.on_error == "stop":
+                    advice = "To leave such rows out, set data.on_error=skip."
+                    raise TextnnError(f"{_place(plan, line)}: {fault} {advice}") from None
+                self._omit("malformed row", _place(plan, line))
+                if self._purpose == "predict":
+                    yield line, self._number, None, [], [None] * len(others)
+                continue
+            text = as_text(cells[texts[0]]) if len(texts) == 1 else _joined(cells[i] for i in texts)
+            if len(text) > limit:
+                raise too_long(_place(plan, line), limit)
+            kept = [cells[i] for i in others] if others else others
+            if self._purpose != "language":
+                yield line, self._number, text, labels, kept
+            else:
+                parts = _LINE_BREAK.split(text) if "\n" in text or "\r" in text else [text]
+                yield from ((line, self._number, part, labels, kept) for part in parts if part.strip())
+
+    def _records(self, plan: Plan) -> Iterator[Record]:
+        """Those below the header, without empty rows. One that lacks the table's shape is malformed."""
+        table, header, predicting = plan.table, plan.header, self._purpose == "predict"
+        # To `predict`, an empty row counts unless it is a gap in a grid of several columns.
+        keep_empty = predicting and (table.names is not None or header.width == 1)
+        skipping, grid = self._config.on_error == "skip", table.names is None
+        last_name = header.names[-1] if header.names and header.line and not predicting else None
+        for line, cells in table.records():
+            if cells is None or isinstance(cells, Malformed):
+                if cells is None or line > header.line:
+                    yield line, cells
+            elif line <= header.line or (not keep_empty and is_empty(cells)):
+                continue
+            elif skipping and any(
+                UNDECODED in as_text(c) for c in (cells.values() if isinstance(cells, Sparse) else cells)
+            ):
+                yield line, Malformed("this row can't be decoded.")
+            elif isinstance(cells, Sparse):
+                alike = not cells or min(cells) < header.fields.start
+                yield line, cells if alike else Malformed("this row has none of the first rows' keys. Make them alike.")
+            elif last_name and last_name in cells and _repeats(header.names or (), cells):
+                self._omit("repeat", _place(plan, line))
+            else:
+                yield line, self._fitted(plan, line, cells) if grid and len(cells) != header.width else cells
+
+    def _fitted(self, plan: Plan, line: int, cells: Sequence[Any]) -> Cells | Malformed:
+        """A row with fewer or more cells than there are columns, where it can mean only one thing."""
+        header, separator = plan.header, plan.table.separator
+        least = max([header.fields.start, *(i + 1 for i in plan.choice.read)])
+        beyond = not is_empty(cells[header.width :])
+        if least <= len(cells) < header.fields.stop:
+            if beyond:
+                self._omit("row", _place(plan, line))
+            return [*cells, *[None] * (header.width - len(cells))]
+        if header.width == 1 and separator:
+            return [separator.join(cells)]
+        # After a separator in prose comes a space, and then the last cell may be a piece of the text.
+        if len(cells) > header.width and not beyond and not as_text(cells[header.width - 1]).startswith(" "):
+            return cells
+        found = f"{counted(len(cells), 'field')} where {'the header has' if header.names else 'rows have'}"
+        if not separator:
+            return Malformed(f"{found} {header.width}. Give every row the same cells.")
+        if len(cells) < least:
+            return Malformed(f"{found} {header.width}. Fill in the row, or quote texts that hold line breaks.")
+        return Malformed(f"{found} {header.width}. Quote texts that contain {separator_name(separator)}.")
+
+    def _omit(self, kind: str, place: str) -> None:
+        self.omitted[kind] += 1
+        if self.omitted[kind] <= _MOST_PLACES:
+            self._places[kind].append(place)
+
+    def _batch(self, plan: Plan, rows: list[_Row]) -> Rows:
+        lines, row_numbers, texts, labels, others = zip(*rows, strict=True)
+        columns = iter(zip(*others, strict=True))
+        roles = dict(zip(plan.choice.roles, columns, strict=False))
+        weights = roles.pop("weight", None)
+        by_column = list(zip(*labels, strict=True))
+        skipping = self._purpose == "predict" and self._config.on_error == "skip"
+        return Rows(
+            plan.table.name,
+            np.array(lines, np.int64),
+            strings([text or "" for text in texts]),
+            [_lists(each, strings([n for own in each for n in own or ()]).cast(pa.string())) for each in by_column],
+            broken=np.array([text is None for text in texts]) if skipping else None,
+            kept=[_kept(plan, position, cells) for position, cells in zip(plan.choice.carried, columns, strict=True)],
+            probabilities={i: _probabilities(each) for i, each in enumerate(by_column) if self._labels[i].soft},
+            weight=None if weights is None else np.array([row_weight(cell) for cell in weights], np.float32),
+            number=np.array(row_numbers, np.int64),
+            **{role: strings([as_text(cell).strip() for cell in cells]) for role, cells in roles.items()},
+        )
+
+
+def _place(plan: Plan, line: int) -> str:
+    return f"{plan.table.name}, {plan.table.unit} {line}"
+
+
+def _first_few(lines: list[str], noun: str) -> list[str]:
+    more = len(lines) - _MOST_NOTES
+    return lines if more <= 0 else [*lines[:_MOST_NOTES], f"and {counted(more, noun)}"]
+
+
+def _repeats(names: tuple[str, ...], cells: Sequence[Any]) -> bool:
+    return len(names) > 1 and names == tuple(as_text(cell).strip() for cell in cells[: len(names)])
+
+
+def _joined(cells: Iterable[Any]) -> str:
+    return " ".join(filter(None, map(as_text, cells)))
+
+
+def _kept(plan: Plan, position: int, cells: Sequence[Any]) -> KeptColumn:
+    names, types = plan.header.names, plan.table.types
+    name = names[position] if names and (plan.table.keyed or names.count(names[position]) == 1) else ""
+    return KeptColumn(name or f"column_{position}", cells, types[position] if position < len(types) else None)
+
+
+# These build arrays from buffers, because `pa.array` imports pandas, which takes longer than most reading.
+
+
+def strings(texts: Sequence[str]) -> pa.Array:
+    try:
+        encoded = [text.encode() for text in texts]
+    except UnicodeEncodeError:  # JSON can hold half of an emoji, where a text was cut short
+        encoded = [_SURROGATE.sub("\ufffd", text).encode() for text in texts]
+    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    return pa.Array.from_buffers(
+        pa.large_string(), len(texts), [None, *map(pa.py_buffer, (offsets, b"".join(encoded)))]
+    )
+
+
+def numbers(values: np.typing.NDArray[Any]) -> pa.Array:
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def _lists(rows: Sequence[Labels], values: pa.Array) -> pa.Array:
+    offsets = offsets_of(np.array([len(labels or ()) for labels in rows])).astype(np.int32)
+    present = np.packbits([labels is not None for labels in rows], bitorder="little")
+    buffers = [pa.py_buffer(present), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(pa.list_(values.type), len(rows), buffers, children=[values])
+
+
+def _probabilities(rows: Sequence[Labels]) -> pa.Array:
+    return _lists(rows, numbers(np.array([p for labels in rows if labels for p in labels.values()], np.float32)))

@@ -8,9 +8,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textnn.config.data import DataConfig
+from textnn.runtime.errors import TextnnError
 
 Purpose = Literal["classify", "language", "predict", "detect"]
 SplitName = Literal["train", "valid", "test"]
+
+
+class NoLabels(TextnnError):
+    """Labels were asked for, and the source has none."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Rows:
     probabilities: Mapping[int, pa.Array] = field(default_factory=dict)
     """For each column of soft labels, by its place among `labels`: lists of the same lengths."""
     weight: NDArray[Any] | None = None
+    number: NDArray[Any] | None = None
+    """Each row's place among the data rows of all the sources, from 1. Skipped rows count."""
 
     def __len__(self) -> int:
         return len(self.text)
@@ -69,7 +76,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class InMemory:
-    """A list of texts, (text, label) pairs or dicts, a pandas DataFrame, or a `datasets.Dataset`."""
+    """A list of texts, (text, label) pairs or dicts, a pandas, Polars or Arrow table, or a `datasets.Dataset`."""
 
     name: str
     rows: object
@@ -93,21 +100,22 @@ class Request:
         return self.purpose in ("classify", "detect")
 
     @property
-    def wants_splits(self) -> bool:
-        """Whether the columns of `data.split` are read."""
-        return self.split == "train" and self.purpose != "predict"
+    def names_a_table(self) -> bool:
+        return bool(self.config.header is not None or self.config.text or self.config.label)
 
     @property
-    def given_names(self) -> list[str]:
-        """The columns that the config asks for by name."""
+    def roles(self) -> dict[str, str | int]:
+        """The columns to read beside text and labels, by the keys that name them."""
         config = self.config
-        given = [*config.text, config.tags, *(config.label if self.wants_labels else ())]
-        if self.wants_splits:
-            given += [config.split.group, config.split.column]
-        return [column for column in given if isinstance(column, str)]
+        roles = {"data.tags": config.tags} if self.purpose != "language" else {}
+        if self.split == "train" and self.purpose != "predict":
+            roles |= {"data.split.column": config.split.column, "data.split.group": config.split.group}
+            roles |= {"data.weight": config.weight}
+        return {key: column for key, column in roles.items() if column is not None}
 
     @property
     def expected_names(self) -> list[str]:
         """The names that would mark a header, beside the usual ones."""
+        given = [*self.config.text, *(self.config.label if self.wants_labels else ()), *self.roles.values()]
         inherited = [*self.inherited.text, *self.inherited.label] if self.inherited else []
-        return self.given_names + inherited
+        return [name for name in [*given, *inherited] if isinstance(name, str)]

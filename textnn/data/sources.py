@@ -1,18 +1,25 @@
 """What a source names: a file, a folder, a glob, a data set, the demo data or rows in memory."""
 
 import glob
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import pyarrow as pa
+
+from textnn.config.data import DataConfig
 from textnn.data.demo import demo_table
 from textnn.data.files import File
-from textnn.data.folders import files_in, folder_tables, is_data, label_by_name, listed_tables
+from textnn.data.folders import files_in, folder_tables, is_data, listed_tables, tables_of
+from textnn.data.formats.arrow import BATCH_ROWS, arrow_table
 from textnn.data.formats.choice import file_table
+from textnn.data.formats.lines import standard_input, stdin_table
 from textnn.data.formats.objects import objects_table, rows_within
 from textnn.data.hub import dataset_table, hub_table, is_saved_dataset, saved_table
-from textnn.data.pipes import copy_of_pipe, standard_input, stdin_table
+from textnn.data.names import SPLITS, plain, split_key
 from textnn.data.rows import InMemory, Request, Source
 from textnn.data.table import Table
 from textnn.runtime.errors import TextnnError
@@ -20,7 +27,7 @@ from textnn.runtime.errors import TextnnError
 
 def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:
     if len(sources) > 1 and all(isinstance(source, str) and _is_file(source) for source in sources):
-        return label_by_name([File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request)
+        return tables_of([File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request)
     return [table for source in sources for table in _tables(source, request)]
 
 
@@ -59,7 +66,7 @@ def _tables(source: Source, request: Request) -> list[Table]:
         if request.purpose == "predict" and config.format in (None, "text"):
             return [stdin_table(config.max_text_chars)]
         utf8 = config.model_copy(update={"encoding": config.encoding or "utf-8"})
-        return [file_table(copy_of_pipe(standard_input(), "standard input", utf8), request)]
+        return [file_table(_copy_of_pipe(standard_input(), "standard input", utf8), request)]
     if "://" in source:
         raise TextnnError(f"{source} is a URL, and only local files are read. Download it first.")
     try:
@@ -79,9 +86,9 @@ def _path_tables(source: str, request: Request) -> list[Table]:
         return [saved_table(path, request.split)] if is_saved_dataset(path) else folder_tables(path, request)
     if path.is_fifo():
         with path.open("rb") as pipe:
-            return [file_table(copy_of_pipe(pipe, source, request.config), request)]
+            return [file_table(_copy_of_pipe(pipe, source, request.config), request)]
     if path.exists():
-        return [file_table(File(path, source, request.config), request)]
+        return [file_table(File(path, source, request.config, alone=True), request)]
     found = _matches(path)
     if files := [match for match in found if match.is_file() and is_data(match)]:
         return listed_tables(source, files, request)
@@ -93,24 +100,37 @@ def _path_tables(source: str, request: Request) -> list[Table]:
     raise TextnnError(f"{source}: no such file or folder. {advice}")
 
 
+def _copy_of_pipe(pipe: IO[bytes], name: str, config: DataConfig) -> File:
+    """Sniffing takes a pass of its own, so a pipe is read from a temporary file."""
+    folder = tempfile.TemporaryDirectory(prefix="textnn-")
+    path = Path(folder.name, Path(name).name)
+    with path.open("wb") as copy:
+        shutil.copyfileobj(pipe, copy)
+    return File(path, name, config, owner=folder, alone=True)
+
+
 def _memory_table(source: InMemory, request: Request) -> Table:
     rows: Any = source.rows
-    libraries = {kind.__module__.partition(".")[0] for kind in type(rows).__mro__}
-    if "datasets" in libraries:
+    form = "a list"
+    if isinstance(rows, Mapping) and len(rows) and all(plain(str(key)) in SPLITS for key in rows):
+        rows = rows if hasattr(rows, "with_format") else rows[split_key(source.name, rows, request.split)]
+    if hasattr(rows, "with_format"):
         return dataset_table(source.name, rows, request.split)
-    if "pandas" in libraries:
+    if hasattr(rows, "notna"):  # pandas, whose columns may mix types that Arrow won't
         rows = rows.astype(object).where(rows.notna(), None)
         if rows.ndim == 2:
-            names = tuple(map(str, rows.columns))
-            cells = rows.to_numpy().tolist()
+            names, cells = tuple(map(str, rows.columns)), rows.to_numpy().tolist()
             return Table(source.name, "a DataFrame", lambda: enumerate(cells, 1), names, unit="row")
+    elif hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns"):
+        table = pa.table(rows)
+        return arrow_table(source.name, "a table", table.schema, lambda: table.to_batches(BATCH_ROWS))
     if isinstance(rows, Mapping):
-        rows = rows_within(rows)
+        rows, form = rows_within(source.name, "a dict", rows, request.split)
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
         raise TextnnError(
             f"{source.name} is a {type(source.rows).__name__} that holds no rows. Pass a list of texts, of "
             "(text, label) pairs or of dicts, a DataFrame or a Dataset."
         )
-    listed = rows.tolist() if "numpy" in libraries else rows  # type: ignore[attr-defined]
+    listed = next((getattr(rows, name)() for name in ("to_pylist", "tolist") if hasattr(rows, name)), rows)
     values = [tuple(row) if isinstance(row, list) else row for row in listed]
-    return objects_table(source.name, "a list", lambda: enumerate(values, 1), "row")
+    return objects_table(source.name, form, lambda: enumerate(values, 1), "row")

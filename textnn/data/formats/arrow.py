@@ -1,7 +1,9 @@
 """Parquet files, and whatever else comes as Arrow batches."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
@@ -13,42 +15,60 @@ from textnn.runtime.errors import TextnnError
 BATCH_ROWS = 512
 
 
-def parquet_table(file: File) -> Table:
+def parquet_table(file: File, partition: Mapping[str, str | None]) -> Table:
     from pyarrow import parquet
 
-    def damaged(error: Exception) -> TextnnError:
-        return TextnnError(f"{file.name} can't be read as Parquet: {str(error).strip('. ')}. Save it again.")
-
-    def batches() -> Iterator[pa.RecordBatch]:
+    @contextmanager
+    def opened() -> Iterator[Any]:
         with file.open() as stream:
             try:
-                yield from parquet.ParquetFile(stream).iter_batches(BATCH_ROWS)
-            except pa.ArrowException as error:
-                raise damaged(error) from error
+                yield parquet.ParquetFile(stream)
+            except (pa.ArrowException, UnicodeError) as error:
+                cause = str(error).strip(". \n")
+                raise TextnnError(f"{file.name} can't be read as Parquet: {cause}. Save it again.") from error
 
-    with file.open() as stream:
-        try:
-            schema = parquet.read_schema(stream)
-        except pa.ArrowException as error:
-            raise damaged(error) from error
-    return arrow_table(file.name, "Parquet", schema, batches)
+    def batches() -> Iterator[pa.RecordBatch]:
+        with opened() as source:
+            yield from source.iter_batches(BATCH_ROWS)
+
+    with opened() as source:
+        table = arrow_table(file.name, "Parquet", source.schema_arrow, batches, partition)
+    table.format = "parquet"
+    return table
 
 
-def arrow_table(name: str, form: str, schema: pa.Schema, batches: Callable[[], Iterable[Any]]) -> Table:
-    """The numbers of a `ClassLabel` column, which `datasets` describes in the schema, become its names."""
+def arrow_table(
+    name: str, form: str, schema: pa.Schema, batches: Callable[[], Iterable[Any]], partition: Mapping[str, Any] = {}
+) -> Table:
+    """The numbers of a `ClassLabel` column, which `datasets` describes in the schema, become its names.
+
+    The partition gives columns that hold one value. The fields of structs follow as columns of their own.
+    """
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = described.get("info", {}).get("features", {})
     classes = [_class_names(features.get(column)) for column in schema.names]
+    constants = {key: value for key, value in partition.items() if key not in schema.names}
+    inner = [field.name for outer in schema for field in _leaves(outer) if field is not outer]
 
     def records() -> Iterator[Record]:
         done = 0
         for batch in batches():
-            columns = [_cells(column, names) for column, names in zip(batch.columns, classes, strict=True)]
+            columns: list[Iterable[Any]] = list(map(_cells, batch.columns, classes))
+            columns += [repeat(value, batch.num_rows) for value in constants.values()]
+            columns += [_cells(leaf) for outer in batch.columns for leaf in _leaves(outer) if leaf is not outer]
             yield from enumerate(zip(*columns, strict=True), done + 1)
             done += batch.num_rows
 
-    types = [None if names else kind for kind, names in zip(schema.types, classes, strict=True)]
-    return Table(name, form, records, tuple(schema.names), unit="row", types=types)
+    names = (*schema.names, *constants, *inner)
+    types = [None if named else kind for kind, named in zip(schema.types, classes, strict=True)]
+    return Table(name, form, records, names, unit="row", types=types, inner=len(inner))
+
+
+def _leaves(column: Any) -> list[Any]:
+    """Of a field or an array. The bytes of images and sound are left in their struct."""
+    if not pa.types.is_struct(column.type):
+        return [column]
+    return [leaf for part in column.flatten() for leaf in _leaves(part) if not pa.types.is_binary(leaf.type)]
 
 
 def _class_names(feature: Any) -> list[str] | None:
@@ -59,10 +79,17 @@ def _class_names(feature: Any) -> list[str] | None:
     return feature.get("names") if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
 
 
-def _cells(column: pa.Array, names: list[str] | None) -> list[Any]:
+def _cells(column: pa.Array, names: list[str] | None = None) -> list[Any]:
     if pa.types.is_struct(column.type):  # not unpacked unless it is kept
         return list(column)
-    return [_named(cell, names) for cell in column.to_pylist()] if names else column.to_pylist()
+    try:
+        cells = column.to_pylist(maps_as_pydicts="lossy" if pa.types.is_map(column.type) else None)
+    except (OverflowError, ValueError):  # a year past 9999, for one
+        cells = list(column)
+        for row, scalar in enumerate(cells):
+            with suppress(OverflowError, ValueError):
+                cells[row] = scalar.as_py()
+    return [_named(cell, names) for cell in cells] if names else cells
 
 
 def _named(cell: Any, names: list[str]) -> Any:

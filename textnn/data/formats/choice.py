@@ -1,16 +1,14 @@
 """Which format a file is in: as the config says, else by its suffix, else by its first lines."""
 
-from collections import Counter
-from itertools import islice
+from collections.abc import Mapping
 
 from textnn.data.files import File
 from textnn.data.formats.arrow import parquet_table
-from textnn.data.formats.delimited import delimited_table, find_separator
+from textnn.data.formats.delimited import Delimited, find_separator
 from textnn.data.formats.json import json_table, looks_like_json
 from textnn.data.formats.lines import fasttext_table, looks_like_fasttext, text_table
-from textnn.data.header import MOST_COLUMNS, find_header
-from textnn.data.profile import clipped, profile_columns
 from textnn.data.rows import Request
+from textnn.data.sniff import is_table
 from textnn.data.table import Table
 from textnn.runtime.errors import TextnnError
 
@@ -24,23 +22,36 @@ _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".numbers", ".pkl", ".pickle", ".npy", ".arrow", ".feather")
 
 
-def file_table(file: File, request: Request) -> Table:
-    match request.config.format or FORMATS.get(file.suffix):
+def file_table(file: File, request: Request, partition: Mapping[str, str | None] = {}) -> Table:
+    match request.config.format or _format_by_name(file, request):
         case "csv" | "tsv":
-            return delimited_table(file, find_separator(file))
+            table: Table = Delimited(file, find_separator(file))
         case "json" | "jsonl":
-            return json_table(file)
+            table = json_table(file, request.split)
         case "parquet":
-            return parquet_table(file)
+            table = parquet_table(file, partition)
         case "xlsx":
             from textnn.data.formats.workbook import workbook_table
 
-            return workbook_table(file, request.split)
+            table = workbook_table(file, request.split)
         case "fasttext":
-            return fasttext_table(file)
+            table = fasttext_table(file)
         case "text":
-            return text_table(file)
-    return _by_content(file, request)
+            table = text_table(file)
+        case _:
+            table = _by_content(file, request)
+    table.warnings = file.warnings
+    return table
+
+
+def _format_by_name(file: File, request: Request) -> str | None:
+    named = FORMATS.get(file.suffix)
+    if named in ("csv", "json") and not request.names_a_table and not request.config.separator:
+        with file.open() as stream:
+            start = stream.read(20_000).decode("utf-8-sig", "replace")  # the marker is the same in most encodings
+        if looks_like_fasttext(start, named_as_table=True):
+            return "fasttext"
+    return named
 
 
 def _by_content(file: File, request: Request) -> Table:
@@ -51,31 +62,10 @@ def _by_content(file: File, request: Request) -> Table:
     if looks_like_fasttext(head):
         return fasttext_table(file)
     if looks_like_json(head):
-        return json_table(file)
+        return json_table(file, request.split)
     separator = find_separator(file)
     if separator in head:
-        table = delimited_table(file, separator)
-        if request.config.separator or _is_table(table, request):
+        table = Delimited(file, separator)
+        if request.config.separator or is_table(table, request):
             return table
     return text_table(file)
-
-
-def _is_table(table: Table, request: Request) -> bool:
-    """Prose has commas too, so a table must be regular, and have a header or something like labels."""
-    rows = [clipped(cells[: MOST_COLUMNS + 1]) for _, cells in islice(table.rows(), 200)]
-    width, regular = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    if width < 2 or regular < 0.6 * len(rows) or max(map(len, rows)) > MOST_COLUMNS:
-        return False
-    config = request.config
-    if config.header is not None or config.text or config.label or find_header(table, request).sure:
-        return True
-    labelled = any(column.like_labels for column in profile_columns(rows, width))
-    tabs = table.separator == "\t"
-    match request.purpose:
-        case "classify":
-            return tabs or (labelled and regular >= 0.9 * len(rows))
-        case "detect":
-            return labelled and regular >= 0.9 * len(rows) and (tabs or regular >= 20)
-        case "predict":
-            return labelled and regular == len(rows) and tabs
-    return False

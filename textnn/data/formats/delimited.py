@@ -4,12 +4,15 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterator
-from functools import partial
+from typing import Self
 
 from textnn.data.files import File
 from textnn.data.table import Malformed, Record, Table
+from textnn.runtime.errors import TextnnError
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_SUFFIXES = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
+_ESCAPE = re.compile(r'\\(["\\])')
 _BAD_QUOTE = Malformed(
     'a quote opens a cell and does not close it. End the cell with ", and write "" for a quote inside it.'
 )
@@ -18,75 +21,106 @@ _ENDLESS_QUOTE = Malformed(
 )
 
 
-def delimited_table(file: File, separator: str) -> Table:
-    quoted = separator not in "\t|" or _is_quoted(file, separator)
-    form = f"{file.encoding}, separated by {separator_name(separator)}{'' if quoted else ', unquoted'}"
-    records = partial(_quoted_records if quoted else _unquoted_records, file, separator)
-    return Table(file.name, form, records, separator=separator)
-
-
 def separator_name(separator: str) -> str:
     return _SEPARATORS.get(separator, repr(separator))
 
 
 def find_separator(file: File) -> str:
-    head = file.head()
-    if file.config.separator:
-        return file.config.separator
-    if file.config.format == "tsv" or (file.suffix == ".tsv" and "\t" in head):
-        return "\t"
+    head, usual = file.head(), _SUFFIXES.get(file.suffix, ",")
+    if file.config.separator or file.config.format == "tsv":
+        return file.config.separator or "\t"
+    if file.suffix in _SUFFIXES and usual in head:
+        return usual
     import clevercsv
 
-    dialect = clevercsv.Detector().detect(head.replace("\0", ""), delimiters=list(_SEPARATORS))
-    return (dialect and dialect.delimiter) or ("\t" if file.suffix == ".tsv" else ",")
+    text = head.replace("\0", "").encode(errors="replace").decode()
+    dialect = clevercsv.Detector().detect(text, delimiters=list(_SEPARATORS))
+    return (dialect and dialect.delimiter) or usual
 
 
-def _is_quoted(file: File, separator: str) -> bool:
-    """Whether all of the file parses strictly, with no quote that joins otherwise complete rows."""
-    for lines, cells in _parse(file, separator):
-        if isinstance(cells, Malformed):
-            return False
-        if len(lines) > 1 and all(line.count(separator) >= len(cells) - 1 for line in lines if line.strip()):
-            return False
-    return True
+class Delimited(Table):
+    """A quote in a quoted cell is doubled, or else has a backslash before it, as Spark writes.
+
+    Tabs and bars need no quoting, so there one row that parses neither way shows that quotes are only text.
+    """
+
+    def __init__(self, file: File, separator: str) -> None:
+        form = f"{file.encoding}, separated by {separator_name(separator)}"
+        super().__init__(file.name, form, self._records, format="csv", separator=separator)
+        self.settled = separator not in "\t|"
+        self._file, self._separator = file, separator
+        self._padded = _is_padded(file.head(), separator)
+        self._quoted, self._escaped = True, False
+
+    def _records(self) -> Iterator[Record]:
+        rows, number = _Rows(self._file, self._separator, self._padded), 1
+        while line := rows.next_line():
+            cells: list[str] | Malformed | None = None
+            if self._quoted and (self._padded or '"' in line):
+                cells = self._quoted_cells(rows, line)
+            if cells is _ENDLESS_QUOTE and self._file.config.on_error == "stop":  # the rest is not worth sniffing
+                raise TextnnError(f"{self.name}, line {number}: {_ENDLESS_QUOTE.reason}")
+            yield number, cells or line.rstrip("\r\n").split(self._separator)
+            number += len(rows.lines) if isinstance(cells, list) else 1
+        self.settled = True
+
+    def _quoted_cells(self, rows: "_Rows", line: str) -> list[str] | Malformed | None:
+        """None once the file has turned out not to be quoted."""
+        cells = rows.parse(line, self._escaped)
+        if cells is None and not self._escaped and '\\"' in "".join(rows.lines):
+            cells = rows.parse(rows.rewind(), escaped=True)
+            self._escaped = cells is not None
+        if cells is not None and (self.settled or not self._joins_whole_rows(rows.lines, cells)):
+            return cells
+        rows.rewind()
+        if self.settled:
+            return _ENDLESS_QUOTE if rows.room < 0 else _BAD_QUOTE
+        self._quoted, self.settled, self.form = False, True, f"{self.form}, unquoted"
+        return None
+
+    def _joins_whole_rows(self, lines: list[str], cells: list[str]) -> bool:
+        return len(lines) > 1 and all(line.count(self._separator) >= len(cells) - 1 for line in lines if line.strip())
 
 
-def _unquoted_records(file: File, separator: str) -> Iterator[Record]:
-    for number, line in enumerate(file.lines(), 1):
-        yield number, line.rstrip("\r\n").split(separator)
+class _Rows:
+    """Feeds one `csv.reader`, and keeps the lines of the latest row so that they can be read again."""
 
+    def __init__(self, file: File, separator: str, padded: bool) -> None:
+        self._source, self._longest = file.lines(), file.longest_row
+        self._reader = csv.reader(self, delimiter=separator, skipinitialspace=padded, strict=True)
+        self._again: deque[str] = deque()
+        self._escaped = False
+        self.lines: list[str] = []
+        self.room = 0
 
-def _quoted_records(file: File, separator: str) -> Iterator[Record]:
-    number = 1
-    for lines, cells in _parse(file, separator):
-        yield number, cells
-        number += len(lines)
+    def next_line(self) -> str:
+        return self._again.popleft() if self._again else next(self._source, "")
 
+    def parse(self, first: str, escaped: bool) -> list[str] | None:
+        self._again.appendleft(first)
+        self.lines, self.room, self._escaped = [], self._longest, escaped
+        callers_limit = csv.field_size_limit(2**31 - 1)
+        try:
+            return next(self._reader)
+        except csv.Error:
+            return None
+        finally:
+            csv.field_size_limit(callers_limit)
 
-def _parse(file: File, separator: str) -> Iterator[tuple[list[str], list[str] | Malformed]]:
-    """Each row's lines and cells. After a malformed row, reading goes on from its second line."""
-    source = file.lines()
-    padded = _is_padded(file.head(), separator)
-    again: deque[str] = deque()
+    def rewind(self) -> str:
+        """The row's first line. Reading goes on from its second."""
+        self._again.extendleft(reversed(self.lines[1:]))
+        return self.lines[0]
 
-    def rest_of_row(lines: list[str]) -> Iterator[str]:
-        yield lines[0]
-        room = file.longest_row
-        while room > 0 and (line := again.popleft() if again else next(source, "")):
-            room -= len(line) + 4  # a short line takes more memory than its characters
-            lines.append(line)
-            yield line
+    def __iter__(self) -> Self:
+        return self
 
-    while line := again.popleft() if again else next(source, ""):
-        lines = [line]
-        if '"' not in line and not padded:
-            yield lines, line.rstrip("\r\n").split(separator)
-        elif (cells := _strict_row(rest_of_row(lines), separator, padded)) is not None:
-            yield lines, cells
-        else:
-            again.extendleft(reversed(lines[1:]))
-            overlong = sum(map(len, lines)) + 4 * len(lines) >= file.longest_row
-            yield [line], _ENDLESS_QUOTE if overlong else _BAD_QUOTE
+    def __next__(self) -> str:
+        if self.room < 0 or not (line := self.next_line()):
+            raise StopIteration
+        self.room -= len(line) + 4  # a short line takes more memory than its characters
+        self.lines.append(line)
+        return _ESCAPE.sub(lambda escape: escape[1].replace('"', '""'), line) if self._escaped else line
 
 
 def _is_padded(head: str, separator: str) -> bool:
@@ -95,13 +129,3 @@ def _is_padded(head: str, separator: str) -> bool:
     tight = re.compile(rf"{re.escape(separator)}[^ ]")
     whole = [line for line in lines[:-1] or lines if line.strip()]
     return separator in ",;" and all(f"{separator} " in line and not tight.search(line) for line in whole)
-
-
-def _strict_row(lines: Iterator[str], separator: str, padded: bool) -> list[str] | None:
-    callers_limit = csv.field_size_limit(2**31 - 1)
-    try:
-        return next(csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True))
-    except csv.Error:
-        return None
-    finally:
-        csv.field_size_limit(callers_limit)

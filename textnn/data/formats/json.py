@@ -6,37 +6,40 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import IO, Any
+from types import SimpleNamespace
+from typing import Any
 
-from textnn.data.files import File
-from textnn.data.formats.objects import objects_table, rows_within
-from textnn.data.table import Malformed, Number, Table
+from textnn.data.files import UNDECODED, File
+from textnn.data.formats.objects import TOO_DEEP, objects_table, rows_within
+from textnn.data.rows import SplitName
+from textnn.data.table import Malformed, Number, Table, too_long
 from textnn.runtime.errors import TextnnError
 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
-_SPACE = re.compile(r"[\s\ufeff]*")
-_PIECE = 1 << 20
+_GAP = re.compile(r"[^\s\ufeff,]|\Z")
 _LARGEST_OBJECT = 100_000_000
+_ROWS_READ_WHOLE = 10
+"""An array is streamed only if it is longer than this many of the longest rows, since ijson knows no NaN or lines."""
 
 
-def json_table(file: File) -> Table:
+def json_table(file: File, split: SplitName) -> Table:
     """A value a line, an array of rows, or one object that holds the rows, whatever the file's suffix."""
     file = replace(file, config=file.config.model_copy(update={"encoding": file.config.encoding or "utf-8"}))
-    head = file.head(_PIECE).lstrip()
+    head = file.head(1 << 20).lstrip()
     first, *others = [line.strip() for line in re.split(r"[\r\n]+", head, maxsplit=2)]
     named_lines = file.config.format == "jsonl" or file.suffix in (".jsonl", ".ndjson")
     spread = first in ("[", "{") or bool(re.match(r"\[\s*[{\[]", first))
     several = any(others) and not isinstance(_decode(first), Malformed)
     if several or not head or (named_lines and not spread):
-        return objects_table(file.name, "JSON Lines", partial(_line_values, file), "line")
+        return objects_table(file.name, "JSON Lines", partial(_line_values, file), "line", "jsonl")
     if head.startswith("["):
-        return objects_table(file.name, "a JSON array", partial(_values, file, in_array=True), "line")
-    roomy = replace(file, slack=_LARGEST_OBJECT)  # one object may hold every row
-    values = [value for _, value in islice(_values(roomy, in_array=False), 2)]
-    rows = rows_within(values[0]) if len(values) == 1 and isinstance(values[0], dict) else None
+        return objects_table(file.name, "a JSON array", partial(_values, file, in_array=True), "line", "json")
+    values = [value for _, value in islice(_values(file), 2)]
+    alone = len(values) == 1 and isinstance(values[0], dict)
+    rows, form = rows_within(file.name, "JSON", values[0], split) if alone else (None, "JSON")
     if rows is None:
-        return objects_table(file.name, "JSON", partial(_values, file, in_array=False), "line")
-    return objects_table(file.name, "JSON", lambda: enumerate(rows, 1), "row")
+        return objects_table(file.name, form, partial(_values, file), "line", "json")
+    return objects_table(file.name, form, lambda: enumerate(rows, 1), "row", "json")
 
 
 def looks_like_json(head: str) -> bool:
@@ -49,7 +52,7 @@ def _decode(line: str) -> Any:
     except json.JSONDecodeError as error:
         return Malformed(f"{_complaint(error)}. Write one whole JSON value a line.")
     except RecursionError:
-        return Malformed("the JSON is nested too deeply. Write a flat object.")
+        return TOO_DEEP
 
 
 def _complaint(error: json.JSONDecodeError) -> str:
@@ -58,71 +61,53 @@ def _complaint(error: json.JSONDecodeError) -> str:
 
 def _line_values(file: File) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(file.lines(), 1):
-        if text := line.lstrip("\ufeff").strip():
+        if text := line.strip():
             yield number, _decode(text)
 
 
-def _values(file: File, in_array: bool) -> Iterator[tuple[int, Any]]:
+def _values(file: File, in_array: bool = False) -> Iterator[tuple[int, Any]]:
     """The items of an array, or else values that follow one another, each with the line where it starts."""
+    limit = _ROWS_READ_WHOLE * file.longest_row if in_array else file.config.max_text_chars + _LARGEST_OBJECT
+    text = file.head(limit)
+    if len(text) + 1 >= limit:
+        if not in_array:
+            raise TextnnError(f"{file.name} is too big for one object. Write JSON Lines, or raise data.max_text_chars.")
+        del text
+        yield from enumerate(_streamed_items(file), 1)
+        return
+    if file.config.on_error == "stop" and UNDECODED in text:
+        raise file.undecodable(text.count("\n", 0, text.index(UNDECODED)) + 1)
+    line, start, end = 1, 0, text.index("[") + 1 if in_array else 0
+    while (found := _GAP.search(text, end)) and found[0] not in "]":
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except RecursionError:
+            raise TextnnError(f"{file.name}, line {line}: {TOO_DEEP.reason}") from None
+        except json.JSONDecodeError as error:
+            raise TextnnError(f"{file.name}, line {error.lineno}: {_complaint(error)}. Mend it there.") from None
+        yield line, value
+    if text[end:].replace(",", "").strip() != ("]" if in_array else ""):
+        line += text.count("\n", start, end)
+        raise TextnnError(f"{file.name}, line {line}: the JSON is cut short, or goes on past its end. Save it again.")
+
+
+def _streamed_items(file: File) -> Iterator[Any]:
+    import ijson
+
+    count = pending = 0
+
+    def read(size: int) -> bytes:
+        nonlocal pending
+        pending += size
+        if pending > 6 * file.longest_row:
+            raise too_long(f"{file.name}, item {count + 1}", file.config.max_text_chars)
+        return stream.read(size).removeprefix("\ufeff").encode(errors="surrogatepass")
+
     with file.open_text() as stream:
-        cursor = _Cursor(file, stream)
-        if in_array:
-            cursor.take("[")
-        while cursor.peek() not in ("", "]"):
-            yield cursor.line, cursor.value()
-            cursor.take(",")
-        if cursor.take("]") != in_array or cursor.peek():
-            raise TextnnError(
-                f"{file.name}, line {cursor.line}: the JSON is cut short, or goes on past its end. Save the file again."
-            )
-
-
-class _Cursor:
-    """A place in a stream of JSON, which holds little more than the value that is being read."""
-
-    def __init__(self, file: File, stream: IO[str]) -> None:
-        self._file, self._stream = file, stream
-        self._text, self._at = "", 0
-        self.line = 1
-
-    def peek(self) -> str:
-        """The next character that is not a space, or "" at the end."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            self._move(space.end() if space else self._at)
-            if self._at < len(self._text) or not self._read_more():
-                return self._text[self._at : self._at + 1]
-
-    def take(self, character: str) -> bool:
-        found = self.peek() == character
-        self._at += found
-        return found
-
-    def value(self) -> Any:
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
-            except RecursionError:
-                where = f"{self._file.name}, line {self.line}"
-                raise TextnnError(f"{where}: the JSON is nested too deeply. Write flat objects.") from None
-            except json.JSONDecodeError as error:
-                cut_short = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
-                if cut_short and self._read_more():
-                    continue
-                self._move(error.pos)
-                where = f"{self._file.name}, line {self.line}"
-                raise TextnnError(f"{where}: {_complaint(error)}. Mend it there.") from None
-            if end < len(self._text) or not self._read_more():
-                self._move(end)
-                return value
-
-    def _move(self, to: int) -> None:
-        self.line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _read_more(self) -> bool:
-        held = self._text[self._at :]
-        self._file.check_length(held, self.line)
-        if piece := self._stream.read(max(_PIECE, len(held))):
-            self._text, self._at = held + piece, 0
-        return bool(piece)
+        try:
+            for item in ijson.items(SimpleNamespace(read=read), "item", buf_size=1 << 20):
+                count, pending = count + 1, 0
+                yield item
+        except (ijson.JSONError, UnicodeError):
+            raise TextnnError(f"{file.name}, item {count + 1}: this is not valid JSON. Mend it there.") from None

@@ -1,21 +1,24 @@
 """Rows that are values: dicts, texts or (text, label) pairs, from JSON or from Python."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
 from typing import Any
 
-from textnn.data.names import plain
-from textnn.data.table import Malformed, Record, Table
+from textnn.data.names import SPLITS, plain, split_key
+from textnn.data.rows import SplitName
+from textnn.data.table import MOST_COLUMNS, Malformed, Record, Sparse, Table
+from textnn.runtime.progress import listing
 
 Values = Callable[[], Iterator[tuple[int, Any]]]
-_SAMPLE = 10_000
+TOO_DEEP = Malformed("this row is nested too deeply. Write flat objects.")
+_DEEPEST_KEY, _DEEPEST_VALUE = 8, 100
 
 
-def objects_table(name: str, form: str, values: Values, unit: str) -> Table:
-    """The first row's type decides the table's. The keys of dicts are gathered from the first rows."""
+def objects_table(name: str, form: str, values: Values, unit: str, format: str | None = None) -> Table:
+    """The first row's type decides the table's."""
     first = next((value for _, value in values() if not isinstance(value, Malformed | None)), "")
     if isinstance(first, Mapping):
-        return _dict_table(name, form, values, unit)
+        keys = _Keys()
+        return Table(name, form, lambda: keys.records(values()), keys.names, unit=unit, format=format, keyed=True)
     width = len(first) if isinstance(first, list | tuple) else 1
 
     def records() -> Iterator[Record]:
@@ -26,60 +29,93 @@ def objects_table(name: str, form: str, values: Values, unit: str) -> Table:
             elif len(cells) != width or isinstance(value, Mapping):
                 yield line, Malformed("this row is not of the same form as the first. Make them alike.")
             else:
-                yield line, cells
+                yield line, TOO_DEEP if _is_too_deep(value) else cells
 
-    if width == 1:
-        return Table(name, form, records, ("text",), fixed=True, unit=unit)
-    if width == 2 and isinstance(first, tuple):
-        return Table(name, form, records, ("text", "label"), unit=unit)
-    return Table(name, form, records, unit=unit)
+    names = ("text",) if width == 1 else ("text", "label") if width == 2 and isinstance(first, tuple) else None
+    return Table(name, form, records, names, fixed=width == 1, unit=unit, format=format)
 
 
-def rows_within(document: Mapping[Any, Any]) -> list[Any] | None:
-    """The rows of a dict that holds columns, or that holds one list of rows. None if it is neither."""
+def rows_within(name: str, form: str, document: Mapping[Any, Any], split: SplitName) -> tuple[list[Any] | None, str]:
+    """The rows of a dict that holds columns, rows or splits, or else None; and how they are read, in words."""
+    splits = [key for key in document if plain(str(key)) in SPLITS and isinstance(document[key], list | Mapping)]
+    if not splits or "text" in document:
+        return _rows_of(document), form
+    key = splits[0] if len(splits) == 1 else split_key(name, splits, split)
+    others = [other for other in document if other != key and isinstance(document[other], list | Mapping)]
+    form = f"the {key} split of {form}" + (f" (not read: {listing(others)})" if others else "")
+    return (_rows_of(document[key]) if isinstance(document[key], Mapping) else document[key]), form
+
+
+def cell_of(row: Mapping[Any, Any], name: str) -> Any:
+    """The cell of a column, which may be nested, or be spelt in another case."""
+    cells = row if name in row else _flat(row)
+    return cells[name] if name in cells else next((cells[key] for key in cells if plain(key) == plain(name)), None)
+
+
+def _rows_of(document: Mapping[Any, Any]) -> list[Any] | None:
     parts = list(document.values())
     if {"columns", "data"} <= document.keys() and isinstance(document["data"], list):
         return [document["columns"], *document["data"]]  # pandas' "split" form
     lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], Mapping)]
-    if lists:
+    if lists and "text" not in document:
         return lists[0] if len(lists) == 1 else None
     if parts and all(isinstance(part, Mapping) and part.keys() == parts[0].keys() for part in parts):
         if not all(str(key).isdecimal() for key in parts[0]):
             return parts  # rows under their ids
         parts = [[part[key] for key in parts[0]] for part in parts]  # pandas' "columns" form
-    if parts and all(isinstance(part, list | tuple) and len(part) == len(parts[0]) for part in parts):
-        return [dict(zip(document, cells, strict=True)) for cells in zip(*parts, strict=True)]
+    columns = [part.tolist() if hasattr(part, "tolist") else part for part in parts]
+    if columns and all(isinstance(column, list | tuple) and len(column) == len(columns[0]) for column in columns):
+        return [dict(zip(document, cells, strict=True)) for cells in zip(*columns, strict=True)]
     return None
 
 
-def _dict_table(name: str, form: str, values: Values, unit: str) -> Table:
-    names: dict[str, str] = {}
-    for _, value in islice(values(), _SAMPLE):
-        if isinstance(value, Mapping):
-            for key in _flat(value):
-                names.setdefault(plain(key), key)
+class _Keys:
+    """Gives each key a position when it is first met. Two cases of a key are one column, unless a row has both."""
 
-    def records() -> Iterator[Record]:
-        for line, value in values():
-            if isinstance(value, Malformed):
-                yield line, value
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._exact: dict[str, int] = {}
+        self._plain: dict[str, int] = {}
+
+    def records(self, values: Iterator[tuple[int, Any]]) -> Iterator[Record]:
+        exact = self._exact
+        for line, value in values:
+            if not isinstance(value, Mapping):
+                unlike = Malformed("this row is not an object, as the first is. Make them alike.")
+                yield line, value if isinstance(value, Malformed) else unlike
                 continue
-            row = _flat(value) if isinstance(value, Mapping) else {"": value}
-            cells = {plain(key): cell for key, cell in row.items()}
-            if cells and cells.keys().isdisjoint(names):
-                yield line, Malformed("this row has none of the first rows' keys. Make them alike.")
-            else:
-                yield line, [cells.get(key) for key in names]
+            row, cells = _flat(value), Sparse()
+            for key, cell in row.items():
+                cells[exact[key] if key in exact else self._position(key, row)] = cell
+            yield line, TOO_DEEP if _is_too_deep(row) else cells
 
-    return Table(name, form, records, tuple(names.values()), unit=unit)
+    def _position(self, key: str, row: Mapping[str, Any]) -> int:
+        """The keys beyond `MOST_COLUMNS` share one column."""
+        twin = self._plain.get(plain(key))
+        if twin is not None and self.names[twin] not in row:
+            return twin
+        if len(self.names) <= MOST_COLUMNS:
+            self._exact[key] = len(self.names)
+            self._plain.setdefault(plain(key), len(self.names))
+            self.names.append(key)
+        return len(self.names) - 1
 
 
-def _flat(row: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+def _flat(row: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
     """Nested keys are joined by dots."""
     cells: dict[str, Any] = {}
     for key, value in row.items():
-        if isinstance(value, dict) and prefix.count(".") < 8:
-            cells |= _flat(value, f"{prefix}{key}.")
+        if isinstance(value, dict) and depth < _DEEPEST_KEY:
+            cells |= _flat(value, f"{prefix}{key}.", depth + 1)
         else:
             cells[f"{prefix}{key}"] = value
     return cells
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, (list, dict, tuple)) else []
+    for _ in range(_DEEPEST_VALUE):
+        parts = (each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [part for each in parts for part in each if isinstance(part, (list, dict, tuple))]):
+            return False
+    return True

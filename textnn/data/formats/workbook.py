@@ -28,7 +28,7 @@ def workbook_table(file: File, split: SplitName) -> Table:
         return enumerate(sheet.iter_rows(), 1)
 
     form = f"sheet {sheet.name}" + (f" (not read: {listing(others)})" if others else "")
-    return Table(file.name, form, records, unit="row")
+    return Table(file.name, form, records, unit="row", format="xlsx")
 
 
 def _sheets(file: File) -> list[CalamineSheet]:

@@ -1,0 +1,218 @@
+"""A table in, a plain plan out: where its rows start, and which columns are read.
+
+The first rows show the titles and the header. One pass over the rest, made only if it is needed, shows all else.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from textnn.data.columns import Choice, choose_columns
+from textnn.data.names import TEXT, USUAL, plain
+from textnn.data.rows import Columns, Request
+from textnn.data.survey import Survey, clipped, is_number
+from textnn.data.table import MOST_COLUMNS, Cells, Table
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import listing
+
+_HEAD_ROWS, _MOST_TITLES = 200, 30
+_ROWS_FOR_KEYS, _USUAL_KEYS = 10_000, 32
+_WORDS_IN_A_NAME = 3
+_MOST_HEADER_COPIES = 0.1
+"""Of the rows: more than joining files with their headers would leave."""
+_REGULAR, _VERY_REGULAR, _ROWS_TO_RULE_OUT_PROSE = 0.6, 0.9, 20
+"""Shares of the rows that have the usual number of cells."""
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...] | None
+    """None if the table has no header."""
+    width: int
+    """The number of columns, not counting empty ones at the end."""
+    fields: range
+    """How many cells a row may have. Where rows have keys, it starts at the number that the first rows show."""
+    line: int = 0
+    """The rows start below this line."""
+    titles: tuple[int, ...] = ()
+    guessed: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    table: Table
+    header: Header
+    choice: Choice
+    """It has no text if the table has no rows."""
+
+    def describe(self) -> str:
+        table, header, choice = self.table, self.header, self.choice
+        parts = [table.form]
+        if header.titles:
+            parts.append(f"a title on {table.unit} {listing(header.titles)}")
+        if header.names is None:
+            parts.append("no header (data.header=true if there is one)")
+        elif header.guessed:
+            parts.append(f"{table.unit} {header.line} taken as the header (data.header=false if it is data)")
+        return f"{table.name}: {'; '.join([*parts, *choice.description])}"
+
+
+def sniff(table: Table, request: Request) -> Plan:
+    if table.names is None:
+        header, survey = _find_header(table, request)
+    else:
+        header, survey = _own_header(table, request)
+    if not table.fixed and next(table.rows(after=header.line), None) is None:  # there may still be malformed rows
+        return Plan(table, header, Choice(Columns((), ()), ()))
+    choice = choose_columns(table, header.names, header.width, survey, request)
+    table.settle()
+    return Plan(table, header, choice)
+
+
+def is_table(table: Table, request: Request) -> bool:
+    """Prose has commas too, so a table must be regular, and have a header or something like labels."""
+    head = _Head(table)
+    regular = sum(len(row.cells) == head.fields for row in head.rows)
+    if head.fields < 2 or regular < _REGULAR * len(head.rows) or head.too_wide:
+        return False
+    if request.names_a_table or head.named_row(request) is not None:
+        return True
+    survey = Survey((row.cells for row in head.rows), head.fields)
+    labelled = any(survey[i].like_labels for i in range(head.fields)) and regular >= _VERY_REGULAR * len(head.rows)
+    tabs = table.separator == "\t"
+    return {
+        "classify": tabs or labelled,
+        "detect": labelled and (tabs or regular >= _ROWS_TO_RULE_OUT_PROSE),
+        "predict": labelled and tabs and regular == len(head.rows),
+        "language": False,
+    }[request.purpose]
+
+
+class _Row:
+    def __init__(self, line: int, cells: Cells) -> None:
+        self.line, self.as_read = line, cells
+        self.cells = [clipped(cell) for cell in islice(cells, MOST_COLUMNS + 1)]
+        self.filled = sum(map(bool, self.cells))
+        self.width = max((i for i, cell in enumerate(self.cells, 1) if cell), default=0)
+
+
+class _Head:
+    """The first rows of a grid that are not empty."""
+
+    def __init__(self, table: Table) -> None:
+        self.rows = [_Row(line, cells) for line, cells in islice(table.rows(), _HEAD_ROWS)]
+        self.fields = _commonest([len(row.cells) for row in self.rows])
+        self.too_wide = next((row for row in self.rows if len(row.cells) > MOST_COLUMNS), None)
+        self._filled = _commonest([row.filled for row in self.rows])
+        self._gaps = [below.line > row.line + 1 for row, below in pairwise(self.rows)]
+
+    def named_row(self, request: Request) -> int | None:
+        """The row with the most known names. One name is enough only where nothing but titles is above it."""
+        expected = set(map(plain, request.expected_names))
+        best, most, at_top = None, 0, True
+        for index, row in enumerate(self.rows[:_MOST_TITLES]):
+            known = USUAL | expected
+            names = [cell for i, cell in enumerate(map(plain, row.cells)) if cell in known and not self._recurs(row, i)]
+            if len(names) > max(most, 1) or (at_top and not most and names and self._heads(row, names[0], expected)):
+                best, most = index, len(names)
+            at_top = at_top and (self.is_title(index) or self.stands_apart(index))
+        return best
+
+    def stands_apart(self, index: int) -> bool:
+        """Whether a blank line follows the row, in a file that has few."""
+        return 0 <= index < len(self._gaps) and self._gaps[index] and not all(self._gaps[index : index + 3])
+
+    def is_title(self, index: int) -> bool:
+        row = self.rows[index]
+        if self._filled == 1 or index + 1 == len(self.rows):
+            return False
+        if row.filled == 1 or (len(row.cells) < self.fields and row.filled < self._filled):
+            return self._is_unique(row)
+        return self.stands_apart(index) and self._is_unique(row) and self._is_unique(self.rows[index + 1])
+
+    def _heads(self, row: _Row, name: str, expected: set[str]) -> bool:
+        """Whether a row's one known name makes it a header."""
+        if row.filled > 1:  # "review" beside a sentence is a label
+            return name in {"text", "label", *expected} or all(len(c.split()) <= _WORDS_IN_A_NAME for c in row.cells)
+        # "Reviews" above several columns is a title, but "text" heads texts that have commas in them.
+        regular = sum(len(below.cells) == self.fields for below in self.rows[1:]) >= _REGULAR * (len(self.rows) - 1)
+        above_columns = self._filled > 2 or (len(row.cells) == 1 and self.fields > 1 and regular)
+        return name in expected | ({"text"} if above_columns else TEXT)
+
+    def _recurs(self, row: _Row, column: int) -> bool:
+        """Whether the cell stands in its column in another row. A repeat of the whole row doesn't count."""
+        cell = row.cells[column : column + 1]
+        return any(other.cells[column : column + 1] == cell and other.cells != row.cells for other in self.rows)
+
+    def _is_unique(self, row: _Row) -> bool:
+        return not any(self._recurs(row, i) for i, cell in enumerate(row.cells[:50]) if cell)
+
+
+def _own_header(table: Table, request: Request) -> tuple[Header, Survey]:
+    """Of a table that names its columns. The keys of the first rows do for finding a text; all else needs all keys."""
+    assert table.names is not None
+    rows = (cells for _, cells in table.rows())
+    survey = Survey(islice(rows, _ROWS_FOR_KEYS), len(table.names) or _USUAL_KEYS)
+    if table.keyed:
+        survey.finish()
+    early = len(table.names)
+    survey.add(rows)
+    if table.keyed and (request.wants_labels or request.keep):
+        survey.finish()
+    return Header(tuple(table.names), len(table.names), range(early, len(table.names) + 1)), survey
+
+
+def _find_header(table: Table, request: Request) -> tuple[Header, Survey]:
+    """A grid's header, and a survey of the rows below it."""
+    head, stated = _Head(table), request.config.header
+    if head.too_wide:
+        raise TextnnError(
+            f"{table.name}, {table.unit} {head.too_wide.line}: {len(head.too_wide.as_read):,} cells, where a table "
+            f"may have {MOST_COLUMNS:,}. If the file is plain text, set data.format=text."
+        )
+    if not head.rows:
+        return Header(None, 0, range(1)), Survey((), 0)
+    named = None if stated is False else head.named_row(request)
+    untitled = next((i for i in range(min(len(head.rows), _MOST_TITLES)) if not head.is_title(i)), 0)
+    index = untitled if named is None else named
+    row = head.rows[index]
+    survey = Survey((cells for _, cells in table.rows(after=row.line) if cells != row.as_read), head.fields)
+    if named is not None or stated or (stated is None and _is_unlike(row, head.rows[index + 1 :], survey)):
+        return _header_at(head, index, guessed=named is None), survey
+    # With no header below it, a row that lacks a cell is data, unless a blank line sets it apart.
+    first = index if head.stands_apart(index - 1) else int(head.rows[0].cells[0].startswith("sep="))  # Excel's note
+    survey.add(other.as_read for other in head.rows[first:] if other.line < row.line or other.cells == row.cells)
+    width = max((other.width for other in head.rows[first:] if len(other.cells) == head.fields), default=1)
+    titles = tuple(title.line for title in head.rows[:first])
+    return Header(None, width, range(width, head.fields + 1), max(titles, default=0), titles), survey
+
+
+def _is_unlike(row: _Row, below: list[_Row], survey: Survey) -> bool:
+    """Whether a row has a word above numbers, or a label that never recurs while the others do."""
+    if sum(other.cells == row.cells for other in below) > _MOST_HEADER_COPIES * len(below):
+        return False
+    near = Survey((other.cells for other in below), len(row.cells))
+    words = {i: plain(cell) for i, cell in enumerate(row.cells) if cell and not is_number(cell)}
+    if len(below) > 1 and any(near[i].numeric for i in words):
+        return True
+    labels = [i for i in words if len(row.cells) > 1 and near[i].like_labels]
+    return bool(labels) and not any(_parts([words[i]]) & _parts(list(survey[i].values)) for i in labels)
+
+
+def _parts(cells: list[str]) -> set[str]:
+    return {plain(part) for cell in cells for part in cell.split(",")}
+
+
+def _header_at(head: _Head, index: int, guessed: bool) -> Header:
+    row, body = head.rows[index], head.rows[index + 1 :]
+    # A row may leave out cells at its end that most rows leave empty, and may end in separators as most do.
+    usual_width = _commonest([other.width for other in body] or [row.width])
+    most = max(len(row.cells), head.fields if usual_width <= row.width else 0)
+    width = max(row.width, min(usual_width, len(row.cells)))
+    titles = tuple(title.line for title in head.rows[:index])
+    return Header(tuple(row.cells[:width]), width, range(min(width, usual_width), most + 1), row.line, titles, guessed)
+
+
+def _commonest(numbers: list[int]) -> int:
+    """On a tie, the one that occurs last: titles come first."""
+    return Counter(reversed(numbers)).most_common(1)[0][0] if numbers else 0

@@ -1,0 +1,122 @@
+"""What each column of a table holds, from one pass in bounded memory."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+
+from textnn.data.table import Cells, Entries, Frozen, Sparse, as_text, frozen
+
+# Characters of distinct cells. A column that has used up its room is judged by the rows so far.
+_ROOM_IN_ALL, _MOST_ROOM, _LEAST_ROOM, _ROOM_OF_AN_ENTRY = 64 << 20, 2 << 20, 20_000, 30
+_JUDGED_CHARACTERS = 1_000
+_NEARLY_EMPTY = 0.25
+_LONGEST_LABEL = 50
+_MOST_DISTINCT_SHARE, _MOST_DISTINCT = 0.75, 8_000
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/ T+-]*Z?")  # dates and times too
+_DATE_OR_FILE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b|.*\.(csv|tsv|jsonl?|xlsx)$")
+
+
+@dataclass
+class Profile:
+    position: int
+    room: int
+    rows: int = 0
+    cells: dict[Frozen, int] = field(default_factory=dict)
+
+    @cached_property
+    def values(self) -> Counter[str]:
+        """The cells that are not empty, as text."""
+        values: Counter[str] = Counter()
+        for cell, count in self.cells.items():
+            values[clipped(cell)] += count
+        del values[""]
+        return values
+
+    @cached_property
+    def length(self) -> float:
+        return sum(len(value) * count for value, count in self.values.items()) / (self.values.total() or 1)
+
+    @property
+    def nearly_empty(self) -> bool:
+        return self.values.total() <= _NEARLY_EMPTY * self.rows
+
+    @property
+    def numeric(self) -> bool:
+        return bool(self.values) and all(map(is_number, self.values))
+
+    @property
+    def fractional(self) -> bool:
+        """Numbers, not all of them whole."""
+        reals = all(re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", value) for value in self.values)
+        return reals and any(float(value) % 1 for value in self.values)
+
+    @property
+    def wordy(self) -> bool:
+        """Unlike ids, links and dates, texts hold spaces, or are in a script that has none."""
+        return not self.numeric and any(" " in value or not value.isascii() for value in self.values)
+
+    @property
+    def like_ids(self) -> bool:
+        return bool(self.values) and not self.wordy and all(re.search(r"\d|://", value) for value in self.values)
+
+    @property
+    def holds_objects(self) -> bool:
+        lists = (cell for cell in self.cells if isinstance(cell, tuple))
+        return any(isinstance(part, Entries) for cell in lists for part in (cell, *cell))
+
+    @property
+    def short(self) -> bool:
+        unlike_labels = self.nearly_empty or self.holds_objects or all(map(_DATE_OR_FILE.match, self.values))
+        return self.length <= _LONGEST_LABEL and not unlike_labels
+
+    @property
+    def like_labels(self) -> bool:
+        return self.short and len(self.values) <= min(_MOST_DISTINCT_SHARE * self.values.total(), _MOST_DISTINCT)
+
+
+class Survey:
+    """The rows are read when the first column is asked for: all of them, since a sorted file starts with one label."""
+
+    def __init__(self, rows: Iterable[Cells], width: int) -> None:
+        self._rows: Iterator[Cells] = iter(rows)
+        self._room = min(max(_ROOM_IN_ALL // max(width, 1), _LEAST_ROOM), _MOST_ROOM)
+        self._columns: list[Profile] = []
+        self._count = 0
+
+    def __getitem__(self, position: int) -> Profile:
+        self.finish()
+        return self._column(position)
+
+    def add(self, rows: Iterable[Cells]) -> None:
+        self._rows = chain(self._rows, rows)
+
+    def finish(self) -> None:
+        columns, before = self._columns, self._count
+        for cells in self._rows:
+            self._count += 1
+            for position, cell in cells.items() if isinstance(cells, Sparse) else enumerate(cells):
+                column = columns[position] if position < len(columns) else self._column(position)
+                if column.room > 0:
+                    key = cell if isinstance(cell, str) else frozen(cell)
+                    column.cells[key] = count = column.cells.get(key, 0) + 1
+                    if count == 1:
+                        column.room -= len(as_text(key)) + _ROOM_OF_AN_ENTRY
+                        column.rows = self._count
+        if self._count > before:
+            self._columns = [replace(each, rows=self._count) if each.room > 0 else each for each in columns]
+
+    def _column(self, position: int) -> Profile:
+        while len(self._columns) <= position:
+            self._columns.append(Profile(len(self._columns), self._room))
+        return self._columns[position]
+
+
+def is_number(value: str) -> bool:
+    return bool(_NUMBER.fullmatch(value))
+
+
+def clipped(cell: object) -> str:
+    return as_text(cell).strip()[:_JUDGED_CHARACTERS]
