@@ -93,6 +93,17 @@ class KneserNeyConfig(Section):
     type: Literal["kneser_ney"] = "kneser_ney"
     order: Annotated[int, Field(ge=1, le=64)] = 5
     """The length of the longest n-grams."""
+    min_counts: Annotated[Many[Count], Field(min_length=1)] = (1,)
+    """The least count that is kept, for each order from 1. The last holds for all higher orders."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        counts = list(self.min_counts)
+        if len(counts) > self.order:
+            raise ValueError(f"min_counts has {len(counts)} counts, and the order is {self.order}. Give one an order.")
+        if counts != sorted(counts):
+            raise ValueError(f"min_counts is {counts}, but an n-gram needs its shorter parts. Let no count fall.")
+        return self
 
 
 NetworkLmConfig = NgramLmConfig | RnnLmConfig

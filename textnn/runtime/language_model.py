@@ -1,19 +1,24 @@
 """A trained language model: scoring, predicting and sampling text."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import starmap
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from .context import with_line_ends
 from .errors import TextnnError
 from .inputs import as_strings, one_string
 from .mixture import Mixture
 from .ragged import Array, Ragged, offsets_of
 from .run import Run
-from .sampling import Sampling
-from .vocabulary import LINE_END, UNKNOWN
+from .sampling import Prefixes, Sampling, word_endings
+from .tokenizer import Tokenizer, TokenizerSettings
+from .vocabulary import LINE_END, RESERVED, UNKNOWN
+
+_UNKNOWN_FLUENCY = -1.0  # about that of a shuffled word
 
 
 def perplexity(loss: float | Array) -> Array:
@@ -21,14 +26,27 @@ def perplexity(loss: float | Array) -> Array:
 
 
 @dataclass
-class Score:
+class TokenScore:
+    text: str
+    """A line's end is "\\n"."""
     log_prob: float
-    """The natural logarithm of the text's probability, with the spelling of its unknown words."""
+    unknown: bool
+
+
+@dataclass
+class Score:
+    """`vars` has the last two fields only if they were asked for."""
+
+    log_prob: float
+    """The natural logarithm of the text's probability, with the spelling of its unknown words unless that is off."""
     tokens: int
     """Line ends count."""
     oov: int
     """How many of the tokens are unknown words."""
     perplexity: float
+    fluency: float | None = field(default=None, init=False)
+    """The mean log of how much likelier a token is in its context than out of any. An unknown word counts as -1."""
+    per_token: list[TokenScore] | None = field(default=None, init=False)
 
 
 class LanguageModel:
@@ -47,28 +65,69 @@ class LanguageModel:
         """The tokens that it reads, without line ends."""
         return self._model.tokenizer.read(one_string(text, self._run.max_text_chars))
 
-    def score(self, texts: str | Iterable[str]) -> list[Score]:
-        """One score for each text. Every line starts with an empty context, and a text is the sum of its lines."""
+    def score(
+        self,
+        texts: str | Iterable[str],
+        per_token: bool = False,
+        spelling: bool = True,
+        fluency: bool = False,
+        fast: bool = False,
+    ) -> list[Score]:
+        """One score for each text. Every line starts with an empty context, and a text is the sum of its lines.
+
+        With `fast`, a network's figures are estimates.
+        """
         strings = as_strings(texts, self._run.max_text_chars)
         if not strings:
             return []
+        model = self._model
         every = [text.replace("\r", "\n").split("\n") for text in strings]
         split = [[line for line in lines if line.strip()] or lines[:1] for lines in every]  # an empty text is one line
-        offsets = offsets_of(np.array([len(lines) for lines in split]))
-        lines = Ragged(np.arange(offsets[-1]), offsets)
-        found = self._model.score_lines([line for own in split for line in own], running=False)
-        log_probs = lines.sums(found.log_probs + found.spelling)
-        tokens = lines.sums(found.tokens)
-        columns = log_probs, tokens, lines.sums(found.unknown), perplexity(-log_probs / tokens)
-        return list(starmap(Score, zip(*(column.tolist() for column in columns), strict=True)))
+        tokens = model.tokenizer([line for lines in split for line in lines])
+        words = [*tokens.lexicon, "\n"]
+        places = with_line_ends(tokens.texts, len(tokens.lexicon))
+        lines = places.renumber(np.append(model.vocabulary.ids(tokens.lexicon), np.int32(LINE_END)))
+        log_probs, unknown = model.log_probs(lines, fast), lines.ids == UNKNOWN
+        rows = Ragged(lines.ids, lines.offsets[offsets_of(np.array([len(lines) for lines in split]))])
+        totals = log_probs
+        if spelling:
+            totals = log_probs + np.append(model.spelling.of_unknown(tokens.lexicon), 0)[places.ids]
+        sums = rows.sums(totals)
+        columns = sums, rows.lengths, rows.sums(unknown.astype(np.int64)), perplexity(-sums / rows.lengths)
+        scores = list(map(Score, *(column.tolist() for column in columns)))
+        if fluency:
+            gains = rows.sums(np.where(unknown, _UNKNOWN_FLUENCY, log_probs - model.unigrams[rows.ids]))
+            for score, gain in zip(scores, gains.tolist(), strict=True):
+                score.fluency = gain / score.tokens
+        if per_token:
+            found = map(TokenScore, map(words.__getitem__, places.ids.tolist()), totals.tolist(), unknown.tolist())
+            for score in scores:
+                score.per_token = list(islice(found, score.tokens))
+        return scores
 
-    def next_words(self, prefix: str, top_k: int | None = 10) -> list[tuple[str, float]]:
-        """The likeliest next tokens and their probabilities; all with `top_k=None`. A line's end is "\\n"."""
+    def next_words(
+        self, prefix: str, top_k: int | None = 10, complete: bool = False, unknown: bool = True
+    ) -> list[tuple[str, float]]:
+        """The likeliest next tokens and their probabilities; all with `top_k=None`. A line's end is "\\n".
+
+        With `complete`, a prefix that stops inside a word gets whole words that start so. Whatever that or
+        `unknown=False` rules out, the others share its probability.
+        """
         if top_k is not None and top_k < 1:
             raise TextnnError(f"top_k is {top_k}. Give a number from 1, or None for all.")
-        probabilities = np.exp(self._model.next_log_probs(Ragged.of([self._encode(prefix)]))[0])
-        ranked = np.argsort(-probabilities, kind="stable")[:top_k].tolist()
-        return [(self._model.vocabulary.spell(token), float(probabilities[token])) for token in ranked]
+        model, ids = self._model, self._encode(prefix)
+        begun = self._begun(prefix) if complete else ""
+        if begun and model.tokenizer.config.type not in ("word", "whitespace"):
+            return self._spelt_out(ids, begun).most_common(top_k)
+        log_probs = Prefixes.of(model, ids[:-1] if begun else ids).log_probs[0]
+        allowed = np.arange(0 if unknown else LINE_END, len(log_probs))
+        if begun:
+            allowed = RESERVED + np.flatnonzero([word.startswith(begun) for word in model.vocabulary.words])
+        probabilities = np.exp(log_probs[allowed] - np.logaddexp.reduce(log_probs[allowed]))
+        ranked = np.argsort(-probabilities, kind="stable")[:top_k]
+        return list(
+            zip(map(model.vocabulary.spell, allowed[ranked].tolist()), probabilities[ranked].tolist(), strict=True)
+        )
 
     def sample(
         self,
@@ -93,6 +152,25 @@ class LanguageModel:
         ids = self._model.vocabulary.encode(self._model.tokenizer(lines))
         return np.insert(ids.ids, ids.offsets[1:-1], LINE_END).tolist()
 
+    def _begun(self, prefix: str) -> str:
+        """The word that the prefix stops in, if it does."""
+        if not prefix[-1:].strip():
+            return ""
+        chunk, tokenizer = prefix.rsplit(maxsplit=1)[-1], self._model.tokenizer
+        if tokenizer.config.type == "whitespace":
+            return tokenizer.split(chunk)[-1]
+        word = Tokenizer(TokenizerSettings("word", tokenizer.config.lowercase)).split(chunk)[-1]
+        return word if _is_wordlike(word[0]) else ""
+
+    def _spelt_out(self, ids: list[int], begun: str) -> Counter[str]:
+        """The words that a model of characters or pieces makes of a begun one."""
+        vocabulary, join = self._model.vocabulary, self._model.tokenizer.join
+        inside = np.array([False] * RESERVED + [_is_wordlike(join(["a", token])[1:2]) for token in vocabulary.words])
+        words: defaultdict[str, float] = defaultdict(float)
+        for ending, probability in word_endings(self._model, ids, inside):
+            words[begun + join(["a", *map(vocabulary.spell, ending)])[1:]] += probability
+        return Counter(words)
+
     def _write(self, prompt: str, ids: list[int]) -> str:
         """The prompt as it was typed, then the tokens, spaced as they would be after the prompt's own."""
         assert UNKNOWN not in ids
@@ -108,3 +186,7 @@ class LanguageModel:
         added = first[len(tokenizer.join(opening)) :]
         spaced = prompt.rstrip(" ") if tokenizer.config.type != "character" and opening else prompt
         return "\n".join([spaced + added, *rest])
+
+
+def _is_wordlike(character: str) -> bool:
+    return character.isalnum() or character == "_"

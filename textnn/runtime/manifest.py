@@ -36,6 +36,7 @@ def run_files(run: Run, textnn_version: str) -> dict[str, bytes]:
     """The contents of each file, in the order of writing: the manifest marks a run as finished, so it is last."""
     vocabularies, arrays = pack([part.featurizer for part in run.parts])
     weights = {f"{n}.{name}": array for n, part in enumerate(run.parts) for name, array in part.arrays.items()}
+    weights |= {f"run.{name}": array for name, array in run.arrays.items()}
     files = {
         WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()}),
         FEATURES: safetensors.numpy.save({**arrays, "trained_on": run.trained_on}),
@@ -155,6 +156,7 @@ def _restored(folder: Path, manifest: Json) -> Run:
         manifest["data_digest"],
         manifest["unicode"]["alphabet"],
         manifest["max_text_chars"],
+        arrays={name.removeprefix("run."): array for name, array in weights.items() if name.startswith("run.")},
     )
 
 

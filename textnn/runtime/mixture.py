@@ -1,44 +1,27 @@
-"""A run's language models as one: their probabilities averaged, and text in place of ids."""
+"""A run's language models as one: their probabilities averaged, with the cache and the normalisers that it has."""
 
-import math
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
-from .context import with_line_ends
+from .backoff import BackoffModel
+from .cache import Cache
+from .context import previous, with_line_ends
+from .ngram_lm import NgramNetwork
+from .ngrams import MULTIPLIER
 from .ragged import Array, Ragged
-from .run import Run
-from .tokenizer import UNKNOWN_TOKEN, Tokens
-from .vocabulary import UNKNOWN, Vocabulary
+from .run import FittedPart, Run
+from .spelling import Spelling
+from .vocabulary import RESERVED, UNKNOWN
 
-_UNSEEN_CHARACTERS = 2**16
-
-
-class Spelling:
-    """Spells a word a character at a time, and then ends it, with the frequencies of the vocabulary's words."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        counts = Counter("".join(vocabulary.words))
-        total = counts.total() + len(vocabulary) + 1
-        self.characters = {character: math.log(count / total) for character, count in counts.items()}
-        self.end = math.log(len(vocabulary) / total)
-        self.unseen = -math.log(total * _UNSEEN_CHARACTERS)
-
-    def log_probs(self, tokens: Tokens) -> Array:
-        """For each text, the log-probability of its unknown words' spellings. `<unk>` itself has none."""
-        costs = np.zeros(len(tokens.lexicon))
-        for place in np.flatnonzero(self.vocabulary.ids(tokens.lexicon) == UNKNOWN):
-            if (word := tokens.lexicon[place]) != UNKNOWN_TOKEN:
-                costs[place] = self.end + sum(self.characters.get(character, self.unseen) for character in word)
-        return tokens.texts.sums(costs[tokens.texts.ids])
+NETWORKS = ("ngram_lm", "rnn_lm")
+_CODES = 4096  # at a time
 
 
-class Predictor(Protocol):
+class Counted(Protocol):
     """A language model. It reads rows of ids: each row starts with an empty context, and holds its line ends."""
 
     def log_probs(self, texts: Ragged) -> Array:
@@ -48,9 +31,21 @@ class Predictor(Protocol):
         """(rows, vocabulary): the log-probability of every id that could follow each row."""
 
 
+class Network(Protocol):
+    """One that has a state at each place: the input of its output layer."""
+
+    def log_probs(self, texts: Ragged) -> Array: ...
+
+    def states(self, texts: Ragged) -> Iterator[Array]:
+        """Those that predict the ids, a block at a time."""
+
+    def step(self, prefixes: Ragged, memory: Array | None) -> tuple[Array, Array, Array | None]:
+        """The log-probabilities and the state after each row, and a memory with which only one more id need be read."""
+
+
 @dataclass(frozen=True)
 class LineScores:
-    """An entry for each line. Its end counts as a token."""
+    """The fields are for each line, whose end counts as a token."""
 
     log_probs: Array
     """Of the tokens, with every unknown word as the one unknown token."""
@@ -62,30 +57,107 @@ class LineScores:
 
 class Mixture:
     def __init__(self, run: Run) -> None:
-        self.parts = run.parts
+        self.parts, self.arrays = run.parts, run.arrays
         self.tokenizer = run.tokenizers[0]
         self.vocabulary = run.parts[0].featurizer.vocabulary
-        self.across_lines = any(part.model.get("across_lines") for part in run.parts)
-        self.models: list[Predictor] = [run.require_backend(part.type).module(part) for part in run.parts]
+        self.models = [_predictor(run, part) for part in run.parts]
+        self.networks = {n: cast(Network, self.models[n]) for n, part in enumerate(run.parts) if part.type in NETWORKS}
+        self.cache = Cache.of(run.arrays)
+        self.across_lines = self.cache is not None or any(part.model.get("across_lines") for part in run.parts)
+        keys = ("order", "context", "history", "direct_order")
+        self.reach = max(part.model.get(key, 1) for part in run.parts for key in keys)
+        """How many of the last ids `step` needs, beside its memories."""
 
-    def log_probs(self, texts: Ragged) -> Array:
-        return self._averaged(lambda model: model.log_probs(texts))
+    def log_probs(self, texts: Ragged, fast: bool = False) -> Array:
+        """Without the cache. With `fast`, a network's normaliser stands in for its softmax."""
+        return self._averaged([
+            self._estimate(n, texts) if fast and f"normaliser.{n}.inner" in self.arrays else model.log_probs(texts)
+            for n, model in enumerate(self.models)
+        ])  # fmt: skip
 
-    def next_log_probs(self, prefixes: Ragged) -> Array:
-        return self._averaged(lambda model: model.next_log_probs(prefixes))
+    def running_log_probs(self, ids: Array) -> Array:
+        """Of one running text, with the cache."""
+        log_probs = self.log_probs(one_row(ids))
+        return log_probs if self.cache is None else self.cache.log_probs(log_probs, ids, self.states(ids))
 
     def score_lines(self, lines: list[str], running: bool) -> LineScores:
         """Score each line alone, or all as running text."""
         tokens = self.tokenizer(lines)
         ids = with_line_ends(self.vocabulary.encode(tokens))
-        log_probs = self.log_probs(Ragged(ids.ids, ids.offsets[[0, -1]]) if running else ids)
-        unknown = ids.sums((ids.ids == UNKNOWN).astype(np.int64))
-        return LineScores(ids.sums(log_probs), self._spelling.log_probs(tokens), ids.lengths, unknown)
+        log_probs = self.running_log_probs(ids.ids) if running else self.log_probs(ids)
+        spelling = tokens.texts.sums(self.spelling.of_unknown(tokens.lexicon)[tokens.texts.ids])
+        return LineScores(ids.sums(log_probs), spelling, ids.lengths, ids.sums((ids.ids == UNKNOWN).astype(np.int64)))
 
     @cached_property
-    def _spelling(self) -> Spelling:
+    def unigrams(self) -> Array:
+        """Each id's log-frequency. A run of format 1 has none, but its ids are by frequency, so Zipf's law serves."""
+        ranks = np.arange(len(self.vocabulary)).clip(min=RESERVED)
+        return self.arrays.get("unigrams", -np.log(ranks * (1 / ranks).sum()))
+
+    @cached_property
+    def spelling(self) -> Spelling:
         return Spelling(self.vocabulary)
 
-    def _averaged(self, ask: Callable[[Predictor], Array]) -> Array:
-        terms = [ask(model) + np.log(part.weight) for model, part in zip(self.models, self.parts, strict=True)]
-        return terms[0] if len(terms) == 1 else np.logaddexp.reduce(terms)
+    def next_log_probs(self, prefixes: Ragged) -> Array:
+        """Without the cache."""
+        return self.step(prefixes, [None] * len(self.models))[0]
+
+    def step(self, prefixes: Ragged, memories: Sequence[Array | None]) -> tuple[Array, Array, list[Array | None]]:
+        steps = [
+            self.networks[number].step(prefixes, memory)
+            if number in self.networks
+            else (cast(Counted, model).next_log_probs(prefixes), None, None)
+            for number, (model, memory) in enumerate(zip(self.models, memories, strict=True))
+        ]
+        states = next((states for _, states, _ in steps if states is not None), None)
+        if states is None:
+            texts = with_line_ends(prefixes)
+            states = _codes(previous(texts)[texts.offsets[1:] - 1])
+        return self._averaged([step[0] for step in steps]), states, [step[2] for step in steps]
+
+    def states(self, ids: Array) -> Iterator[Array]:
+        """What the cache compares: the first network's states, or else a code of the word before."""
+        for network in self.networks.values():
+            return network.states(one_row(ids))
+        before = previous(one_row(ids))
+        return (_codes(before[first : first + _CODES]) for first in range(0, len(ids), _CODES))
+
+    def target_logits(self, number: int, states: Array, targets: Array) -> Array:
+        part = self.parts[number]
+        output = part.arrays["words.weight" if part.model["tied"] else "output.weight"]
+        return np.einsum("pd,pd->p", states, output[targets]) + part.arrays["bias"][targets]
+
+    def _estimate(self, number: int, texts: Ragged) -> Array:
+        """The normaliser has one hidden layer, and gives the log of the softmax's sum. A bias is a last row."""
+        inner, outer = (self.arrays[f"normaliser.{number}.{name}"] for name in ("inner", "outer"))
+        found, done = np.empty(len(texts.ids)), 0
+        for states in self.networks[number].states(texts):
+            places = slice(done, done := done + len(states))
+            log_sums = np.maximum(states @ inner[:-1] + inner[-1], 0) @ outer[:-1] + outer[-1]
+            found[places] = self.target_logits(number, states, texts.ids[places]) - log_sums
+        return np.minimum(found, 0)
+
+    def _averaged(self, log_probs: list[Array]) -> Array:
+        if len(log_probs) == 1:
+            return log_probs[0]
+        return np.logaddexp.reduce([own + np.log(p.weight) for own, p in zip(log_probs, self.parts, strict=True)])
+
+
+def one_row(ids: Array) -> Ragged:
+    return Ragged(ids, np.array([0, len(ids)]))
+
+
+def _predictor(run: Run, part: FittedPart) -> Counted | Network:
+    size = len(part.featurizer.vocabulary)
+    if part.type == "kneser_ney":
+        return BackoffModel(part.arrays, part.model["order"], size).checked()
+    if part.type == "ngram_lm" and not (run.backend and run.backend.serves_all):
+        return NgramNetwork(part.model, part.arrays).checked(size)
+    return run.require_backend(part.type).module(part)
+
+
+def _codes(ids: Array) -> Array:
+    """32 bits of a hash, so that a word is like itself and unlike the others."""
+    hashes = (ids.astype(np.uint64) + np.uint64(1)) * MULTIPLIER
+    hashes = (hashes ^ hashes >> np.uint64(32)) * MULTIPLIER
+    return (hashes[:, None] >> np.arange(32, 64, dtype=np.uint64) & np.uint64(1)).astype(np.float32)

@@ -87,6 +87,8 @@ class Run:
     backend: Backend | None = None
     folder: Path | None = None
     """Where it was loaded from, and so where its `config.yaml` is."""
+    arrays: dict[str, Array] = field(default_factory=dict)
+    """What a language model has beside its parts' weights: word frequencies, normalisers and a cache's settings."""
 
     @property
     def kinds(self) -> str:

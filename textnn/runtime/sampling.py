@@ -1,5 +1,6 @@
 """Drawing tokens from a language model."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,59 @@ from .ragged import Array, Ragged
 from .vocabulary import LINE_END, UNKNOWN
 
 _MOST_PROBABILITIES = 4_000_000  # at a time
+_MOST_CACHES = 32
+_BEAM, _LONGEST_ENDING = 64, 32
+
+
+@dataclass(frozen=True)
+class Prefixes:
+    """Texts that grow from one prompt, a row each. A token costs the same however long they are."""
+
+    model: Mixture
+    log_probs: Array
+    """Of every id that could come next."""
+    ids: Array
+    """The last ones, as far back as a model or the cache looks."""
+    keys: Array
+    """The cache's keys of those ids, and then of the next one."""
+    memories: Sequence[Array | None]
+
+    @staticmethod
+    def of(model: Mixture, prompt: list[int]) -> "Prefixes":
+        ids, keys = np.array(prompt, np.int32), np.zeros((0, 0), np.float32)
+        if cache := model.cache:
+            keys = np.zeros((0, len(cache.centre)), np.float32)
+            for states in model.states(ids) if prompt else ():
+                keys = np.concatenate([keys, cache.keys(states)])[-cache.size :]
+        return Prefixes._after(model, ids[None], keys[None], [None] * len(model.models))
+
+    def extended(self, rows: Array, tokens: Array) -> "Prefixes":
+        memories = [None if memory is None else memory[rows] for memory in self.memories]
+        return Prefixes._after(self.model, np.column_stack([self.ids[rows], tokens]), self.keys[rows], memories)
+
+    @staticmethod
+    def _after(model: Mixture, ids: Array, keys: Array, memories: Sequence[Array | None]) -> "Prefixes":
+        log_probs, states, memories = model.step(Ragged(ids.ravel(), np.arange(len(ids) + 1) * ids.shape[1]), memories)
+        size = 0
+        if cache := model.cache:
+            size, key = cache.size, cache.keys(states)[:, None]
+            log_probs = cache.next_log_probs(log_probs, (keys @ key.swapaxes(1, 2))[..., 0], ids[:, -size:])
+            keys = np.concatenate([keys, key], axis=1)[:, -size:]
+        return Prefixes(model, log_probs, ids[:, -max(model.reach, size) :], keys, memories)
+
+
+def word_endings(model: Mixture, prompt: list[int], inside: Array) -> Iterator[tuple[list[int], float]]:
+    """A beam search for the ids that finish a word, and their probabilities. `inside` marks the ids that can."""
+    prefixes, endings, so_far = Prefixes.of(model, prompt), [list[int]()], np.ones(1)
+    for _ in range(_LONGEST_ENDING):
+        joint = so_far[:, None] * np.exp(prefixes.log_probs)
+        yield from zip(endings, (joint @ ~inside).tolist(), strict=True)
+        joint *= inside
+        rows, tokens = np.unravel_index(np.argsort(-joint, axis=None)[: min(_BEAM, inside.sum())], joint.shape)
+        if not len(rows):
+            return
+        endings = [[*endings[row], token] for row, token in zip(rows.tolist(), tokens.tolist(), strict=True)]
+        prefixes, so_far = prefixes.extended(rows, tokens), joint[rows, tokens]
 
 
 @dataclass(frozen=True)
@@ -33,13 +87,20 @@ class Sampling:
         """The ids that follow the prompt in each sample, without its last line end."""
         random = np.random.default_rng(seed)
         samples = [list[int]() for _ in range(count)]
-        step = max(1, _MOST_PROBABILITIES // len(model.vocabulary))
+        step = max(1, _MOST_PROBABILITIES // len(model.vocabulary)) if model.cache is None else _MOST_CACHES
+        opening = Prefixes.of(model, prompt)
         for going in (samples[first : first + step] for first in range(0, count, step)):
-            while going:
-                log_probs = model.next_log_probs(Ragged.of([prompt + sample for sample in going]))
-                for sample, token in zip(going, self._draw(log_probs, random).tolist(), strict=True):
+            prefixes, rows, lines = opening, np.zeros(len(going), np.int64), np.zeros(len(going), np.int64)
+            while True:
+                tokens = self._draw(prefixes.log_probs[rows], random)
+                for sample, token in zip(going, tokens.tolist(), strict=True):
                     sample.append(token)
-                going = [s for s in going if s.count(LINE_END) < self.lines and len(s) < self.max_tokens]
+                lines += tokens == LINE_END
+                (unfinished,) = (lines < self.lines).nonzero()
+                if not len(unfinished) or len(going[0]) >= self.max_tokens:
+                    break
+                prefixes = prefixes.extended(rows[unfinished], tokens[unfinished])
+                going, rows, lines = [going[row] for row in unfinished], np.arange(len(unfinished)), lines[unfinished]
         return [sample[:-1] if sample[-1] == LINE_END else sample for sample in samples]
 
     def _draw(self, log_probs: Array, random: np.random.Generator) -> Array:

@@ -1,127 +1,128 @@
-"""Interpolated modified Kneser-Ney, estimated as KenLM's `lmplz` does (Heafield et al. 2013).
+"""Interpolated modified Kneser-Ney, estimated and pruned as KenLM's `lmplz` does (Heafield et al. 2013).
 
-An n-gram's key is `prefix * base + word`, where `prefix` is the place of its first n - 1 words among the sorted
-keys of the order below. The start of a line is one more word, after the vocabulary.
+Counting goes from the highest order down, through an external sort by context, so only the n-grams that are kept
+need fit in memory. An n-gram near the start of its line is padded with line starts, until an order that it fills.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from textnn.config.language_models import KneserNeyConfig
+from textnn.corpus.spool import Sorter, Spool, changes
 from textnn.models.counted import CountedModel
 from textnn.runtime import progress
-from textnn.runtime.context import by_line, with_line_ends
-from textnn.runtime.ragged import Array, Ragged, spans
+from textnn.runtime.backoff import BackoffModel
+from textnn.runtime.context import contexts
+from textnn.runtime.ngrams import MULTIPLIER
+from textnn.runtime.ragged import Array, Ragged
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
+_MOST_IDS = 1 << 22  # in a piece of n-grams
 
 
 @dataclass(frozen=True)
-class _Counted:
-    """The distinct n-grams of one order."""
+class _Kept:
+    """The n-grams of one order that pruning leaves."""
 
-    keys: Array
+    ngrams: Array
     counts: Array
-    suffixes: Array
-    """The place of each one's last n - 1 words in the order below."""
-    opens_line: Array
+    """Adjusted: below the highest order, of the distinct words that come before each, unless none can."""
+    totals: Array
+    """Of the counts of all that share its context, pruned or not."""
+    discounts: tuple[float, ...] | None
 
 
 class KneserNey(CountedModel):
+    """Counts the arrays of a `BackoffModel`."""
+
     def __init__(self, config: KneserNeyConfig, vocabulary: int) -> None:
         super().__init__()
-        self.order, self.start, self.base = config.order, vocabulary, vocabulary + 1
+        self.config, self.start = config, vocabulary
 
-    def count(self, corpus: Ragged) -> None:
-        orders = self._count_ngrams(self._marked(corpus))
-        lower, fell_back = np.array([1 / self.start]), []  # below the unigrams is the uniform distribution
-        for n, ngrams in enumerate(orders, 1):
-            counts = ngrams.counts
-            if n < self.order:  # count the words that come before it, unless none can
-                continuations = np.bincount(orders[n].suffixes, minlength=len(counts))
-                counts = np.where(ngrams.opens_line, counts, continuations)
-            discounts = _discounts(counts)
-            if discounts is None and len(counts):
-                fell_back.append(n)
-            taken = np.array([0, *(discounts or FALLBACK_DISCOUNTS)])[counts.clip(max=3)]
-            prefixes = ngrams.keys // self.base
-            totals = np.bincount(prefixes, counts, len(lower))
-            backoff = np.where(totals > 0, np.bincount(prefixes, taken, len(lower)) / totals.clip(min=1), 1)
-            lower = (counts - taken) / totals[prefixes] + backoff[prefixes] * lower[ngrams.suffixes]
-            self.arrays[f"{n}.log_probs"] = np.log(lower).astype(np.float32)
-            if n > 1:
-                self.arrays[f"{n}.keys"] = ngrams.keys
-                self.arrays[f"{n - 1}.backoffs"] = np.log(backoff).astype(np.float32)
-        if fell_back:
+    def count(self, corpus: Ragged, scratch: Path | None = None) -> None:
+        orders = list(self._counted(corpus, scratch))[::-1]
+        if fell_back := [n for n, kept in enumerate(orders, 1) if kept.discounts is None and len(kept.counts)]:
             progress.note(
                 f"Too few distinct n-grams to estimate the discounts of order {progress.listing(fell_back)}: "
                 f"falling back to {progress.listing(FALLBACK_DISCOUNTS)}"
             )
+        self._interpolate(orders)
 
-    def log_probs(self, texts: Ragged) -> Array:
-        words = self._marked(texts)
-        log_probs = self.arrays["1.log_probs"][words].astype(np.float64)
-        continues = np.append(words != self.start, False)
-        places, ngrams = np.arange(len(words)), words  # where a known n-gram ends, and which it is
-        for n in range(2, self.order + 1):
-            going_on = continues[places + 1]
-            places, prefixes = places[going_on] + 1, ngrams[going_on]
-            log_probs[places] += self.arrays[f"{n - 1}.backoffs"][prefixes]
-            ngrams, known = self._find(n, prefixes, words[places])
-            places, ngrams = places[known], ngrams[known]
-            log_probs[places] = self.arrays[f"{n}.log_probs"][ngrams]
-        return log_probs[continues[:-1]]
+    def _counted(self, corpus: Ragged, scratch: Path | None) -> Iterator[_Kept]:
+        order, least = self.config.order, self.config.min_counts
+        sorter, step = Sorter(scratch), _MOST_IDS // order
+        for first in range(0, len(corpus.ids), step):
+            places = np.arange(first, min(first + step, len(corpus.ids)))
+            before, real = contexts(corpus, places, order - 1, cut=True)
+            ngrams = np.column_stack([np.where(real, before, self.start)[:, ::-1], corpus.ids[places]])
+            _add(sorter, ngrams.astype(np.min_scalar_type(self.start)), np.ones((len(places), 2), np.uint32))
+        for n in range(order, 0, -1):
+            below = Sorter(scratch)
+            yield self._count_order(sorter, below, least[min(n, len(least)) - 1], scratch)
+            sorter = below
 
-    def next_log_probs(self, prefixes: Ragged) -> Array:
-        texts = with_line_ends(prefixes)
-        words = self._marked(texts)
-        targets = np.flatnonzero(words != self.start)[texts.offsets[1:] - 1]
-        log_probs = np.tile(self.arrays["1.log_probs"][:-1].astype(np.float64), (len(texts), 1))
-        for n in range(2, self.order + 1):
-            rows = np.flatnonzero(targets >= n - 1)
-            contexts = words[targets[rows] - n + 1]
-            for length in range(2, n):
-                contexts, known = self._find(length, contexts, words[targets[rows] - n + length])
-                rows, contexts = rows[known], contexts[known]
-            keys = self.arrays[f"{n}.keys"]
-            firsts, ends = np.searchsorted(keys, [contexts * self.base, (contexts + 1) * self.base])
-            seen = spans(firsts, ends - firsts)
-            log_probs[rows] += self.arrays[f"{n - 1}.backoffs"][contexts, None]
-            log_probs[np.repeat(rows, ends - firsts), keys[seen] % self.base] = self.arrays[f"{n}.log_probs"][seen]
-        return log_probs
+    def _count_order(self, sorter: Sorter, below: Sorter, least: int, scratch: Path | None) -> _Kept:
+        """A row's two counts are its occurrences and its adjusted count. Its suffix goes to the order below."""
+        spools, times = [Spool(scratch) for _ in range(3)], np.zeros(6, np.int64)
+        for hashes, ngrams, counts in (_merged(*piece) for piece in sorter if len(piece[0])):
+            occurrences, adjusted = counts.T
+            padded = (ngrams[:, 1:2] == self.start).any(axis=1)
+            if ngrams.shape[1] > 1:
+                _add(below, ngrams[:, 1:], np.column_stack([occurrences, np.where(padded, adjusted, 1)]))
+            times += np.bincount(adjusted[~padded].clip(max=5), minlength=6)
+            context = changes(hashes).cumsum()
+            kept = ~padded & (occurrences >= least)
+            for spool, column in zip(spools, (ngrams, adjusted, np.bincount(context, adjusted)[context]), strict=True):
+                spool.add(column[kept])
+        ngrams, adjusted, totals = (spool.whole() for spool in spools)
+        return _Kept(ngrams, adjusted, totals, _discounts(times))
 
-    def _marked(self, texts: Ragged) -> Array:
-        return np.insert(texts.ids.astype(np.int64), by_line(texts).offsets[:-1], self.start)
-
-    def _find(self, n: int, prefixes: Array, words: Array) -> tuple[Array, Array]:
-        keys, wanted = self.arrays[f"{n}.keys"], prefixes * self.base + words
-        order = np.argsort(wanted)  # a search in sorted order stays in the cache
-        places = np.empty_like(order)
-        places[order] = np.searchsorted(keys, wanted[order])
-        return places, keys.take(places, mode="clip") == wanted if len(keys) else places < 0
-
-    def _count_ngrams(self, words: Array) -> list[_Counted]:
-        unigrams = np.arange(self.base)
-        continues = np.append(words != self.start, False)
-        counts = np.bincount(words[continues[:-1]], minlength=self.base)
-        orders = [_Counted(unigrams, counts, np.zeros_like(unigrams), unigrams == self.start)]
-        places = np.arange(len(words))
-        ending_at = words.copy()
-        for _ in range(1, self.order):
-            places = places[continues[places + 1]] + 1
-            found = ending_at[places - 1] * self.base + words[places]
-            keys, ngrams, counts = np.unique(found, return_inverse=True, return_counts=True)
-            suffixes = np.empty_like(keys)
-            suffixes[ngrams] = ending_at[places]
-            orders.append(_Counted(keys, counts, suffixes, orders[-1].opens_line[keys // self.base]))
-            ending_at[places] = ngrams
-        return orders
+    def _interpolate(self, orders: list[_Kept]) -> None:
+        """What discounts and pruning take from a context is shared out as the order below would share it."""
+        model = BackoffModel(self.arrays, len(orders), self.start)
+        unigrams = np.bincount(orders[0].ngrams[:, 0], _discounted(orders[0]), model.base)
+        lower = unigrams + (1 - unigrams.sum()) / self.start  # below the unigrams is the uniform distribution
+        self.arrays["1.log_probs"] = np.log(lower).astype(np.float32)
+        for n, kept in enumerate(orders[1:], 2):
+            prefixes, shares = model.places(kept.ngrams[:, :-1]), _discounted(kept)
+            backoffs = 1 - np.bincount(prefixes, shares, len(lower))
+            shares += backoffs[prefixes] * lower[model.places(kept.ngrams[:, 1:])]
+            keys = prefixes * model.base + kept.ngrams[:, -1]
+            ranked = keys.argsort()
+            lower, self.arrays[f"{n}.keys"] = shares[ranked], keys[ranked]
+            self.arrays[f"{n}.log_probs"] = np.log(lower).astype(np.float32)
+            self.arrays[f"{n - 1}.backoffs"] = np.log(backoffs).astype(np.float32)
 
 
-def _discounts(counts: Array) -> tuple[float, ...] | None:
-    """Chen and Goodman's estimates for n-grams counted once, twice and more, if the counts allow them."""
-    n = np.bincount(counts.clip(max=5), minlength=6)
+def _add(sorter: Sorter, ngrams: Array, counts: Array) -> None:
+    """Under the hash of their context, so that all the n-grams of one come back together."""
+    hashes = np.zeros(len(ngrams), np.uint64)
+    for words in ngrams.T[:-1]:
+        hashes = (hashes + words + np.uint64(1)) * MULTIPLIER
+        hashes ^= hashes >> np.uint64(32)
+    ranked = hashes.argsort()
+    sorter.add(*_merged(hashes[ranked], ngrams.take(ranked, axis=0), counts.take(ranked, axis=0)))
+
+
+def _merged(hashes: Array, ngrams: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """Rows in the order of their hashes, with equal n-grams added up."""
+    keys = changes(hashes).cumsum() << 32 | ngrams[:, -1]
+    ranked = keys.argsort(kind="stable")  # the fastest on keys that are nearly in order
+    firsts = np.flatnonzero(changes(keys[ranked]))
+    sums = np.add.reduceat(counts.take(ranked, axis=0), firsts, dtype=counts.dtype)
+    return hashes[firsts], ngrams.take(ranked[firsts], axis=0), sums
+
+
+def _discounted(kept: _Kept) -> Array:
+    taken = np.array([0, *(kept.discounts or FALLBACK_DISCOUNTS)])[kept.counts.clip(max=3)]
+    return (kept.counts - taken) / kept.totals
+
+
+def _discounts(n: Array) -> tuple[float, ...] | None:
+    """Chen and Goodman's estimates for counts of 1, 2 and more, from how many n-grams have each count."""
     if not n[1:4].all():
         return None
     y = n[1] / (n[1] + 2 * n[2])

@@ -59,6 +59,11 @@ class NetworkLM(nn.Module):
         """Plans that predict the ids at these places, in order, and at most so many each."""
         raise NotImplementedError
 
+    def next_query(self, prefixes: Ragged, memory: Array | None) -> tuple[Query, Array | None]:
+        """The plan that predicts what follows each row, and the memory that the next call may be given."""
+        texts = with_line_ends(prefixes)  # any id will do as the one to predict
+        return next(self.queries(texts, texts.offsets[1:] - 1, len(texts))), None
+
     @property
     def output_table(self) -> Table:
         return self.words if self.tied else self.output
@@ -69,7 +74,7 @@ class NetworkLM(nn.Module):
         if sampler is None:
             offsets = np.arange(len(query.targets) + 1) if query.offsets is None else query.offsets
             with tape.workspace.precision(self.bias):
-                hidden = self._finish(query, *self.words.gather(query.words, tape)).to(self.bias)
+                hidden = self._states_of(query, tape).to(self.bias)
             targets = Ragged(query.targets, offsets)
             return softmax_loss(hidden, self.output_table.weight, self.bias, targets, tape.workspace)
         chosen = sampler(query.targets)
@@ -85,8 +90,7 @@ class NetworkLM(nn.Module):
         return F.cross_entropy(logits.to(rows), on(rows, chosen.targets))  # too small to gain by fusing
 
     def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
-        hidden = self._finish(query, *self.words.gather(query.words, tape))
-        return F.linear(hidden, self.output_table.weight, self.bias)
+        return F.linear(self._states_of(query, tape), self.output_table.weight, self.bias)
 
     @torch.no_grad()
     def log_probs(self, texts: Ragged) -> Array:
@@ -95,14 +99,21 @@ class NetworkLM(nn.Module):
         return np.concatenate(found, dtype=np.float64)
 
     @torch.no_grad()
-    def next_log_probs(self, prefixes: Ragged) -> Array:
-        texts = with_line_ends(prefixes)  # any id will do as the one to predict
-        queries = self.queries(texts, texts.offsets[1:] - 1, self._most_rows)
-        return torch.cat([self.logits(query).log_softmax(1) for query in queries]).cpu().double().numpy()
+    def states(self, texts: Ragged) -> Iterator[Array]:
+        for query in self.queries(texts, np.arange(len(texts.ids)), self._most_rows):
+            yield self._states_of(query).cpu().numpy()
+
+    @torch.no_grad()
+    def step(self, prefixes: Ragged, memory: Array | None) -> tuple[Array, Array, Array | None]:
+        query, memory = self.next_query(prefixes, memory)
+        return self.logits(query).log_softmax(1).cpu().double().numpy(), self._states_of(query).cpu().numpy(), memory
 
     @property
     def _most_rows(self) -> int:
         return min(4096, max(32, _MOST_LOGITS // len(self.bias)))
+
+    def _states_of(self, query: Query, tape: Tape | None = None) -> Tensor:
+        return self._finish(query, *self.words.gather(query.words, tape))
 
     def _finish(self, query: Query, rows: Tensor, places: Array) -> Tensor:
         return query.finish(*vector_dropout(rows, places, self.embedding, self.training))

@@ -12,10 +12,8 @@ from textnn.models.ops.dropout import survivors
 from textnn.models.ops.softmax import CandidateSampler
 from textnn.models.table import Table, Tape
 from textnn.runtime.context import contexts
-from textnn.runtime.ngrams import MULTIPLIER
+from textnn.runtime.ngram_lm import DIRECT_WIDTH, decay_weights, direct_rows
 from textnn.runtime.ragged import Array, Ragged, offsets_of
-
-_DIRECT_WIDTH = 64
 
 
 class NgramLM(NetworkLM):
@@ -30,12 +28,11 @@ class NgramLM(NetworkLM):
         sums = len(config.decay) if config.history else 0
         super().__init__(config, vocabulary, (config.context + sums) * config.embedding.dim)
         self.config = config
-        decays = np.power.outer(config.decay[:sums], np.arange(config.history))  # (sums, history)
-        self.decays = decays / np.linalg.norm(decays, axis=1, keepdims=True)
+        self.decays = decay_weights(list(config.decay), config.history)
         if sums and config.tied:
             self.recall = nn.Parameter(torch.zeros(sums * config.embedding.dim))
         if config.direct_order:
-            self.direct = Table(config.direct_size // _DIRECT_WIDTH, EmbeddingConfig(dim=_DIRECT_WIDTH, scale=0))
+            self.direct = Table(config.direct_size // DIRECT_WIDTH, EmbeddingConfig(dim=DIRECT_WIDTH, scale=0))
 
     def forward(self, recent: Tensor, sums: list[Tensor]) -> Tensor:
         """From the context's vectors (batch, context * dim) and the decayed sums to the output's input."""
@@ -96,13 +93,5 @@ class NgramLM(NetworkLM):
         return Query(targets, ids[firsts].ravel(), finish, offsets=offsets_of(counts))
 
     def _direct_rows(self, ids: Array) -> Ragged:
-        """An n-gram's hash picks a row, and the rows from there on hold its weight for every word."""
-        hashes = np.zeros(len(ids), np.uint64)
-        starts = []
-        size = len(self.direct.weight)
-        for age in range(self.config.direct_order):
-            hashes = (hashes + ids[:, age].astype(np.uint64) + np.uint64(1)) * MULTIPLIER
-            starts.append((hashes >> np.uint64(32)).astype(np.int64))
-        blocks = np.arange(-(-len(self.bias) // _DIRECT_WIDTH))
-        rows = (np.stack(starts, axis=1)[:, None, :] + blocks[:, None]) % size  # (batch, blocks, orders)
-        return Ragged(rows.ravel(), np.arange(0, rows.size + 1, len(starts)))
+        rows = direct_rows(ids, self.config.direct_order, len(self.direct.weight), len(self.bias))
+        return Ragged(rows.ravel(), np.arange(0, rows.size + 1, self.config.direct_order))

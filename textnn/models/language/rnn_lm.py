@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from textnn.config.language_models import RnnLmConfig
@@ -50,6 +51,33 @@ class RnnLM(NetworkLM):
                 some = wanted[first : first + most]
                 yield _ready(texts.ids[some], self.project(self.hidden(states[on(states, some - start)])))
 
+    def next_query(self, prefixes: Ragged, memory: Array | None) -> tuple[Query, Array]:
+        """The memory is the cell's, as (rows, 2 for an LSTM or else 1, layers, state)."""
+        config = self.config
+        if memory is None:
+            rows = np.split(prefixes.ids, prefixes.offsets[1:-1])
+            states = torch.cat([self._state_after(row) for row in rows])
+        else:
+            last = prefixes.ids[prefixes.offsets[1:] - 1]
+            memory = memory * (config.across_lines | (last != LINE_END))[:, None, None, None]
+            states = self._advanced(last[:, None], on(self.bias, memory))[1]
+        return _ready(np.zeros(len(states)), self.project(self.hidden(states[:, 0, -1]))), states.cpu().numpy()
+
+    def _state_after(self, ids: Array) -> Tensor:
+        ids, state = np.append(LINE_END, ids), None
+        start = 0 if self.config.across_lines else np.flatnonzero(ids == LINE_END)[-1]
+        for first in range(start, len(ids), _PIECE):
+            _, state = self._advanced(ids[None, first : first + _PIECE], state)
+        assert state is not None
+        return state
+
+    def _advanced(self, ids: Array, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The top layer's state after each id, and the memory after the last."""
+        pair = self.config.cell == "lstm"
+        parts = None if state is None else state.permute(1, 2, 0, 3).contiguous().unbind()
+        outputs, last = self.cell(self.words.weight[on(self.bias, ids)], parts if pair or not parts else parts[0])
+        return outputs, torch.stack(last if pair else [last]).permute(2, 0, 1, 3)
+
     def _states(self, rows: Tensor, texts: Ragged) -> Tensor:
         x = dropout(rows.index_select(0, on(rows, texts.ids)), self.config.dropout, self.training)
         return recur(self.cell, x, Ragged(np.arange(len(x)), texts.offsets))
@@ -65,7 +93,7 @@ class RnnLM(NetworkLM):
                 yield start, self._states(table, Ragged(inputs, block.offsets))
                 continue
             for first in range(0, len(inputs), _PIECE):
-                states, state = self.cell(table[on(table, inputs[first : first + _PIECE])][None], state)
+                states, state = self._advanced(inputs[None, first : first + _PIECE], state)
                 yield start + first, states[0]
 
     def _boundaries(self, corpus: Ragged, examples: Array) -> Array:
