@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from . import progress
+from . import native, progress
+from .engine import Engine, covers
 from .errors import TextnnError
 from .features import MisalignedTags
 from .heads import logit_count
 from .ragged import Array
-from .run import Forward, Run
+from .run import FittedPart, Forward, Run
+from .tokenizer import Tokenizer
 
 _MOST_ROWS, _MOST_LOGITS = 1 << 14, 1 << 22  # in a block
 
@@ -19,8 +21,21 @@ class Scorer:
 
     def __init__(self, run: Run) -> None:
         self.run, self.outputs = run, logit_count(run.heads)
-        parts = run.active_parts
-        self._forwards = [run.require_backend(run.kinds).forward(parts, self.outputs)]
+        self._forwards: list[Forward] = []
+        self._rows = min(_MOST_ROWS, max(1, _MOST_LOGITS // self.outputs))
+        compiled: dict[Tokenizer, list[FittedPart]] = {}
+        others = []
+        for part in run.active_parts:
+            if not covers(part) or (run.backend and run.backend.serves_all):
+                others.append(part)
+            elif native.kernels is None:
+                native.say_once_that_they_are_missing()
+                others.append(part)
+            else:
+                compiled.setdefault(part.featurizer.tokenizer, []).append(part)
+        self._forwards += [Engine(parts, self.outputs) for parts in compiled.values()]
+        if others:
+            self._forwards.append(run.require_backend(others[0].type).forward(others, self.outputs))
 
     def __call__(self, texts: list[str], tags: list[str] | None = None) -> Array:
         """(texts, logits of all heads)."""
@@ -29,7 +44,7 @@ class Scorer:
 
     def blocks(self, texts: list[str], tags: list[str] | None = None) -> Iterator[Array]:
         """The same for consecutive texts, in bounded memory."""
-        return forward_blocks(self._forwards, texts, tags, min(_MOST_ROWS, max(1, _MOST_LOGITS // self.outputs)))
+        return forward_blocks(self._forwards, texts, tags, self._rows)
 
 
 def forward_blocks(

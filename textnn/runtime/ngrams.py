@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from . import native
 from .ragged import Array, Ragged, offsets_of
 from .threads import in_parallel
 from .tokenizer import Tokens
@@ -87,18 +88,29 @@ class NgramIndex:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NgramIndex, (self.kind, self.keys)
+
+    @cached_property
+    def handle(self) -> object:
+        return native.kernels.ngram_index(self.kind.of_words, self.kind.sizes, self.kind.skips, self.keys)
+
     def counts(self, tokens: Tokens) -> Ragged:
         """Each text's distinct known n-grams, weighted by how often it holds them."""
-        words = word_hashes(tokens.lexicon) if self.kind.of_words else self.spell(tokens.lexicon)
-
-        def count(texts: Ragged) -> Ragged:
-            return (texts.expand(words) if isinstance(words, Ragged) else self._find(texts.renumber(words))).tallied()
-
-        return Ragged.join(_by_blocks(count, tokens.texts))
+        if not self.kind.of_words:
+            spellings = self.spell(tokens.lexicon)
+            return Ragged.join(_by_blocks(lambda texts: texts.expand(spellings).tallied(), tokens.texts))
+        words = word_hashes(tokens.lexicon)
+        if native.kernels is None:
+            return Ragged.join(_by_blocks(lambda texts: self._find(texts.renumber(words)).tallied(), tokens.texts))
+        count = partial(native.kernels.count_word_ngrams, self.handle, words)
+        return Ragged.join(_by_blocks(lambda texts: Ragged(*count(texts.ids, texts.offsets)), tokens.texts))
 
     def spell(self, words: Sequence[str]) -> Ragged:
         """The known character n-grams of each word."""
-        return self._find(_character_symbols(words))
+        if native.kernels is None:
+            return self._find(_character_symbols(words))
+        return Ragged(*native.kernels.spell(self.handle, list(words)))
 
     def _find(self, symbols: Ragged) -> Ragged:
         ngrams = self.kind.hashes(symbols)
@@ -126,6 +138,8 @@ def _by_blocks(work: Callable[[Ragged], T], texts: Ragged) -> list[T]:
 
 
 def word_hashes(words: Sequence[str]) -> Array:
+    if native.kernels is not None:
+        return native.kernels.word_hashes(list(words))
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, words)), np.uint64, len(words))
 
 

@@ -1,5 +1,6 @@
-"""Texts to tokens. Each distinct string is tokenised once, however often it occurs."""
+"""Texts to tokens."""
 
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
+from . import native
 from .errors import TextnnError
 from .inputs import as_strings
 from .ragged import Array, Ragged, offsets_of
@@ -34,10 +36,17 @@ _NEEDLESS_SPACE = (
     rf" (?=[.,;:!?%)\]}}])|(?<=[(\[{{]) |(?<=\w) (?=['’] (?:s|t|d|m|re|ve|ll)\b)"
     rf"|(?<=\w ['’]) (?=(?:s|t|d|m|re|ve|ll)\b)|(?<={_WIDE}\p{{M}}*) (?={_WIDE})"
 )
+_PROPERTIES = (
+    rf"(?V1)[\w--[{_UNSPACED}]]",
+    r"(?V1)[[\p{GCB=Other}\p{GCB=LV}\p{GCB=LVT}]--\p{InCB=Linker}]",
+    r"(?V1)[[\p{GCB=Extend}\p{GCB=SpacingMark}]--\p{InCB=Linker}]",
+    r"\p{NFC_QC=Yes}",
+)
 # `regex` counts back through a run of flags at each one, and `unicodedata` sorts a run of marks by insertion.
 _LONG_RUN = 64
 _FLAGS = rf"[\U0001f1e6-\U0001f1ff]{{{_LONG_RUN}}}(?=[\U0001f1e6-\U0001f1ff])"
 _MARKS = rf"[\p{{M}}\P{{ccc=0}}]{{{_LONG_RUN},}}"
+_LONGEST_WORD = 100_000  # that is cut into pieces at once, at some hundreds of bytes a piece
 _LONGEST_BPE_WORD = 256  # learning takes the square of a word's length
 
 
@@ -117,7 +126,21 @@ class Tokenizer:
 
     def __call__(self, texts: Iterable[str]) -> Tokens:
         """All the tokens, whatever `max_tokens` is."""
-        chunks = [self._chunks(text) for text in as_strings(texts)]
+        strings = as_strings(texts)
+        if native.kernels is None:
+            return self.plain_tokens(strings)
+        lexicon, ids, offsets = native.kernels.tokenize(self.handle, strings)
+        return Tokens(lexicon, Ragged(ids, offsets))
+
+    @cached_property
+    def handle(self) -> object:
+        """The kernels' tokenizer. It asks a copy of this one, since a cycle through C++ would never be freed."""
+        reference = Tokenizer(self.config, self.definition, self.leading_space).split
+        return native.kernels.tokenizer(self.config.type, self.config.lowercase, _describe, reference)
+
+    def plain_tokens(self, texts: list[str]) -> Tokens:
+        """The twin of the kernel. Each distinct chunk is tokenised once."""
+        chunks = [self._chunks(text) for text in texts]
         places = defaultdict[str, int](count().__next__)  # numbers each as it first comes
         ids = np.fromiter(map(places.__getitem__, chain.from_iterable(chunks)), np.int32)
         lexicon = defaultdict[str, int](count().__next__)
@@ -130,7 +153,7 @@ class Tokenizer:
         return self.split(text)[: self.config.max_tokens]
 
     def split(self, text: str) -> list[str]:
-        """The plain twin of a call: one text's tokens, with nothing shared between its words."""
+        """One text's tokens. This is the reference, which defines them."""
         return [token for tokens in self._split(self._chunks(text)) for token in tokens]
 
     def word_spans(self, text: str) -> list[tuple[int, int]]:
@@ -168,10 +191,13 @@ class Tokenizer:
                 return [[token for piece in _between_flags(chunk) for token in find(piece)] for chunk in chunks]
             case "whitespace":
                 return [[chunk] for chunk in chunks]
-        words = [" " * self.leading_space + chunk for chunk in chunks]
-        if len(words) == 1:  # a batch wakes that library's threads
-            return [self._pieces.encode(words[0], add_special_tokens=False).tokens]
-        return [encoded.tokens for encoded in self._pieces.encode_batch(words, add_special_tokens=False)]
+        return [self._pieces_of(" " * self.leading_space + chunk) for chunk in chunks]
+
+    def _pieces_of(self, word: str) -> list[str]:
+        cuts = (word[first : first + _LONGEST_WORD] for first in range(0, len(word), _LONGEST_WORD))
+        return [
+            sys.intern(piece) for cut in cuts for piece in self._pieces.encode(cut, add_special_tokens=False).tokens
+        ]
 
     def _needs_space(self) -> bool:
         """A byte-level tokenizer does. One like Llama's adds its own, and would make a token of a second."""
@@ -192,6 +218,18 @@ class Tokenizer:
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[CLS]" typed in a text is ordinary text
         return tokenizer
+
+
+def _describe(point: int) -> int:
+    """A character's properties, in the bits that tokenizer.cpp names."""
+    character = chr(point)
+    lower = character.lower()
+    special_case = len(lower) > 1 or character == "Σ"
+    word, base, mark, stable = (bool(_compiled(pattern).match(character)) for pattern in _PROPERTIES)
+    stable &= unicodedata.is_normalized("NFC", character)
+    flags = [True, character.isspace(), word, base, mark, not stable, special_case]
+    bits = sum(flag << bit for bit, flag in enumerate(flags))
+    return bits | unicodedata.combining(character) << 8 | ord(lower[0]) << 32
 
 
 def _between_flags(chunk: str) -> Iterator[str]:

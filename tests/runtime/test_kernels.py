@@ -1,0 +1,174 @@
+"""The kernels against their twins: the Python tokenizer, NumPy's n-grams and the torch modules."""
+
+import sys
+import unicodedata
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from xxhash import xxh3_64_intdigest
+
+import textnn
+from textnn.corpus.counting import frequent_ngrams
+from textnn.runs.format import load_run
+from textnn.runtime import native
+from textnn.runtime.engine import Engine, covers
+from textnn.runtime.heads import logit_count
+from textnn.runtime.ngrams import NgramKind, word_hashes
+from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
+
+pytestmark = pytest.mark.skipif(native.kernels is None, reason="installed without a compiler")
+
+FROZEN = Path(__file__).parents[1] / "runs/format_1"
+TOKENIZERS = [
+    Tokenizer(TokenizerSettings(kind, lowercase))
+    for kind in ("word", "whitespace", "character")
+    for lowercase in (True, False)
+]
+# Marks of several classes, joiners, viramas, jamo, flags, emoji, special cases and odd spaces, with things to join.
+TRICKY = (
+    "aAe<uUnk>. _\t\r\n\0\x1c\x85\xa0\u3000İΣßẞǅ\u212a\u0301\u0323\u0345\u0344\u200d\u200c\ufe0f\u20e3\u0600\u00ad"
+    "कष\u094d\u093f\u093cক\u09c7\u09beកម\u17d2\u17b6က\u1039กำ\u0e38\u0e48\u0f73\u1100\u1161\u11a8가각猫か\u3099ｶﾞ🇫🇷👩🏽"
+)
+TEXTS = st.lists(st.text() | st.text(TRICKY) | st.lists(st.sampled_from([*TRICKY, "<unk>", "<UNK>"])).map("".join))
+AWKWARD = ["", " ", "soup", "Goal, MATCH! <unk> naïve 猫 👩‍👩‍👧", "soup goal " * 400, "x" * 700, "a\nb the the the"]
+
+
+def spelt(tokens):
+    words, offsets = [tokens.lexicon[i] for i in tokens.texts.ids.tolist()], tokens.texts.offsets.tolist()
+    return [words[start:end] for start, end in pairwise(offsets)]
+
+
+@settings(max_examples=400)
+@given(TEXTS, st.sampled_from(TOKENIZERS))
+def test_tokens_are_those_of_the_reference(texts, tokenizer):
+    assert spelt(tokenizer(texts)) == spelt(tokenizer.plain_tokens(texts)) == list(map(tokenizer.split, texts))
+
+
+def test_every_character_is_cut_as_the_reference_cuts_it():
+    """Each one that is assigned, but only a sample of the ideographs and of the rest, which are all alike."""
+    characters = [
+        character
+        for point, character in enumerate(map(chr, range(sys.maxunicode + 1)))
+        if (category := unicodedata.category(character)) != "Cs"
+        and (
+            point % 97 == 0
+            or not (
+                category in ("Cn", "Co")
+                or (category == "Lo" and 0x3400 < point < 0xD7A4)
+                or (point > 0x20000 and category == "Lo")
+            )
+        )
+    ]
+    texts = [f"A{c}{c}e 猫{c}\u0301ក" for c in characters]
+    for tokenizer in TOKENIZERS[0], TOKENIZERS[5]:
+        assert spelt(tokenizer(texts)) == list(map(tokenizer.split, texts))
+
+
+def test_a_word_of_any_length_has_xxhashs_hash():
+    draw = np.random.default_rng(0)
+    words = ["".join(map(chr, draw.integers(1, top, size))) for size in range(140) for top in (128, 2000)]
+    assert word_hashes(words).tolist() == [xxh3_64_intdigest(word.encode()) for word in words]
+
+
+@given(
+    st.lists(st.text("ab é猫", max_size=30), min_size=1),
+    st.sampled_from([NgramKind(True, (1, 2, 3), (2, 3)), NgramKind(True, (3, 2, 2)), NgramKind(False, (1, 3, 4))]),
+)
+def test_ngrams_are_counted_as_numpy_counts_them(texts, kind):
+    index = frequent_ngrams(kind, [TOKENIZERS[0](texts[::2])], 1, None)
+    tokens = TOKENIZERS[0]([*texts, " ".join(texts) * 100])
+    compiled = index.counts(tokens)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(native, "kernels", None)
+        plain = index.counts(tokens)
+    for name in ("ids", "offsets", "weights"):
+        np.testing.assert_array_equal(getattr(compiled, name), getattr(plain, name))
+
+
+def assert_equals_torch(run):
+    outputs = logit_count(run.heads)
+    for part in filter(covers, run.parts):
+        expected, cut = run.backend.forward([part], outputs)(AWKWARD * 5, None)
+        for vectorised in (True, False):
+            logits, truncated = Engine([part], outputs, vectorised)(AWKWARD * 5)
+            np.testing.assert_allclose(logits, expected, atol=2e-5, rtol=2e-4)
+            assert truncated == cut
+
+
+COVERED = ["linear", "dan", "cnn", "naive_bayes", "mix", "multi_label", "classifier_recipe"]
+COVERED += [f"{kind}_tokenizer" for kind in ("character", "whitespace", "bpe", "pretrained")]
+
+
+@pytest.mark.parametrize("name", COVERED)
+def test_a_frozen_run_gives_the_logits_of_its_torch_modules(name):
+    assert_equals_torch(load_run(FROZEN / name))
+
+
+BAGS = [
+    {"type": "word_ngrams", "weighting": "tfidf", "skips": [2], "scale": 2},
+    {"type": "char_ngrams", "weighting": "mean"},
+    {"type": "word_ngrams", "weighting": "count", "sizes": [1]},
+]
+ACTIVATIONS = ["identity", "tanh", "sigmoid", "elu", "softplus", "gelu", "square"]
+OPTIONS = [
+    {"type": "linear", "features": BAGS},
+    {"type": "naive_bayes", "features": BAGS},
+    {"type": "dan", "pooling": ["sum", "mean", "max", "min"], "embedding": {"dim": 91, "subwords": [2, 3]}},
+    {"type": "dan", "words": False, "features": BAGS, "hidden": [40, 40], "residual": True, "shortcut": True},
+    {"type": "cnn", "widths": [5, 1, 2], "filters": 9, "features": BAGS, "hidden": [7], "bias": False},
+    {"type": "cnn", "activation": "tanh", "filters": 3, "embedding": {"dim": 3, "subwords": [3]}},
+    *({"type": "dan", "activation": name, "hidden": [5], "embedding": {"dim": 4}} for name in ACTIVATIONS),
+]
+
+
+@pytest.fixture(scope="module", params=["float32", "float16"])
+def every_option(request, fit, topics):
+    labels = 3 if request.param == "float32" else 40  # naive Bayes is stored in another way for many
+    rows = [(text, f"label {number % labels}") for number, (text, _) in enumerate(topics)]
+    mix = [{"model": model, "weight": 0.5} for model in OPTIONS]
+    return fit("dan", {"mix": mix, "train.table_storage": request.param, "train.epochs": 1}, rows)._run
+
+
+def test_every_option_gives_the_logits_of_its_torch_module(every_option):
+    assert all(map(covers, every_option.parts))
+    assert_equals_torch(every_option)
+
+
+def test_a_text_has_the_same_bits_alone_on_threads_and_after_the_cache_has_filled(every_option, monkeypatch):
+    engine = Engine(every_option.parts, logit_count(every_option.heads))
+    alone = np.concatenate([engine([text])[0] for text in AWKWARD])
+    monkeypatch.setattr("textnn.runtime.engine.thread_count", lambda: 3)
+    rare = [" ".join(f"w{row}x{word}" for word in range(1000)) for row in range(60)]
+    np.testing.assert_array_equal(engine([*AWKWARD, *rare, *AWKWARD])[0][-len(AWKWARD) :], alone)
+
+
+def damaged(array, draw):
+    flat = array.ravel().copy()
+    if flat.dtype.kind in "iu" and len(flat):
+        flat[draw.integers(len(flat))] = np.iinfo(flat.dtype).max
+        yield flat
+    yield from (array[1:], array[..., 1:], array[None][:0], array.ravel()[:0])
+
+
+def test_arrays_of_the_wrong_shape_or_with_wild_ids_are_refused(every_option):
+    outputs, draw = logit_count(every_option.heads), np.random.default_rng(0)
+    for part in every_option.parts[:7]:
+        for name, array in part.arrays.items():
+            for wrong in damaged(array, draw):
+                with pytest.raises((ValueError, TypeError)):
+                    Engine([replace(part, arrays=part.arrays | {name: wrong})], outputs)
+
+
+def test_without_the_kernels_torch_predicts_and_says_so_once(monkeypatch, capsys):
+    expected = textnn.load(FROZEN / "classifier_recipe").probabilities(AWKWARD)
+    monkeypatch.setattr(native, "kernels", None)
+    native.say_once_that_they_are_missing.cache_clear()
+    for _ in range(2):
+        model = textnn.load(FROZEN / "classifier_recipe")
+        np.testing.assert_allclose(model.probabilities(AWKWARD), expected, atol=1e-4)
+    assert capsys.readouterr().err.count("without its compiled kernels") == 1

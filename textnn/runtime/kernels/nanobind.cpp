@@ -1,0 +1,2 @@
+// nanobind's own library, which is compiled into each extension.
+#include <nb_combined.cpp>

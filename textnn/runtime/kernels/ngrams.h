@@ -1,0 +1,62 @@
+// N-gram hashes, version 1, and their look-up among a model's sorted keys. The twin is ngrams.py.
+#pragma once
+
+#include "kernels.h"
+
+namespace textnn {
+
+// Hashed words or characters, between the marks of a start and an end.
+class Symbols {
+ public:
+  template <typename At>
+  void assign(size_t count, At symbol_at) {
+    marked_.resize(count + 2);
+    for (size_t i = 0; i < count; ++i) marked_[i + 1] = symbol_at(i);
+    marked_.front() = kStart, marked_.back() = kEnd;
+  }
+  void spell(std::string_view word);
+  uint64_t operator[](size_t i) const { return marked_[i + 1]; }
+
+ private:
+  friend class NgramIndex;
+  static constexpr uint64_t kStart = 0xA0761D6478BD642F, kEnd = 0xE7037ED1A0B428DB;
+  std::vector<uint64_t> marked_;
+};
+
+class NgramIndex {
+ public:
+  NgramIndex(bool words, std::vector<int> sizes, std::vector<int> skips, Array<uint64_t> keys);
+
+  size_t size() const { return keys_.size(); }
+
+  // Appends the id of each known n-gram, as often as it occurs.
+  void find(const Symbols& symbols, std::vector<int32_t>& ids) const;
+
+  const bool of_words;
+
+ private:
+  void look_up(const uint64_t* hashes, size_t count, std::vector<int32_t>& ids) const;
+
+  std::vector<int> sizes_, skips_;
+  Array<uint64_t> keys_;
+  std::vector<uint32_t> directory_;  // from a hash's first bits to the first key that has them
+  int shift_ = 63;
+};
+
+// A text's distinct ids, as they first come, and how often each does.
+class Tally {
+ public:
+  void clear() { ids.clear(), counts.clear(), bits_ = 0; }
+  void add(const std::vector<int32_t>& more);
+
+  std::vector<int32_t> ids;
+  std::vector<float> counts;
+
+ private:
+  uint32_t& slot_of(int32_t id);
+
+  std::vector<uint32_t> slots_;  // a place in `ids`, from 1
+  int bits_ = 0;
+};
+
+}  // namespace textnn

@@ -1,0 +1,219 @@
+#include "tokenizer.h"
+
+#include <array>
+#include <atomic>
+#include <cstring>
+
+namespace textnn {
+namespace {
+
+// A code point's properties, as `describe` in tokenizer.py packs them. Its lower case is in the upper half.
+enum Flag : uint32_t {
+  kKnown = 1,
+  kSpace = 2,
+  kWord = 4,          // it runs on into a word
+  kBase = 8,          // it joins nothing but the marks that follow it
+  kMark = 16,         // it joins what is before it, and nothing else
+  kUnstable = 32,     // NFC may change it
+  kSpecialCase = 64,  // its lower case is longer, or depends on its neighbours
+};
+constexpr int kClassShift = 8;  // of the combining class
+
+std::atomic<uint64_t> described[0x110000];  // filled as characters are met
+
+constexpr std::array<uint8_t, 256> kAscii = [] {
+  std::array<uint8_t, 256> flags{};
+  for (int c = 0; c < 128; ++c) {
+    const bool word = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_';
+    const bool space = (c >= '\t' && c <= '\r') || (c >= 0x1C && c <= ' ');
+    flags[c] = uint8_t(kKnown + word * kWord + space * kSpace + (c >= ' ' && c < 127) * kBase);
+  }
+  return flags;
+}();
+
+constexpr std::string_view kUnknown = "<unk>";
+constexpr size_t kMostRemembered = 50'000, kLongestRemembered = 100;
+
+inline char lower(char c) { return char(c + 32 * (uint8_t(c - 'A') < 26)); }
+
+char* put_point(uint32_t point, char* out) {
+  if (point < 0x80) return *out = char(point), out + 1;
+  int more = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+  *out++ = char(0xFF80 >> more | point >> 6 * more);
+  while (more--) *out++ = char(0x80 | (point >> 6 * more & 0x3F));
+  return out;
+}
+
+}  // namespace
+
+void Tokens::reserve(size_t bytes) {
+  if (bytes_.size() <= ends_[size_] + bytes) bytes_.resize(ends_[size_] + bytes + bytes / 2 + 64);
+  if (ends_.size() <= size_ + bytes + 1) ends_.resize(size_ + bytes + 64);
+}
+
+void Tokens::add(std::string_view token) {
+  reserve(token.size());
+  std::copy(token.begin(), token.end(), bytes_.begin() + ends_[size_]);
+  ends_[size_ + 1] = ends_[size_] + token.size();
+  ++size_;
+}
+
+void Tokenizer::split(std::string_view text, Tokens& tokens) const {
+  tokens.size_ = 0;
+  const char *at = text.data(), *end = at + text.size();
+  while (at < end) {
+    if (type_ == Type::kWord) at = split_ascii(at, end, tokens);
+    if (at < end) at = split_chunk(at, end, tokens);
+  }
+}
+
+// Words, up to the start of the first chunk that is not ASCII or that may hold <unk>. No branch is taken at a token's
+// edge, since none could be predicted: each byte is written, and kept or overwritten.
+const char* Tokenizer::split_ascii(const char* at, const char* end, Tokens& tokens) const {
+  const char* stop = at;
+  while (stop < end && kAscii[uint8_t(*stop)] && !(*stop == '<' && end - stop > 4 && lower(stop[1]) == 'u')) ++stop;
+  while (stop < end && stop > at && !(kAscii[uint8_t(stop[-1])] & kSpace)) --stop;
+  tokens.reserve(stop - at);
+  char* bytes = tokens.bytes_.data();
+  size_t* ends = tokens.ends_.data();
+  size_t count = tokens.size_, size = ends[count];
+  const bool lowercase = lowercase_;
+  for (bool in_word = false; at < stop; ++at) {
+    const uint8_t flags = kAscii[uint8_t(*at)];
+    const bool word = flags & kWord, kept = !(flags & kSpace);
+    bytes[size] = lowercase ? lower(*at) : *at;
+    size += kept;
+    count += kept & !(word & in_word);
+    ends[count] = size;
+    in_word = word;
+  }
+  tokens.size_ = count;
+  return stop;
+}
+
+// One chunk in any script, and the space after it.
+const char* Tokenizer::split_chunk(const char* at, const char* end, Tokens& tokens) const {
+  const char *start = at, *last = at;
+  bool plain = type_ != Type::kPieces;
+  uint32_t previous_class = 0;
+  tokens.chunk_.clear();
+  for (; at < end; last = at) {
+    uint32_t point = next_point(at);
+    uint64_t found = properties(point);
+    if (found & kSpace && type_ != Type::kCharacter) break;
+    if (lowercase_ && found & kSpecialCase) plain = false;
+    if (!plain) continue;
+    if (lowercase_ && found >> 32 != point) found = properties(point = uint32_t(found >> 32));
+    const uint32_t combining = uint32_t(found) >> kClassShift;
+    if (found & kUnstable || (combining && combining < previous_class)) plain = false;
+    previous_class = combining;
+    tokens.chunk_.push_back({point, uint32_t(found)});
+  }
+  if (last > start && !(plain && split_plain(tokens))) ask_reference({start, size_t(last - start)}, tokens);
+  return at;
+}
+
+// Cuts a chunk that is already in lower case and NFC. False if some character's boundary needs the reference.
+bool Tokenizer::split_plain(Tokens& tokens) const {
+  const auto& chunk = tokens.chunk_;
+  const size_t before = tokens.size_, size = chunk.size();
+  const auto is_unknown = [&](size_t i) {
+    const auto same = [](char c, Tokens::Character other) { return uint32_t(c) == other.point; };
+    return size - i >= kUnknown.size() && std::equal(kUnknown.begin(), kUnknown.end(), &chunk[i], same);
+  };
+  for (size_t first = 0, end; first < size; first = end) {
+    end = first + 1;
+    if (type_ == Type::kWhitespace) {
+      end = size;
+    } else if (type_ == Type::kWord && chunk[first].flags & kWord) {
+      while (end < size && chunk[end].flags & kWord) ++end;
+    } else if (type_ == Type::kWord && is_unknown(first)) {
+      end = first + kUnknown.size();
+    } else {
+      while (end < size && chunk[end].flags & kMark) ++end;
+      if (!(chunk[first].flags & kBase) || (end < size && !(chunk[end].flags & kBase))) {
+        tokens.size_ = before;
+        return false;
+      }
+    }
+    tokens.reserve(4 * (end - first));
+    char* out = tokens.bytes_.data() + tokens.ends_[tokens.size_];
+    for (size_t i = first; i < end; ++i) out = put_point(chunk[i].point, out);
+    tokens.ends_[++tokens.size_] = out - tokens.bytes_.data();
+  }
+  return true;
+}
+
+void Tokenizer::ask_reference(std::string_view chunk, Tokens& tokens) const {
+  const bool is_short = chunk.size() <= kLongestRemembered;
+  if (auto known = is_short ? tokens.remembered_.find(std::string(chunk)) : tokens.remembered_.end();
+      known != tokens.remembered_.end()) {
+    for (const std::string& token : known->second) tokens.add(token);
+    return;
+  }
+  const size_t before = tokens.size();
+  {
+    nb::gil_scoped_acquire python;
+    for (nb::handle token : reference_(nb::str(chunk.data(), chunk.size()))) tokens.add(utf8(token));
+  }
+  if (!is_short) return;
+  if (tokens.remembered_.size() >= kMostRemembered) tokens.remembered_.clear();
+  auto& answer = tokens.remembered_[std::string(chunk)];
+  for (size_t i = before; i < tokens.size(); ++i) answer.emplace_back(tokens[i]);
+}
+
+uint64_t Tokenizer::properties(uint32_t point) const {
+  if (point < 128) return kAscii[point] | uint64_t(lower(char(point))) << 32;
+  check(point < std::size(described), "a code point is out of range");
+  uint64_t found = described[point].load(std::memory_order_relaxed);
+  if (!found) {
+    nb::gil_scoped_acquire python;
+    described[point].store(found = nb::cast<uint64_t>(describe_(point)), std::memory_order_relaxed);
+  }
+  return found;
+}
+
+namespace {
+
+nb::capsule make_tokenizer(nb::str name, bool lowercase, nb::callable describe, nb::callable reference) {
+  using Type = Tokenizer::Type;
+  const std::string_view given = utf8(name);
+  const Type type = given == "word"         ? Type::kWord
+                    : given == "whitespace" ? Type::kWhitespace
+                    : given == "character"  ? Type::kCharacter
+                                            : Type::kPieces;
+  return handle_of(std::make_shared<Tokenizer>(type, lowercase, describe, reference));
+}
+
+// The distinct tokens, as they first come; and the texts as ids and offsets among them.
+nb::tuple tokenize(nb::handle handle, nb::list list) {
+  const Tokenizer& tokenizer = *object_of<Tokenizer>(handle);
+  const Strings texts(list);
+  std::vector<std::string> lexicon;
+  std::vector<int32_t> ids;
+  std::vector<int64_t> offsets{0};
+  {
+    nb::gil_scoped_release released;
+    Tokens tokens;
+    HashTable places;
+    for (size_t text = 0; text < texts.size(); ++text) {
+      tokenizer.split(texts[text], tokens);
+      for (size_t i = 0; i < tokens.size(); ++i) {
+        ids.push_back(int32_t(places.insert(word_hash(tokens[i]), uint32_t(lexicon.size()))));
+        if (size_t(ids.back()) == lexicon.size()) lexicon.emplace_back(tokens[i]);
+      }
+      offsets.push_back(int64_t(ids.size()));
+    }
+  }
+  nb::list words;
+  for (const std::string& word : lexicon) words.append(nb::str(word.data(), word.size()));
+  return nb::make_tuple(words, to_numpy(std::move(ids)), to_numpy(std::move(offsets)));
+}
+
+const Binding binding([](nb::module_& module) {
+  module.def("tokenizer", make_tokenizer);
+  module.def("tokenize", tokenize);
+});
+
+}  // namespace
+}  // namespace textnn

@@ -1,0 +1,20 @@
+"""The compiled kernels, which an install without a C++ compiler lacks. Each has a twin that then does its work."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from . import progress
+
+kernels: Any
+try:
+    kernels = import_module("._kernels", __package__)
+except ImportError:
+    kernels = None
+
+MISSING = "without its compiled kernels, so prediction is slow. Install a C++17 compiler, then install textnn again"
+
+
+@cache
+def say_once_that_they_are_missing() -> None:
+    progress.warn(f"textnn was installed {MISSING}")
