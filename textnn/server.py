@@ -5,6 +5,7 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Callable, Coroutine
+from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -15,11 +16,13 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 import textnn
-from textnn.cli.predictions import _record
+from textnn.runs.loading import model_of
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.explanation import MOST_SPANS
 from textnn.runtime.language_model import LanguageModel
+from textnn.runtime.results import records
+from textnn.runtime.run import Run
 
 MOST_BYTES = 1_000_000
 MOST_TEXTS = 1_000
@@ -76,7 +79,8 @@ class NextWordsBody(_Body):
 Body = TypeVar("Body", bound=_Body)
 
 
-def create_app(model: Classifier | LanguageModel) -> FastAPI:
+def create_app(run: Run) -> FastAPI:
+    model = model_of(run)
     # FastAPI's own documentation pages load scripts from the network.
     app = FastAPI(title="textnn", version=textnn.__version__, docs_url=None, redoc_url=None)
     turn = asyncio.Semaphore(2)  # long requests at a time, which bounds the memory in use
@@ -85,19 +89,20 @@ def create_app(model: Classifier | LanguageModel) -> FastAPI:
         schema = {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}
         app.post(path, name=path[1:], openapi_extra={"requestBody": schema})(_endpoint(kind, answer, turn))
 
-    task = "classify" if isinstance(model, Classifier) else "lm"
+    task = "number" if any(head.kind == "number" for head in run.heads) else "classify" if run.heads else "lm"
+    status = {"status": "ok", "task": task, "model": repr(model)}
     page = Path(__file__).with_name("server.html").read_text("utf-8")
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        return {"status": "ok", "task": task, "model": repr(model)}
+        return status
 
     @app.get("/", include_in_schema=False)
     async def index() -> HTMLResponse:
         return HTMLResponse(page, headers={"Content-Security-Policy": _content_policy(page)})
 
     async def not_this_model(request: Request) -> None:
-        name = "classifier" if task == "classify" else "language model"
+        name = "classifier" if run.heads else "language model"
         raise HTTPException(404, f"this run is a {name}, and has no {request.url.path}. Use {' or '.join(routes)}.")
 
     for path in {"/predict", "/score", "/sample", "/next_words"} - set(routes):
@@ -115,14 +120,14 @@ def _classifier_routes(model: Classifier) -> dict[str, tuple[type[_Body], Callab
         if body.explain:
             work = sum(len(text) * min(len(text), MOST_SPANS) for text in body.texts)
             _limit(work, MOST_EXPLAINED, "characters to be read by explain", "Send fewer or shorter texts.")
-        return [_record(p) for p in model.predict(**body.options())]
+        return records(model.predict_columns(**body.options()))
 
     return {"/predict": (PredictBody, predict)}
 
 
 def _language_routes(model: LanguageModel) -> dict[str, tuple[type[_Body], Callable[[Any], Records]]]:
     def score(body: ScoreBody) -> Records:
-        return [vars(s) for s in model.score(**body.options())]
+        return [{k: v for k, v in asdict(s).items() if v is not None} for s in model.score(**body.options())]
 
     def sample(body: SampleBody) -> Records:
         _limit(body.n * body.max_tokens, MOST_SAMPLED, "tokens", "Lower n or max_tokens.")

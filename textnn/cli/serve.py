@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-import textnn
 from textnn.cli.options import RunPath
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError, missing_extra
@@ -31,7 +30,12 @@ def serve(
     except ModuleNotFoundError:
         raise missing_extra("serve", "serve") from None
 
-    app = create_app(textnn.load(path))
+    from textnn.runs.format import load_run
+    from textnn.runtime.manifest import reading
+
+    run = load_run(path)
+    with reading(path):
+        app = create_app(run)
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         # Without its protocol, asyncio would leave Nagle's algorithm on, and each answer would wait 40 ms.
