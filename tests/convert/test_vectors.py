@@ -41,6 +41,8 @@ def test_every_form_gives_the_same_vectors(tmp_path, name, data):
         ("v.txt", b"5 2\na 1.0 2.0\n", "promises 5 vectors"),
         ("v.txt", b"", "holds no vectors"),
         ("v.bin", BINARY[:-6], "cut off at vector 3"),
+        ("v.txt.gz", gzip.compress(TEXT)[:10] + b"\xff" * 40, "v.txt.gz: .* Check model.embedding.pretrained"),
+        *((f"v.txt.{suffix}", TEXT, "Check model.embedding.pretrained") for suffix in ("xz", "zst", "zip")),
         ("v.bin", TEXT, "not word2vec binary"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -46,7 +46,9 @@ def read_vectors(path: Path, wanted: Container[str], first: int) -> Vectors:
                     vectors.append(np.frombuffer(numbers, "<f4") if binary else _parse(numbers))
                     if not np.isfinite(vectors[-1]).all():
                         raise TextnnError(f"{path}, {place}: a value is not a finite number. Mend or remove it.")
-    except (OSError, EOFError) as error:
+    except TextnnError:
+        raise
+    except Exception as error:  # each kind of compression has errors of its own
         cause = getattr(error, "strerror", None) or error
         raise TextnnError(f"{path}: {cause}. Check model.embedding.pretrained.") from None
     if not words:
