@@ -29,6 +29,13 @@ def test_a_shipped_config_is_valid_and_survives_being_saved(path):
         ("cnn", "epochs=3", "as in train.epochs=3"),
         ("cnn", "train.epochs=many", "train.epochs is 'many'. It should be a valid integer"),
         ("cnn", "train.epochs=true", "train.epochs is True"),
+        ("cnn", "train.l2=1e39", "train.l2 is 1e+39. It should be less than"),
+        ("cnn", "train.optimizer.lr=1e39", "train.optimizer.lr is 1e+39"),
+        ("cnn", "model.embedding.scale=1e39", "model.embedding.scale is 1e+39"),
+        ("cnn", f"train.batch_size={10**20}", "train.batch_size is 1000"),
+        ("naive_bayes", "model.alpha=1e-50", "model.alpha is 1e-50"),
+        ("naive_bayes", "model.features=[{type: word_ngrams, weighting: tfidf, idf_power: 1e20}]", "idf_power is"),
+        ("rnn", "model.layers=1000000", "model.layers is 1000000"),
         ("cnn", "model.type=cnnn", "Did you mean cnn?"),
         ("cnn", "model.pooling=[max, avg]", "model.pooling.1 is 'avg'. Choose one of sum, mean, max, min"),
         ("cnn", "model.features=[{sizes: 2}]", "type is missing. Choose one of word_ngrams, char_ngrams"),
@@ -125,3 +132,13 @@ def test_a_new_type_drops_the_old_ones_keys_and_says_so(capsys):
 def test_a_part_of_a_mix_inherits_the_keys_it_does_not_set():
     found = config("train.epochs=3", "mix=[{model: {type: dan}}]", "mix.0.train.batch_size=7")
     assert [(part.train.epochs, part.train.batch_size) for part in found.parts] == [(3, 64), (3, 7)]
+
+
+def test_a_parts_train_keys_are_checked_beside_the_runs():
+    part = "mix=[{model: {type: rnn_lm}, train: {negatives: 5, patience: 2}}]"
+    assert config(part, "train.softmax=sampled", kind="ngram_lm").parts[1].train.negatives == 5
+    with pytest.raises(TextnnError, match=r"mix\.0\.train\.patience has no effect when metric is last"):
+        config(part, "train.softmax=sampled", "train.metric=last", kind="ngram_lm")
+    with pytest.raises(TextnnError, match=r"Change mix\.0\.train\.metric"):
+        config("mix=[{model: {type: dan}, train: {metric: last}}]", "train.schedule.type=plateau")
+    assert config("mix=[{model: {type: dan}, train: {loss: hinge}}]", "train.label_smoothing=0.1").mix

@@ -6,9 +6,7 @@ import pytest
 
 import textnn
 from textnn import TextnnError
-from textnn.config.keys import sections_in, type_names
-from textnn.config.models import ModelConfig
-from textnn.runs.folder import exclusive
+from textnn.runs.folder import RunFolder, exclusive
 
 RELEASED = Path(__file__).parent / "format_1"
 
@@ -27,14 +25,13 @@ def test_a_run_of_format_1_still_gives_its_results(path):
 
 
 def test_every_type_has_such_a_run():
-    assert {name for config in sections_in(ModelConfig) for name in type_names(config)} <= {
-        p.name for p in RELEASED.iterdir()
-    }
+    types = "linear dan cnn rnn attention naive_bayes ngram_lm rnn_lm class_lm kneser_ney"
+    assert set(types.split()) <= {path.name for path in RELEASED.iterdir()}
 
 
 def test_a_moved_run_predicts_without_its_data_or_its_extras(fit, topics, tmp_path):
     model = fit("cnn", rows=topics)
-    Path(model._run.config.data.train[0]).unlink()
+    Path(RunFolder(model.path).read_config().data.train[0]).unlink()
     moved = Path(shutil.move(model.path, tmp_path / "elsewhere"))
     shutil.rmtree(moved / "checkpoint")
     (moved / "evaluation.json").unlink()

@@ -15,10 +15,10 @@ S = TypeVar("S", bound=Section)
 _RANK = {"extra_forbidden": 0, "value_error": 1}
 
 
-def check(schema: type[S], settings: dict[str, Any], where: str) -> S:
+def check(schema: type[S], settings: dict[str, Any], where: str, context: str | None = None) -> S:
     settings = _as_meant(settings, [schema])
     try:
-        return schema.model_validate(settings)
+        return schema.model_validate(settings, context=context)
     except ValidationError as failure:
         # A misspelt key explains a missing one. Of a union's errors, the deepest is the one that was meant.
         error = min(failure.errors(), key=lambda e: (_RANK.get(e["type"], 2), -len(e["loc"])))

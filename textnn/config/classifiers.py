@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from textnn.config.layers import BagConfig, EmbeddingConfig, FeedForwardConfig, Size, WordNgrams
-from textnn.config.section import Count, Flag, Many, Positive, Section, Share
+from textnn.config.section import Count, Depth, Flag, Many, Section, Share
 
 Pooling = Literal["sum", "mean", "max", "min"]
 
@@ -88,7 +88,7 @@ class RnnConfig(_Network):
     """The recurrence."""
     state: Count = 128
     """The width of the state, in each direction."""
-    layers: Count = 1
+    layers: Depth = 1
     """The number of stacked recurrent layers."""
     bidirectional: Flag = False
     """Also read the text backwards."""
@@ -122,7 +122,7 @@ class NaiveBayesConfig(_Classifier):
     type: Literal["naive_bayes"] = "naive_bayes"
     features: Annotated[Many[BagConfig], Field(min_length=1)] = (WordNgrams(sizes=(1,), weighting="count"),)
     """The bags of word or character n-grams that are counted."""
-    alpha: Positive = 1.0
+    alpha: Annotated[float, Field(ge=1e-30, le=1e30)] = 1.0
     """Added to every count."""
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from textnn.config.section import Count, Flag, Many, NonNegative, Positive, Section, Share
+from textnn.config.section import Count, Flag, Many, PositiveScale, Scale, Section, Share
 
 Activation = Literal["identity", "relu", "tanh", "sigmoid", "softmax", "elu", "softplus", "gelu", "square"]
 Initialisation = Literal["default", "xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal"]
@@ -16,7 +16,7 @@ class EmbeddingConfig(Section):
     """The width of a word's vector. With `pretrained` it may be left out."""
     init: Literal["uniform", "normal"] = "uniform"
     """Vectors start from U(-scale, scale) or N(0, scale²)."""
-    scale: NonNegative = 0.1
+    scale: Scale = 0.1
     """The spread of the starting vectors."""
     dropout: Share = 0.0
     """Dropout on the numbers of word vectors."""
@@ -27,7 +27,7 @@ class EmbeddingConfig(Section):
     max_subwords: Count = 200_000
     """Keep only this many of the most frequent of those n-grams."""
     pretrained: str | None = None
-    """Start from a GloVe or word2vec file, another run, a model's folder or `hf:NAME`."""
+    """Start from a GloVe or word2vec file, another run, a model's folder or `hf:NAME[@REVISION]`."""
     extra_words: Annotated[int, Field(ge=0)] = 0
     """Also keep this many of the source's first words, though training may never see them."""
     rescale: Flag = False
@@ -53,11 +53,11 @@ class _Bag(Section):
     """Keep only this many of the most frequent n-grams."""
     weighting: Literal["count", "mean", "tfidf"] = "mean"
     """`count` sums the n-grams and `mean` averages them; `tfidf` is (1 + ln count) idf, at unit length."""
-    idf_power: NonNegative = 1.0
+    idf_power: Annotated[float, Field(ge=0, le=16)] = 1.0
     """With `tfidf`, the power that idf is raised to."""
     label_ratio: Flag = False
     """With `tfidf`, also weigh an n-gram by how unevenly it falls on the labels of the training rows."""
-    scale: Positive = 1.0
+    scale: PositiveScale = 1.0
     """Multiplies the bag's weights."""
     dropout: Share = 0.0
     """The share of a text's n-grams left out at each training step."""

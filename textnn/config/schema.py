@@ -3,22 +3,24 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, field_serializer, model_validator
+from pydantic import Field, ValidationInfo, field_serializer, model_validator
 
 from textnn.config.classifiers import NetworkConfig
 from textnn.config.data import DataConfig
 from textnn.config.language_models import LanguageConfig, NgramLmConfig
 from textnn.config.models import CountedConfig, ModelConfig, embedding_of, reads_words
-from textnn.config.section import Count, Flag, Many, Positive, Section, Seed
+from textnn.config.section import Count, Flag, Many, PositiveScale, Section, Seed
 from textnn.config.tokenizer import TokenizerConfig
-from textnn.config.training import RUN_WIDE, TrainConfig
+from textnn.config.training import LABEL_METRICS, NUMBER_METRICS, RUN_WIDE, PartTrainConfig, TrainConfig
 
 S = TypeVar("S", bound=Section)
 
+RECORDED = "recorded"
+"""The context in which a run's own config is checked: an earlier release let some keys without effect pass."""
 _TRAINER_KEYS = [key for key in TrainConfig.model_fields if key not in RUN_WIDE]
 _LANGUAGE_KEYS = ("train.softmax", "train.negatives")
 _CLASSIFIER_KEYS = (
-    *("data.label", "data.tags", "data.label_separator", "tokenizer.max_tokens"),
+    *("data.label", "data.tags", "data.label_separator", "data.label_type", "data.weight", "tokenizer.max_tokens"),
     *("train.loss", "train.label_smoothing", "train.class_weights", "predict.calibrate", "predict.tune_thresholds"),
 )
 
@@ -26,11 +28,11 @@ _CLASSIFIER_KEYS = (
 class MixPart(Section):
     model: ModelConfig
     """The part's model."""
-    weight: Positive | None = None
+    weight: PositiveScale | None = None
     """Multiplies a classifier's logits (default 1). A language model's share of the probability (default: fitted)."""
     tokenizer: TokenizerConfig = TokenizerConfig()
     """The keys in which the part's tokenizer differs."""
-    train: TrainConfig = TrainConfig()
+    train: PartTrainConfig = PartTrainConfig()
     """The keys in which the part's training differs."""
 
     @field_serializer("tokenizer", "train")
@@ -42,7 +44,7 @@ class PredictConfig(Section):
     calibrate: Flag = True
     """Fit a temperature on the validation rows, so that a probability of 0.9 is right nine times in ten."""
     tune_thresholds: Flag = False
-    """Choose each label's threshold on the validation rows, where rows have several labels. Else it is 0.5."""
+    """Choose thresholds for the best validation F1: of each label where rows have several, or the rarer of two."""
 
 
 class Range(Section):
@@ -147,7 +149,7 @@ class Config(Section):
         return {*(_CLASSIFIER_KEYS if self.is_language else _LANGUAGE_KEYS), *counted}
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check(self, info: ValidationInfo) -> Self:
         if self.data.valid:
             self.data.split.refuse("folds", under="data.split.", because="beside data.valid")
         for index, extra in enumerate(self.mix):
@@ -157,6 +159,8 @@ class Config(Section):
                 raise ValueError(f"mix.{index}: a classifier and a language model can't be mixed.")
             if isinstance(extra.model, CountedConfig):
                 _refuse_training(extra.train, f"mix.{index}.train.")
+            elif info.context != RECORDED:
+                extra.train.check_beside(_over(self.train, extra.train), f"mix.{index}.train.")
         if all(isinstance(part.model, CountedConfig) for part in self.parts):
             _refuse_training(self.train, "train.")
             self.train.refuse("table_storage", "tensorboard", under="train.", because="on a counted model")
@@ -179,7 +183,7 @@ class Config(Section):
 
     def _check_language(self, part: Part) -> None:
         train = f"{part.prefix}train."
-        if part.train.metric in ("accuracy", "macro_f1"):
+        if part.train.metric in (*LABEL_METRICS, *NUMBER_METRICS):
             raise ValueError(f"{train}metric: a language model has no {part.train.metric}. Use perplexity.")
         if part.tokenizer != self.tokenizer:
             raise ValueError(f"{part.prefix}tokenizer: mixed language models share one tokenizer. Remove it.")

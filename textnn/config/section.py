@@ -32,6 +32,10 @@ Flag = Annotated[bool, Strict(False)]  # also yes, no, on and off
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+Length = Annotated[int, Field(ge=1, le=2**62)]  # of an array
+Depth = Annotated[int, Field(ge=1, le=256)]
+Scale = Annotated[float, Field(ge=0, le=1e30)]  # float32 ends at 3e38, and products need room
+PositiveScale = Annotated[float, Field(gt=0, le=1e30)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 

@@ -4,7 +4,19 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from textnn.config.section import Count, Flag, Many, NonNegative, Positive, Section, Share, default_type
+from textnn.config.section import (
+    Count,
+    Flag,
+    Length,
+    Many,
+    NonNegative,
+    Positive,
+    PositiveScale,
+    Scale,
+    Section,
+    Share,
+    default_type,
+)
 
 LabelMetric = Literal["accuracy", "macro_f1", "roc_auc", "average_precision"]
 NumberMetric = Literal["rmse", "mae", "pearson", "spearman"]
@@ -15,15 +27,15 @@ Factor = Annotated[float, Field(gt=0, le=1)]
 
 
 class _Optimizer(Section):
-    lr: Positive = 1e-3
+    lr: PositiveScale = 1e-3
     """The learning rate."""
-    weight_decay: NonNegative = 0.0
+    weight_decay: Scale = 0.0
     """Adds this times each weight to its gradient. AdamW shrinks the weight by lr times this instead."""
 
 
 class Sgd(_Optimizer):
     type: Literal["sgd"] = "sgd"
-    lr: Positive = 0.1
+    lr: PositiveScale = 0.1
     """The learning rate."""
     momentum: Share = 0.0
     """How much of the last update is kept."""
@@ -39,7 +51,7 @@ class Sgd(_Optimizer):
 
 class Adagrad(_Optimizer):
     type: Literal["adagrad"] = "adagrad"
-    lr: Positive = 0.01
+    lr: PositiveScale = 0.01
     """The learning rate."""
     eps: Positive = 1e-10
     """Added to the denominator."""
@@ -57,7 +69,7 @@ class Rmsprop(_Optimizer):
 
 class Adadelta(_Optimizer):
     type: Literal["adadelta"] = "adadelta"
-    lr: Positive = 1.0
+    lr: PositiveScale = 1.0
     """The learning rate."""
     rho: Share = 0.95
     """The decay of the mean squared gradient and update."""
@@ -131,7 +143,7 @@ ScheduleConfig = Annotated[
 class TrainConfig(Section):
     epochs: Count = 10
     """Passes over the training rows."""
-    batch_size: Count = 64
+    batch_size: Length = 64
     """Texts in a step; for a language model, tokens."""
     optimizer: OptimizerConfig = Adam()
     """The update rule."""
@@ -143,19 +155,19 @@ class TrainConfig(Section):
     """How the learning rates change."""
     clip_norm: Positive | None = None
     """Scale the whole gradient down to this length."""
-    clip_value: Positive | None = None
+    clip_value: PositiveScale | None = None
     """Clamp each number of the gradient to this size."""
     loss: Literal["cross_entropy", "hinge", "squared_hinge", "perceptron"] = "cross_entropy"
     """The loss on labels. That on a number is always the squared error."""
     softmax: Literal["exact", "sampled"] = "exact"
     """A language model's softmax in training. Whatever is reported uses the exact one."""
-    negatives: Count = 256
+    negatives: Length = 256
     """About how many words the sampled softmax draws, beside the batch's own."""
     label_smoothing: Share = 0.0
     """The share of the target that is spread over all labels."""
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
     """Weights of labels in the loss, by name, or `balanced` for the inverse of their frequencies."""
-    l2: NonNegative = 0.0
+    l2: Scale = 0.0
     """λ in the penalty λ‖θ‖² on weights, which is added to a batch's mean loss."""
     max_norm: Positive | None = None
     """The greatest length of the weights into one hidden or output unit."""
@@ -172,7 +184,7 @@ class TrainConfig(Section):
     init_from: str | None = None
     """A finished run to start from. Its architecture is kept, and its vocabulary and labels extended."""
     device: Annotated[str, Field(pattern=DEVICES)] = "auto"
-    """`auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
+    """`auto` (CUDA if there is one, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the large matrix products in training. `auto` takes bfloat16 where the hardware has it."""
     table_storage: Literal["float32", "float16"] = "float32"
@@ -182,7 +194,7 @@ class TrainConfig(Section):
     tensorboard: Flag = False
     """Write live curves to the run's `tensorboard` folder. Needs the extra of that name."""
     max_memory_gb: Positive | None = None
-    """Refuse a model that needs more memory to train. By default, what the machine has."""
+    """Refuse a model that needs more memory to train. By default, what the machine or its container has."""
 
     @property
     def limits(self) -> list[float | None]:
@@ -191,14 +203,26 @@ class TrainConfig(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.loss != "cross_entropy":
-            self.refuse("label_smoothing", because=f"on the {self.loss} loss")
-        if self.softmax == "exact":
-            self.refuse("negatives", because="unless softmax is sampled")
-        if self.metric == "last":
-            self.refuse("patience", because="when metric is last")
-            if self.schedule.type == "plateau":
-                raise ValueError("the plateau schedule needs a metric to watch. Change metric from last.")
+        self.check_beside(self)
+        return self
+
+    def check_beside(self, whole: "TrainConfig", under: str = "") -> None:
+        """Refuse those of these keys that have no effect in the `whole` section that they are part of."""
+        if whole.loss != "cross_entropy":
+            self.refuse("label_smoothing", under=under, because=f"on the {whole.loss} loss")
+        if whole.softmax == "exact":
+            self.refuse("negatives", under=under, because="unless softmax is sampled")
+        if whole.metric == "last":
+            self.refuse("patience", under=under, because="when metric is last")
+            if whole.schedule.type == "plateau":
+                raise ValueError(f"the plateau schedule needs a metric to watch. Change {under}metric from last.")
+
+
+class PartTrainConfig(TrainConfig):
+    """The keys in which a part of a mix differs. They are checked once they are merged with the run's."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         return self
 
 

@@ -10,13 +10,13 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from textnn.config.checking import check
-from textnn.config.schema import Config
+from textnn.config.schema import RECORDED, Config
 from textnn.config.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
-from textnn.data.atomic import PARTIAL, inside, write_text
+from textnn.data.atomic import PARTIAL, leftovers, write_text
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.manifest import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
 
-CONFIG, MANIFEST, WEIGHTS = "config.yaml", "model.json", "model.safetensors"
-VOCABULARY, FEATURES = "vocabulary.json", "features.safetensors"
+CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
 EVALUATION = "evaluation.json"
 CHECKPOINTS = "checkpoint"
@@ -66,7 +66,7 @@ class RunFolder:
     def read_config(self, name: str = CONFIG) -> Config:
         with (self / name).open("rb") as file:
             settings = parse_yaml(file.read(MAX_BYTES + 1), str(self / name))
-        return check(Config, settings if isinstance(settings, dict) else {}, str(self / name))
+        return check(Config, settings if isinstance(settings, dict) else {}, str(self / name), RECORDED)
 
     def read_started_config(self) -> Config:
         """A user may edit the run's own config and resume with it, so the checkpoints keep a copy."""
@@ -137,7 +137,7 @@ class RunFolder:
     def clear(self) -> None:
         folders = self / CHECKPOINTS, self / CURVES
         for pattern in _OURS:
-            for path in [*self.path.glob(pattern + PARTIAL), *self.path.glob(pattern)]:
+            for path in [*leftovers(self.path / pattern), *self.path.glob(pattern)]:
                 path.unlink()
         for folder in folders:
             with suppress(OSError):
