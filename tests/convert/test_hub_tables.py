@@ -49,8 +49,9 @@ def hub(folder, tmp_path, monkeypatch):
             _, _, model, _, revision, name = self.path.split("/", 5)
             failure = "GatedRepo" if model == "gated" else "RevisionNotFound" if revision != "v2" else ""
             data = b"" if failure else (folder / name).read_bytes()
+            size = len(data)
             self.send_response({"GatedRepo": 403, "RevisionNotFound": 404, "": 200}[failure])
-            headers = {"X-Error-Code": failure, "X-Repo-Commit": "1" * 40, "ETag": len(data), "Content-Length": len(data)}
+            headers = {"X-Error-Code": failure, "X-Repo-Commit": "1" * 40, "ETag": size, "Content-Length": size}
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()

@@ -13,7 +13,7 @@ import typer
 import textnn
 from textnn.cli import evaluate, export, inspect, predict, report, sample, serve, sweep, train
 from textnn.cli.output import emit
-from textnn.runtime.errors import MachineError, TextnnError
+from textnn.runtime.errors import MachineError, TextnnError, enough_memory
 from textnn.runtime.progress import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -58,15 +58,14 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so that no half-written file is left
     try:
-        app(prog_name="textnn")
+        with enough_memory():
+            app(prog_name="textnn", windows_expand_args=False)  # or a text's * and %NAME% would be expanded there
     except MachineError as error:
         _fail(f"error: {error}", 1)
     except TextnnError as error:
         _fail(f"error: {error}", 2)
     except OSError as error:
         _fail(f"error: {error}", 1)
-    except MemoryError:
-        _fail("error: out of memory. Lower train.batch_size or tokenizer.max_tokens, or use a smaller model.", 1)
 
 
 def _fail(message: str, status: int) -> NoReturn:

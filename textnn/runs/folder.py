@@ -137,7 +137,7 @@ class RunFolder:
     def clear(self) -> None:
         folders = self / CHECKPOINTS, self / CURVES
         for pattern in _OURS:
-            for path in [*leftovers(self.path / pattern), *self.path.glob(pattern)]:
+            for path in [*leftovers(self.path / pattern.rstrip("*")), *self.path.glob(pattern)]:
                 path.unlink()
         for folder in folders:
             with suppress(OSError):

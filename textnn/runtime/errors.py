@@ -1,6 +1,8 @@
 """The errors that reach a user as one line, with no traceback."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class TextnnError(Exception):
@@ -8,11 +10,31 @@ class TextnnError(Exception):
 
 
 class MachineError(TextnnError):
-    """A disk or a network failed, through no mistake of the user's."""
+    """A disk or a network failed, or memory ran out, through no mistake of the user's."""
 
 
 class RankLost(MachineError):
     """One of the processes that train together has gone."""
+
+
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    """Torch says in a `RuntimeError` that memory ran out, whatever the device."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        signs = (
+            "out of memory",
+            "can't allocate memory",
+            "not enough memory",
+            "bad_alloc",
+            "calculation overflow",
+        )
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+            raise
+        raise MachineError(
+            "out of memory. Lower train.batch_size or tokenizer.max_tokens, or use a smaller model."
+        ) from None
 
 
 def missing_extra(what: str, extra: str) -> TextnnError:

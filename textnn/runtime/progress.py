@@ -2,11 +2,13 @@
 
 import io
 import json
+import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
@@ -45,7 +47,16 @@ def note(message: str) -> None:
         record.append(message)
     if not _quiet.get():
         bars = sys.modules.get("tqdm")  # which is slow to import, and has no bar to make room in until it is
-        (bars.tqdm.write if bars else print)(printable(message), file=sys.stderr)
+        _write(bars.tqdm.write if bars else print, printable(message))
+
+
+def _write(write: Callable[..., None], line: str) -> None:
+    """The work goes on when whoever read about it has gone, as `head` does."""
+    try:
+        write(line, file=sys.stderr)
+    except BrokenPipeError:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
 def warn(message: str) -> None:
@@ -57,7 +68,7 @@ class _Log(io.StringIO):
 
     def write(self, text: str) -> int:
         if text.strip():
-            print(text.strip(), file=sys.stderr)
+            _write(print, text.strip())
         return len(text)
 
 

@@ -2,13 +2,15 @@
 
 import json
 import os
+import socket
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 from torch import distributed as dist
@@ -74,13 +76,14 @@ ALONE = Ranks()
 def joined() -> Iterator[Ranks]:
     """Join the process group that torchrun describes in the environment."""
     backend = "gloo"
-    if torch.cuda.is_available():  # ids and other messages of the host still go by gloo
-        backend = "cpu:gloo,cuda:nccl"
+    if torch.cuda.is_available():  # ids and other messages of the host go by gloo, as all do on Windows
+        backend = "cpu:gloo,cuda:nccl" if dist.is_nccl_available() else "gloo"
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     with _connected(), default_signals():
         store, rank, size = next(dist.rendezvous("env://"))
         # torchrun's store outlives a restart, so each group needs keys of its own, or it would dial dead ranks.
         own = dist.PrefixStore(f"textnn/{store.add('textnn/groups', 0)}", store)
+        _choose_interface(own, rank, size)
         dist.init_process_group(backend, store=own, rank=rank, world_size=size, timeout=_PATIENCE)
         if rank == 0:
             store.add("textnn/groups", 1)
@@ -88,6 +91,30 @@ def joined() -> Iterator[Ranks]:
         yield Ranks(rank, size)
     finally:
         dist.destroy_process_group()
+
+
+def _choose_interface(store: dist.Store, rank: int, size: int) -> None:
+    """Gloo listens at the address of the host's name. Where that is loopback, as on Debian, no other machine can call.
+
+    So it gets the interface that leads to the leader, whose own name for itself may be loopback too.
+    """
+    store.set(f"leader/{rank}", _outer_address(os.environ["MASTER_ADDR"]))
+    leader = next(filter(None, (store.get(f"leader/{other}").decode() for other in range(size))), None)
+    if leader is None or _outer_address(socket.gethostname()):
+        return
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((leader, int(os.environ["MASTER_PORT"])))  # finds the route, and sends nothing
+        for name, addresses in psutil.net_if_addrs().items():
+            if any(own.address == probe.getsockname()[0] for own in addresses):
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+
+
+def _outer_address(host: str) -> str:
+    """Empty if it is loopback, or unknown."""
+    with suppress(OSError):
+        if not (address := socket.gethostbyname(host)).startswith("127."):
+            return address
+    return ""
 
 
 @contextmanager

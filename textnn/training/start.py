@@ -1,6 +1,10 @@
 """A part's model as it is before its first step."""
 
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -45,10 +49,22 @@ def check_memory(part: Part, featurizer: Featurizer, labels: int, tokens: int) -
         )
 
 
-def _memory() -> int:
-    total = psutil.virtual_memory().total
-    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if sys.platform == "linux" else -1
-    return min(total, cap) if cap > 0 else total
+def _memory(root: Path = Path("/")) -> int:
+    """The least of the machine's memory, the process's limit, and those of its container and the groups above it."""
+    limits = [psutil.virtual_memory().total]
+    if sys.platform == "linux":
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+        for folder in _control_groups(root):
+            for path in (folder / "memory.max", folder / "memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):  # no such version of control groups, or no limit
+                    limits.append(int(path.read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def _control_groups(root: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        for controller, name in re.findall(r"(?m)^\d+:(memory|):/(.*)", (root / "proc/self/cgroup").read_text()):
+            yield from (root / "sys/fs/cgroup" / controller / group for group in (Path(name), *Path(name).parents))
 
 
 @torch.no_grad()

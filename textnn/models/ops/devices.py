@@ -16,8 +16,8 @@ def choose_device(name: str) -> torch.device:
         raise TextnnError(f"the device is {name!r}. Choose auto, cpu, cuda, cuda:N or mps.")
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     apple = torch.mps.is_available()
-    if name == "auto":
-        name = "cuda" if gpus else "mps" if apple else "cpu"
+    if name == "auto":  # not MPS, which compiles a graph for each new shape, and is not safe for threads
+        name = "cuda" if gpus else "cpu"
     device = torch.device(name)
     if (device.type == "cuda" and (device.index or 0) >= gpus) or (device.type == "mps" and not apple):
         raise TextnnError(f"train.device is {name}, which torch can't find here. Use auto or cpu.")
