@@ -28,6 +28,7 @@ app.command()(inspect.inspect)
 app.command()(train.init)
 app.command()(sweep.sweep)
 app.command()(report.report)
+app.command("import")(export.import_)
 app.command()(export.export)
 
 

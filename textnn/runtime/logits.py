@@ -7,6 +7,7 @@ import numpy as np
 from . import native, progress
 from .engine import Engine, covers
 from .errors import TextnnError
+from .fasttext import FastText
 from .features import MisalignedTags
 from .heads import logit_count
 from .ragged import Array
@@ -26,7 +27,9 @@ class Scorer:
         compiled: dict[Tokenizer, list[FittedPart]] = {}
         others = []
         for part in run.active_parts:
-            if not covers(part) or (run.backend and run.backend.serves_all):
+            if part.type == "fasttext":
+                self._forwards.append(FastText(part, run))
+            elif not covers(part) or (run.backend and run.backend.serves_all):
                 others.append(part)
             elif native.kernels is None:
                 native.say_once_that_they_are_missing()

@@ -13,7 +13,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 from xxhash import xxh3_64_hexdigest
 
-from . import ngrams, progress, tokenizer
+from . import fasttext, ngrams, progress, tokenizer
 from .errors import TextnnError
 from .features import Bag, Featurizer
 from .heads import head_of
@@ -173,6 +173,8 @@ def unpack(parts: Sequence[Json], entries: Sequence[Json], arrays: dict[str, Arr
 def _featurizer(
     part: Json, entry: Json, arrays: dict[str, Array], index: Callable[[NgramKind, str], NgramIndex]
 ) -> Featurizer:
+    if part["model"]["type"] == "fasttext":
+        return fasttext.featurizer(part["model"], arrays[entry["bags"][0]["keys"]])
     bags = tuple(
         Bag.of(config, index(NgramKind.of(config), bag["keys"]), bag["importance"] and arrays[bag["importance"]])
         for config, bag in zip(part["model"].get("features", ()), entry["bags"], strict=True)

@@ -1,0 +1,106 @@
+"""A model and a copy of the runtime, as one wheel."""
+
+import keyword
+import re
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from base64 import urlsafe_b64encode
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+
+import textnn
+from textnn.runs.format import copy_runtime
+from textnn.runtime.classifier import Classifier
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.language_model import LanguageModel
+from textnn.runtime.manifest import MANIFEST, run_files
+from textnn.runtime.run import Run
+
+_REQUIRES = {"numpy": ">=2", "regex": ">=2024.4", "safetensors": ">=0.5", "xxhash": ">=3.4", "tokenizers": ">=0.22,<1"}
+_INIT = '''"""A model that textnn trained. `load()` gives it."""
+
+from pathlib import Path
+
+from .runtime.{module} import {kind}
+from .runtime.errors import TextnnError
+from .runtime.manifest import read_run
+
+__all__ = ["TextnnError", "load"]
+
+
+def load() -> {kind}:
+    return {kind}(read_run(Path(__file__).with_name("model")))
+'''
+
+
+def write_wheel(run: Run, name: str, folder: Path) -> str:
+    """Write the wheel of the package `name` into the folder, and say in words what it is."""
+    package = _package_name(name)
+    run = replace(run, backend=None, trained_on=run.trained_on[:0])
+    kind = _standalone_class(run)
+    files = {f"{package}/model/{name}": data for name, data in run_files(run, textnn.__version__).items()}
+    files[f"{package}/__init__.py"] = _INIT.format(module=kind.__module__.split(".")[-1], kind=kind.__name__).encode()
+    files[f"{package}/py.typed"] = b""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy_runtime(Path(scratch, package, "runtime"))
+        paths = sorted(path for path in Path(scratch).rglob("*") if path.is_file())
+        files |= {path.relative_to(scratch).as_posix(): path.read_bytes() for path in paths}
+
+    # Each model has a version of its own, or pip would keep the one that is installed.
+    stem = f"{package}-1.0+m{sha256(files[f'{package}/model/{MANIFEST}']).hexdigest()[:10]}"
+    is_pure = not any(name.endswith((".so", ".pyd")) for name in files)
+    tag = "py3-none-any" if is_pure else _platform_tag()
+    has_pieces = any(tokenizer.definition for tokenizer in run.tokenizers)
+    metadata = [
+        *("Metadata-Version: 2.1", f"Name: {package}", f"Version: {stem.partition('-')[2]}", "Requires-Python: >=3.11"),
+        f"Summary: A {run.kinds} model, with the runtime of textnn {textnn.__version__}",
+        *(f"Requires-Dist: {name}{bound}" for name, bound in _REQUIRES.items() if name != "tokenizers" or has_pieces),
+    ]
+    about = ["Wheel-Version: 1.0", "Generator: textnn", f"Root-Is-Purelib: {str(is_pure).lower()}", f"Tag: {tag}"]
+    files |= {f"{stem}.dist-info/METADATA": _text(metadata), f"{stem}.dist-info/WHEEL": _text(about)}
+    record = [f"{name},sha256={_digest(data)},{len(data)}" for name, data in files.items()]
+    files[f"{stem}.dist-info/RECORD"] = _text([*record, f"{stem}.dist-info/RECORD,,"])
+    with zipfile.ZipFile(folder / f"{stem}-{tag}.whl", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as wheel:
+        for name, data in files.items():
+            wheel.writestr(name, data)
+    where = "any platform" if is_pure else f"this platform and version of Python only ({tag})"
+    return f"{stem}-{tag}.whl, for {where}. Install it with pip; then `import {package}; {package}.load()`"
+
+
+def _package_name(name: str) -> str:
+    package = re.sub(r"[-.]", "_", name)
+    if not re.fullmatch(r"[A-Za-z](\w*[A-Za-z0-9])?", package, re.ASCII) or keyword.iskeyword(package):
+        raise TextnnError(f"the name of --out is the name to import, and {name!r} can't be one. Try my_model.")
+    if package.lower() in (*sys.stdlib_module_names, *_REQUIRES, "textnn", "pip"):
+        raise TextnnError(f"the name of --out is the name to import, and {package} is taken. Try {package}_model.")
+    return package
+
+
+def _standalone_class(run: Run) -> type:
+    """With no backend, a model that needs torch fails here and not where the wheel is installed."""
+    try:
+        Classifier(run).predict("", tags=[""] if run.columns.tags else None) if run.heads else LanguageModel(run).score(
+            ""
+        )
+    except TextnnError:
+        raise TextnnError(
+            f"this model ({run.kinds}) needs torch, which a wheel leaves out. Try --format onnx, or teach a default "
+            "model with `textnn train DATA --teacher RUN`. If `textnn --version` reports no kernels, that is the cause."
+        ) from None
+    return Classifier if run.heads else LanguageModel
+
+
+def _platform_tag() -> str:
+    python = f"cp{sysconfig.get_config_var('py_version_nodot')}"
+    return f"{python}-{python}{getattr(sys, 'abiflags', '')}-{re.sub(r'[-.]', '_', sysconfig.get_platform())}"
+
+
+def _text(lines: list[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _digest(data: bytes) -> str:
+    return urlsafe_b64encode(sha256(data).digest()).rstrip(b"=").decode()
