@@ -33,5 +33,5 @@ bench: .venv/.installed
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(PIP) --editable ".[dev,onnx,serve,tensorboard]"
+	$(PIP) --editable ".[dev,encoder,onnx,serve,tensorboard]"
 	touch $@

@@ -17,6 +17,8 @@ def train(
     overrides: Mapping[str, Any] | Sequence[str] = (),
     task: Literal["classify", "lm"] | None = None,
     pretrained: str | None = None,
+    encoder: str | os.PathLike[str] | None = None,
+    teacher: str | os.PathLike[str] | None = None,
     resume: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
@@ -38,7 +40,7 @@ def train(
     with progress.quiet(quiet):
         overrides = [overrides] if isinstance(overrides, str) else overrides
         changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
-        plan = Plan.of(source, changes, task, pretrained)
+        plan = Plan.of(source, changes, task, pretrained, encoder, teacher)
         result = training.train(plan, Path(out or default_path(plan.name, mode)), mode)
         progress.note(f"Saved in {result.path}")
     return model_of(result.run)

@@ -3,12 +3,12 @@
 import os
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
 from textnn.cli.options import Json, Out, Overrides
-from textnn.cli.output import emit, emit_json
+from textnn.cli.output import emit, emit_json, table
 from textnn.cli.results import headline
 from textnn.runtime.errors import Interrupted
 from textnn.runtime.progress import printable
@@ -37,6 +37,12 @@ def train(
     pretrained: Annotated[
         str | None, Option(metavar="SOURCE", help="Word vectors for the recipe: hf:NAME, a folder or a file.")
     ] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="SOURCE", help="A pretrained transformer to add, frozen: hf:NAME or a folder.")
+    ] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="RUN", help="A run that labels data.unlabelled, for this one to learn from.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Train a classifier or a language model.
@@ -51,7 +57,7 @@ def train(
     from textnn.training.plan import Plan
 
     mode = choose_mode(resume, overwrite)
-    plan = Plan.of(source, parse_overrides(overrides or []), task, pretrained)
+    plan = Plan.of(source, parse_overrides(overrides or []), task, pretrained, encoder, teacher)
     out = out or default_path(plan.name, mode)
     if not _is_one_of_several():
         RunFolder(out).check_free(mode)  # before torch, which takes seconds to import
@@ -87,13 +93,16 @@ def _run(plan: "Plan", out: Path, mode: "Mode") -> "Result | None":
 
 
 def _show(result: "Result", json: bool) -> None:
+    from textnn.training.teacher import compare
+
     out = result.path
+    comparison = result.lesson and compare(result.lesson, result.run, out, result.config)
     parts = result.run.parts
     best_epoch = parts[0].best_epoch
     parameters = sum(part.parameters for part in parts)
     if json:
         facts = {"run": str(out), "best_epoch": best_epoch, "parameters": parameters, "steps": result.steps}
-        scores = {"valid": result.valid, "test": result.test}
+        scores = {"valid": result.valid, "test": result.test} | ({"comparison": comparison} if comparison else {})
         emit_json({**facts, "ranks": result.ranks, "seconds": result.seconds, **scores})
         return
     kept = f", the weights of epoch {best_epoch}" if best_epoch and len(parts) == 1 else ""
@@ -102,8 +111,21 @@ def _show(result: "Result", json: bool) -> None:
     for name, figures in ((validation, result.valid), ("Test", result.test)):
         if figures:
             emit(f"{name}: {headline(figures)}")
+    if comparison:
+        emit(_side_by_side(comparison))
     if result.samples:
         emit("\n  ".join(["Samples:", *map(printable, result.samples)]))
+
+
+def _side_by_side(comparison: dict[str, Any]) -> str:
+    metric, split = comparison["metric"], "test" if comparison["split"] == "test" else "validation"
+    rows = []
+    for name, agreement in (("teacher", ""), ("student", comparison["agreement"])):
+        own = comparison[name]
+        score = "-" if own[metric] is None else own[metric]
+        rows.append([name, score, agreement, own["mb"], round(own["texts_per_second"])])
+    header = ["", f"{split} {metric}", f"agreement on {comparison['agreement_texts']:,} texts", "MB", "texts a second"]
+    return "\n" + table(header, rows)
 
 
 def init(
@@ -111,7 +133,7 @@ def init(
         str,
         Option(
             metavar="TYPE",
-            help="linear, dan, cnn, rnn, attention, naive_bayes; ngram_lm, rnn_lm, class_lm, kneser_ney.",
+            help="linear, dan, cnn, rnn, attention, naive_bayes, transformer; ngram_lm, rnn_lm, class_lm, kneser_ney.",
         ),
     ] = "dan",
 ) -> None:

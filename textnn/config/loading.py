@@ -18,7 +18,7 @@ from textnn.runtime.errors import TextnnError
 Settings = dict[str, Any]
 
 _PATH_KEY = re.compile(
-    r"data\.(train|valid|test|unlabelled)|train\.init_from|(mix\.\d+\.)?model\.embedding\.pretrained"
+    r"data\.(train|valid|test|unlabelled)|train\.(init_from|teacher)|(mix\.\d+\.)?model\.(embedding\.pretrained|encoder)"
 )
 
 

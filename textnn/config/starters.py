@@ -29,6 +29,7 @@ _STARTERS = {
         train: {{{_CLASSIFIER}, optimizer: {{type: adam, lr: 3e-3}}}}""",
     "naive_bayes": """
         model: {features: [{type: word_ngrams, sizes: [1, 2], weighting: tfidf}], alpha: 0.03}""",
+    "transformer": "{model: {}, train: {refit: true}}",
     "ngram_lm": f"""
         tokenizer: {{min_count: 2}}
         model: {{{_NETWORK}, dropout: 0.2}}

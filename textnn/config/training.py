@@ -183,6 +183,8 @@ class TrainConfig(Section):
     """Then train afresh on training and validation rows together, up to the best epoch."""
     init_from: str | None = None
     """A finished run to start from. Its architecture is kept, and its vocabulary and labels extended."""
+    teacher: str | None = None
+    """A finished run that labels `data.unlabelled`, for this one to learn from."""
     device: Annotated[str, Field(pattern=DEVICES)] = "auto"
     """`auto` (CUDA if there is one, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -229,6 +231,7 @@ class PartTrainConfig(TrainConfig):
 RUN_WIDE = (
     "refit",
     "init_from",
+    "teacher",
     "device",
     "precision",
     "table_storage",

@@ -8,10 +8,13 @@ import xxhash
 from textnn.config.data import DataConfig, SplitConfig
 from textnn.corpus import splits
 from textnn.corpus.examples import Examples
+from textnn.corpus.targets import numbers_in
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.ragged import Array
 from textnn.runtime.tokenizer import Tokens
+
+_MOST_BANDS, _LEAST_BAND_ROWS = 10, 20
 
 
 @dataclass(frozen=True)
@@ -19,17 +22,20 @@ class Splits:
     train: Examples
     valid: Examples | None
     test: Examples | None
+    origin: str = ""
+    """The digest from before a teacher's rows joined `train`, with which this one starts."""
 
     def digest(self) -> str:
         """Of the rows that shape the model."""
-        return xxhash.xxh3_128_hexdigest(self.train.digest + (self.valid.digest if self.valid else b""))
+        return self.origin + xxhash.xxh3_128_hexdigest(self.train.digest + (self.valid.digest if self.valid else b""))
 
 
 def split(rows: Examples, valid: Examples | None, test: Examples | None, config: DataConfig) -> Splits:
     """Hold out of `rows` whichever of `valid` and `test` is not given."""
     given = ({"valid": 0.0, "folds": None, "fold": 0} if valid else {}) | ({"test": 0.0} if test else {})
     shares = config.split.model_copy(update=given)
-    sides = rows.cache.at("sides", shares).array(lambda: _sides(rows, shares))
+    numbers = config.label_type == "number"
+    sides = rows.cache.at("sides", shares, numbers).array(lambda: _sides(rows, shares, numbers))
     if not (sides == splits.TRAIN).any():
         raise TextnnError("no rows are left to train on. Check data.split.")
     if config.split.column is not None and (valid or test):
@@ -42,19 +48,28 @@ def split(rows: Examples, valid: Examples | None, test: Examples | None, config:
     return Splits(rows.where(sides == splits.TRAIN), side(splits.VALID, valid), side(splits.TEST, test))
 
 
-def _sides(rows: Examples, shares: SplitConfig) -> Array:
+def _sides(rows: Examples, shares: SplitConfig, numbers: bool) -> Array:
     names = rows.table.column_names
     if "split" in names:
         return rows.numbers("split")
     if not (shares.valid or shares.test or shares.folds):
         return np.full(len(rows), splits.TRAIN, np.int8)
-    strata = _strata(rows.labels()[0]) if "label0" in names else None
+    strata = (_bands if numbers else _strata)(rows.labels()[0]) if "label0" in names else None
     if "group" in names:
         strata = np.zeros(len(rows), np.int8) if strata is None else strata
         return splits.split_groups(rows.keys(), rows.numbers("group"), strata, shares)
     if strata is None:
         return splits.split_blocks(len(rows), shares)
     return splits.split_rows(rows.cache.at("keys").array(rows.keys), strata, shares)
+
+
+def _bands(column: Tokens) -> Array:
+    """Each row's value, as its quantile from 1; or 0 for none."""
+    values = numbers_in("data.label", column)
+    count = min(_MOST_BANDS, 1 + len(values) // _LEAST_BAND_ROWS)
+    bands = np.zeros(len(column), np.uint8)
+    bands[column.texts.lengths > 0] = np.sort(values)[:: -(-len(values) // count)].searchsorted(values, "right")
+    return bands
 
 
 def _strata(column: Tokens) -> Array:

@@ -28,14 +28,17 @@ class Torch:
         return self.device not in ("auto", "cpu")
 
     def forward(self, parts: Sequence[FittedPart], outputs: int) -> Forward:
-        from textnn.models.serving import Modules
-
-        return Modules(parts, outputs, self.device).logits
+        return self._served(parts, outputs).logits
 
     def embed(self, parts: Sequence[FittedPart], outputs: int) -> Forward:
-        from textnn.models.serving import Modules
+        return self._served(parts, outputs).embed
 
-        return Modules(parts, outputs, self.device).embed
+    def _served(self, parts: Sequence[FittedPart], outputs: int) -> Any:
+        from textnn.models.serving import Modules
+        from textnn.models.transformer import Transformers
+
+        kind = Transformers if any(part.type == "transformer" for part in parts) else Modules
+        return kind(parts, outputs, self.device)
 
     def module(self, part: FittedPart, outputs: int = 0) -> Any:
         from textnn.models.serving import module_of

@@ -116,7 +116,7 @@ class Classifier(SimilarWords):
     @cached_property
     def _embed(self) -> Forward:
         run = self._run
-        networks = [part for part in run.parts if "embedding" in part.model]
+        networks = [part for part in run.parts if "embedding" in part.model or part.type == "transformer"]
         if not networks:
             raise TextnnError(f"a {run.parts[0].type} model has no encoder. Train a dan or a cnn for vectors.")
         return run.require_backend("embed").embed(networks, self._scorer.outputs)

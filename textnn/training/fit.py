@@ -18,8 +18,9 @@ from textnn.models.table import Table
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import Torch
 from textnn.runtime.heads import Number, logit_count
+from textnn.runtime.ragged import Array
 from textnn.runtime.run import MOST_FINGERPRINTS, FittedPart, Run
-from textnn.training import pretrained, start
+from textnn.training import encoding, pretrained, start
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.log import TrainingLog
 from textnn.training.process import seeded
@@ -45,6 +46,8 @@ class Fitter:
         trains = not all(isinstance(part.model, CountedConfig) for part in job.config.parts)
         validates = trains and first is None and self.ranks.leads
         valid = Corpus(job.splits.valid, tokenizers) if job.splits.valid and validates else None
+        for encoder in setup.encoders.values() if first is None and self.ranks.leads else ():
+            encoding.encode_ahead(encoder, list(filter(None, (job.splits.train, job.splits.valid, job.splits.test))))
         parts = [self._fit_part(setup, number, valid, first) for number in range(len(job.config.parts))]
         self._log.write()
         heads = job.heads
@@ -64,6 +67,21 @@ class Fitter:
     def _fit_part(self, setup: Setup, number: int, valid: Corpus | None, first: Run | None) -> FittedPart:
         config = setup.job.config
         part, featurizer = config.parts[number], setup.featurizers[number]
+        if number in setup.encoders:
+            arrays, best_epoch = _probe(setup, number, first) if self.ranks.leads else {}, None
+        else:
+            arrays, best_epoch = self._fit_module(setup, number, valid, first)
+        averaged = any(isinstance(head, Number) for head in setup.job.heads)  # each part gives the whole value
+        weight = (
+            first.parts[number].weight if first else config.weights[number] / (sum(config.weights) if averaged else 1)
+        )
+        return FittedPart(part.model.model_dump(mode="json"), featurizer, arrays, weight, best_epoch, part.train.limits)
+
+    def _fit_module(
+        self, setup: Setup, number: int, valid: Corpus | None, first: Run | None
+    ) -> tuple[dict[str, Array], int | None]:
+        config = setup.job.config
+        part, featurizer = config.parts[number], setup.featurizers[number]
         device = choose_device(config.train.device)
         best_epoch = None
         with seeded(config.seed + 1_000_003 * number, device):
@@ -74,12 +92,7 @@ class Fitter:
                 best_epoch = self._train(task, setup, number, first)
             elif self.ranks.leads:
                 _count(model, setup, number)
-        arrays = arrays_of(model, halved=config.train.table_storage == "float16")
-        averaged = any(isinstance(head, Number) for head in setup.job.heads)  # each part gives the whole value
-        weight = (
-            first.parts[number].weight if first else config.weights[number] / (sum(config.weights) if averaged else 1)
-        )
-        return FittedPart(part.model.model_dump(mode="json"), featurizer, arrays, weight, best_epoch, part.train.limits)
+        return arrays_of(model, halved=config.train.table_storage == "float16"), best_epoch
 
     def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
         config, phase = setup.job.config, "refit" if first else "fit"
@@ -91,6 +104,14 @@ class Fitter:
         self._log.follow(trainer, part, number, phase)
         self.steps += trainer.state.step - before
         return trainer.state.best_epoch
+
+
+def _probe(setup: Setup, number: int, first: Run | None) -> dict[str, Array]:
+    job, before = setup.job, None
+    if job.earlier is not None:
+        before = job.earlier.parts[number], start.label_places(list(job.heads), list(job.earlier.heads))
+    choices = first.parts[number].arrays["choices"] if first else None
+    return encoding.fit_probe(setup.encoders[number], setup.corpus.rows, job.heads, before, choices)
 
 
 def _count(model: CountedModel, setup: Setup, number: int) -> None:

@@ -31,7 +31,7 @@ def rows_to_score(run: Run, data: str | None, overrides: Settings) -> tuple[str,
             splits = read_data(config.train, config, "classify" if run.heads else "language").splits(config)
     except TextnnError as error:
         raise TextnnError(f"can't read the run's own data again, so give DATA to score. {error}") from None
-    if splits.digest() != run.data_digest:
+    if not run.data_digest.startswith(splits.digest()):
         progress.warn("the data has changed since training, so these may not be the rows that were held out then")
     if splits.test:
         return f"the test rows held out of {progress.listing(config.train)}", splits.test

@@ -1,7 +1,8 @@
 """From a plan to a job: read the data, settle the config, and split the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from textnn.config.data import DataConfig
@@ -19,14 +20,17 @@ from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head
 from textnn.runtime.run import Run
 from textnn.runtime.tokenizer import Tokens
+from textnn.training.encoding import with_encoder
 from textnn.training.labels import heads_for, with_label_type
 from textnn.training.plan import Plan, asked_type
 from textnn.training.pretrained import has_tokenizer
-from textnn.training.recipes import Pretrained
+from textnn.training.recipes import Pretrained, held_out_share
 from textnn.training.recipes.choice import config_for
 from textnn.training.recipes.summary import Summary
+from textnn.training.teacher import Lesson, read_pool, teach
 
 _ROWS_TO_KNOW_AN_ID = 50
+_STUDENTS_VALIDATION_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,11 @@ class Data:
     train: Examples
     valid: Examples | None
     test: Examples | None
+    config: DataConfig
+
+    @cached_property
+    def pool(self) -> Examples | None:
+        return read_pool(self.config, self.columns)
 
     def splits(self, config: DataConfig) -> Splits:
         return split(self.train, self.valid, self.test, config)
@@ -50,18 +59,25 @@ class Job:
     heads: Sequence[Head]
     earlier: Run | None
     """The run of `train.init_from`."""
+    lesson: Lesson | None = None
+    """What `train.teacher` gave."""
 
 
 def prepare(plan: Plan) -> Job:
     purposes: dict[object, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
     sources = plan.data.train if plan.rows is None else [as_source(plan.rows)]
     data = read_data(sources, plan.data, purposes[plan.task])
-    if plan.config is not None:
-        return job_of(plan.config, data)
+    return job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data)
+
+
+def _recipe(plan: Plan, data: Data) -> Config:
     pretrained = Pretrained(plan.pretrained, has_tokenizer(plan.pretrained)) if plan.pretrained else None
     overrides = with_label_type(plan.overrides, data.columns.label, data.train)
     summary = Summary.of(data.train, overrides.get("data.label_type", plan.data.label_type))
-    return job_of(config_for(summary, asked_type(overrides), pretrained, overrides), data)
+    if data.pool is not None:  # the model is sized for all the rows, and validated on those with true labels
+        overrides = {"data.split.valid": held_out_share(_STUDENTS_VALIDATION_ROWS, summary.rows), **overrides}
+        summary = replace(summary, rows=summary.rows + len(data.pool))
+    return config_for(summary, asked_type(overrides), pretrained, overrides)
 
 
 def read_data(sources: Sequence[Source], config: DataConfig, purpose: Purpose) -> Data:
@@ -83,7 +99,7 @@ def read_data(sources: Sequence[Source], config: DataConfig, purpose: Purpose) -
         check_labels(title, column, config.max_labels)
     for warning in warnings:
         progress.warn(warning)
-    return Data(columns, found["train"], found.get("valid"), found.get("test"))
+    return Data(columns, found["train"], found.get("valid"), found.get("test"), config)
 
 
 def _audit(found: dict[SplitName, Examples], columns: Columns, max_labels: int) -> list[str]:
@@ -125,7 +141,9 @@ def job_of(config: Config, data: Data) -> Job:
     heads = heads_for(config, data.columns.label, splits, earlier)
     if splits.valid is None:
         _check_without_validation(config)
-    return Job(config, data.columns, splits, heads, earlier)
+    if lesson := teach(config, data.pool, splits, heads):
+        splits, heads = lesson.splits, lesson.heads
+    return Job(config, data.columns, splits, heads, earlier, lesson)
 
 
 def _check_without_validation(config: Config) -> None:

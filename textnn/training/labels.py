@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from textnn.config.loading import Settings
-from textnn.config.models import CountedConfig
 from textnn.config.schema import Config, Part
 from textnn.config.training import LABEL_METRICS, NUMBER_METRICS
 from textnn.corpus.examples import Examples
@@ -107,7 +106,7 @@ def _check_heads(config: Config, heads: Sequence[Head]) -> None:
 
 
 def _check_for_numbers(part: Part, heads: Sequence[Head]) -> None:
-    if isinstance(part.model, CountedConfig):
+    if part.model.type == "naive_bayes":
         raise TextnnError(f"{part.prefix}model.type: naive_bayes can't give a number. Use linear.")
     if part.train.metric in LABEL_METRICS:
         raise TextnnError(f"{part.prefix}train.metric: a number has no {part.train.metric}. Use rmse or spearman.")
@@ -117,7 +116,7 @@ def _check_for_numbers(part: Part, heads: Sequence[Head]) -> None:
 
 
 def _check_for_labels(part: Part, heads: Sequence[Head]) -> None:
-    if isinstance(part.model, CountedConfig) and any(isinstance(head, SeveralLabels) for head in heads):
+    if part.model.type == "naive_bayes" and any(isinstance(head, SeveralLabels) for head in heads):
         raise TextnnError(f"{part.prefix}model.type: naive_bayes can't give a row several labels. Use linear.")
     if part.train.metric in NUMBER_METRICS:
         raise TextnnError(f"{part.prefix}train.metric: labels have no {part.train.metric}. Set data.label_type=number.")

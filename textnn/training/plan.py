@@ -34,14 +34,21 @@ class Plan:
     rows: object | None = None
     """Training rows that are held in memory."""
     pretrained: str | None = None
+    encoder: str | None = None
 
     @staticmethod
     def of(
-        source: object, overrides: Mapping[str, Any], task: TaskName | None = None, pretrained: str | None = None
+        source: object,
+        overrides: Mapping[str, Any],
+        task: TaskName | None = None,
+        pretrained: str | None = None,
+        encoder: str | os.PathLike[str] | None = None,
+        teacher: str | os.PathLike[str] | None = None,
     ) -> "Plan":
         """`source` is a config (a YAML file or a dictionary), or data (a name, or rows in memory)."""
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         name = _run_name(path or "run")
+        overrides = overrides if teacher is None else {**overrides, "train.teacher": teacher}
         if path is not None and path.lower().endswith((".yaml", ".yml")):
             plan = _with_config(name, read_settings(Path(path)), dict(overrides), path)
         elif isinstance(source, Mapping) and set(source) & {"data", "model", "train"}:
@@ -57,7 +64,12 @@ class Plan:
             plan = replace(plan, rows=None if path else source)
         if plan.rows is None and not plan.data.train:
             raise TextnnError(f"{path or 'the config'}: data.train is missing. Add it, or pass data.train=FILE.")
-        return plan._steered(task, pretrained)
+        plan = plan._steered(task, pretrained)
+        if encoder is None and teacher is None:
+            return plan
+        if plan.task == "lm":
+            raise TextnnError("--encoder and --teacher are for a classifier, not a language model. Remove them.")
+        return replace(plan, task="classify", encoder=anchored(encoder, Path(), "model.encoder"))
 
     def _steered(self, task: TaskName | None, pretrained: str | None) -> "Plan":
         if task not in (None, "classify", "lm"):
@@ -105,7 +117,7 @@ def _run_name(path: str) -> str:
 
 
 _ADAPTABLE = ("dropout", "word_dropout", "drop_connect", "dropout_per", "freeze", "line_start_rate")
-_NOT_INHERITED = ("device", "precision", "class_weights", "max_steps", "max_minutes")
+_NOT_INHERITED = ("device", "precision", "class_weights", "max_steps", "max_minutes", "teacher")
 
 
 def adapted_config(run: Path, settings: Settings, overrides: Settings, where: str) -> Config:
@@ -114,6 +126,7 @@ def adapted_config(run: Path, settings: Settings, overrides: Settings, where: st
     folder.require_finished()
     earlier = folder.read_config()
     counted = [part.model.type for part in earlier.parts if isinstance(part.model, CountedConfig)]
+    counted = [kind for kind in counted if kind != "transformer"]
     if len(counted) == len(earlier.parts):
         raise TextnnError(f"{run} is counted, so it has no weights to start from. Train on old and new rows together.")
     if counted:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from textnn.config.checking import check
 from textnn.config.loading import overridden
-from textnn.config.models import embedding_of
+from textnn.config.models import TransformerConfig, embedding_of
 from textnn.config.schema import Config, Part
 from textnn.convert.vectors import Vectors
 from textnn.corpus.encoded import Corpus
@@ -13,6 +13,7 @@ from textnn.corpus.examples import Examples
 from textnn.corpus.features import fit_featurizer
 from textnn.corpus.targets import Targets, targets_of
 from textnn.models.ops.devices import choose_device, has_fast_bfloat16
+from textnn.models.transformer import Encoder
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
@@ -20,6 +21,7 @@ from textnn.runtime.heads import logit_count
 from textnn.runtime.logits import warn_if_truncated
 from textnn.runtime.tokenizer import Tokenizer, learn_bpe
 from textnn.training import pretrained
+from textnn.training.encoding import encoders_for
 from textnn.training.job import Job
 from textnn.training.start import check_memory
 
@@ -36,11 +38,14 @@ class Setup:
     targets: list[Targets]
     featurizers: list[Featurizer]
     vectors: list[Vectors | None]
+    encoders: dict[int, Encoder]
+    """By the number of their part."""
 
 
 def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
     """`before` is the setup of the first fit, when this is for the refit."""
     parts = job.config.parts
+    encoders = before.encoders if before else encoders_for(job.config, job.earlier)
     if before is None:
         tokenizers = [_tokenizer(job, number, rows) for number in range(len(parts))]
     else:
@@ -63,8 +68,9 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
             earlier = job.earlier.parts[number].featurizer if job.earlier else None
             extra = _extra_words(part, vectors[number])
             featurizers.append(fit_featurizer(part, tokenizer, corpus, job.heads, extra, earlier))
-        check_memory(part, featurizers[-1], logit_count(job.heads), corpus.size)
-    return Setup(job, corpus, targets_of(rows, job.heads), featurizers, vectors)
+        if not isinstance(part.model, TransformerConfig):
+            check_memory(part, featurizers[-1], logit_count(job.heads), corpus.size)
+    return Setup(job, corpus, targets_of(rows, job.heads), featurizers, vectors, encoders)
 
 
 def _warn_of_long_validation(tokens: int) -> None:

@@ -20,12 +20,14 @@ from textnn.runtime.language_model import LanguageModel
 from textnn.runtime.run import Run
 from textnn.training.calibration import calibrated
 from textnn.training.checkpoint import data_changed
+from textnn.training.encoding import caching
 from textnn.training.fit import Fitter
 from textnn.training.job import Job, prepare
 from textnn.training.plan import Plan
 from textnn.training.ranks import ALONE, Ranks
 from textnn.training.resume import check_agreement, check_unchanged
 from textnn.training.setup import Setup, set_up
+from textnn.training.teacher import Lesson
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,14 @@ class Result:
     valid: dict[str, Any] | None
     test: dict[str, Any] | None
     samples: list[str]
+    lesson: Lesson | None
 
 
 def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
     """With several ranks, this is the leader's work, and the others `assist`."""
     started = time.monotonic()
     folder = RunFolder(out)
-    with folder.claimed(mode):
+    with folder.claimed(mode), caching(plan.data):
         resuming = mode == "resume" and folder.is_started and (folder.has_checkpoint or folder.is_finished)
         job = _as_recorded(prepare(plan), folder) if resuming else prepare(plan)
         setup = set_up(job, job.splits.train)
@@ -55,7 +58,7 @@ def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
         finished = _left_alone(setup, folder, digest) if resuming else None
         ranks.leaders(finished is None)  # tells the others whether there is work
         if finished is not None:
-            return _result(finished, job.config, folder, ranks, 0, started)
+            return _result(finished, job, folder, ranks, 0, started)
         if not resuming:
             _refuse_to_replace_a_source(job.config, out)
             folder.clear()
@@ -65,12 +68,13 @@ def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
         run = _refitted(run, setup, fitter)
         _record_evaluation(run, valid, job, folder)
         save_run(run, folder)
-        return _result(run, job.config, folder, ranks, fitter.steps, started)
+        return _result(run, job, folder, ranks, fitter.steps, started)
 
 
 def assist(plan: Plan, ranks: Ranks) -> None:
     """Take a share of each of the leader's steps, and never touch the run's folder."""
-    job = prepare(plan)
+    with caching(plan.data):
+        job = prepare(plan)
     setup = set_up(job, job.splits.train)
     check_agreement(setup, ranks)
     has_work = ranks.leaders(None)
@@ -138,7 +142,8 @@ def _left_alone(setup: Setup, folder: RunFolder, digest: str) -> Run | None:
 
 def _refuse_to_replace_a_source(config: Config, out: Path) -> None:
     tables = [embedding.pretrained for part in config.parts if (embedding := embedding_of(part.model))]
-    if any(source and Path(source).resolve() == out.resolve() for source in (config.train.init_from, *tables)):
+    sources = (config.train.init_from, config.train.teacher, *tables)
+    if any(source and Path(source).resolve() == out.resolve() for source in sources):
         raise TextnnError(f"{out} is the run that this one starts from. Choose another --out.")
 
 
@@ -152,8 +157,9 @@ def _record_evaluation(run: Run, valid: Evaluation | None, job: Job, folder: Run
     write_text(folder / EVALUATION, json.dumps(record, ensure_ascii=False))
 
 
-def _result(run: Run, config: Config, folder: RunFolder, ranks: Ranks, steps: int, started: float) -> Result:
+def _result(run: Run, job: Job, folder: RunFolder, ranks: Ranks, steps: int, started: float) -> Result:
     record = folder.read_evaluation()
     valid, test = ((record.get(name) or {}).get("figures") for name in ("valid", "test"))
     seconds = time.monotonic() - started
-    return Result(run, config, folder.path, ranks.size, steps, seconds, valid, test, record.get("samples", []))
+    samples = record.get("samples", [])
+    return Result(run, job.config, folder.path, ranks.size, steps, seconds, valid, test, samples, job.lesson)

@@ -1,0 +1,225 @@
+"""Distillation (Hinton et al. 2015): a teacher labels a pool of texts, softly, and those join the training rows."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textnn.config.data import DataConfig
+from textnn.config.schema import Config
+from textnn.corpus.evaluation import evaluate
+from textnn.corpus.examples import Examples
+from textnn.corpus.reading import read_examples
+from textnn.corpus.splitting import Splits
+from textnn.data.rows import Purpose
+from textnn.runs.folder import RunFolder
+from textnn.runs.format import load_run
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import Head, Number, OneLabel, by_head, usual_metric
+from textnn.runtime.logits import Scorer
+from textnn.runtime.ragged import Array, offsets_of
+from textnn.runtime.run import Columns, Run
+from textnn.training import encoding
+
+_LEAST_PROBABILITY = 0.01
+"""Of a label that a soft label keeps, so that a pool's size does not grow with the number of labels."""
+_UNSEEN_SHARE, _MOST_UNSEEN = 0.02, 1000
+"""How much of the pool is kept back to compare the two on, where there are no test rows."""
+_TIMING_SECONDS = 0.25
+_KINDS = {"single": "one label a row", "multi": "several labels a row", "number": "a number"}
+
+
+@dataclass(frozen=True)
+class Lesson:
+    teacher: Run
+    heads: list[Head]
+    """The student's, with any labels that only the teacher knows."""
+    splits: Splits
+    """Whose training rows include the pool."""
+    unseen: Examples
+    """Texts that the student does not learn from, unless there are too few."""
+
+
+def read_pool(config: DataConfig, columns: Columns) -> Examples | None:
+    """Its texts are found as `predict` finds them, since its file need not be like that of the labelled rows."""
+    if not config.unlabelled:
+        return None
+    shared = config.model_dump(include={"encoding", "on_error", "max_text_chars", "cache"})
+    purpose: Purpose = "predict" if columns.tags else "language"
+    return read_examples(config.unlabelled, DataConfig(**shared), purpose, columns, "test")[1]
+
+
+def teach(config: Config, pool: Examples | None, splits: Splits, heads: Sequence[Head]) -> Lesson | None:
+    if config.train.teacher is None:
+        if pool is not None:
+            raise TextnnError("data.unlabelled needs a teacher to label it. Add --teacher RUN, or remove it.")
+        return None
+    teacher = load_run(Path(config.train.teacher), config.train.device)
+    heads = _heads(teacher, heads)
+    if pool is None:
+        raise TextnnError(
+            "the teacher has no texts to label, and on the labelled rows it adds little. Add data.unlabelled=FILE: "
+            "texts like those that the model will meet, and ten times as many as have labels, if you can."
+        )
+    pool = _new_texts(pool, splits)
+    for name, rows in (("validation", splits.valid), ("test", splits.test)):
+        if rows and (seen := teacher.count_seen(rows.keys())):
+            progress.warn(
+                f"the teacher was trained on {seen:,} of the {len(rows):,} {name} rows, so the student's {name} "
+                "score is flattered. For an honest one, give data.test rows that neither has seen."
+            )
+    unseen = splits.test
+    if unseen is None:
+        keys = pool.keys()
+        count = min(_MOST_UNSEEN, int(_UNSEEN_SHARE * len(pool)))
+        back = keys < np.partition(keys, count)[count]
+        unseen, pool = (pool.where(back), pool.where(~back)) if back.any() else (pool, pool)
+    identity = [teacher.heads, [part.weight for part in teacher.parts]]
+    cache = pool.cache.at("taught", identity, *(array for part in teacher.parts for array in part.arrays.values()))
+    taught = Examples(cache.table(lambda: _labelled(pool, teacher, config.train.device)), cache)
+    progress.note(f"The teacher labelled {progress.counted(len(taught), 'text')}")
+    splits = replace(splits, train=Examples.join([splits.train, taught]), origin=splits.digest())
+    return Lesson(teacher, heads, splits, unseen)
+
+
+def _heads(teacher: Run, heads: Sequence[Head]) -> list[Head]:
+    name = f"the teacher, {teacher.folder},"
+    if not teacher.heads:
+        raise TextnnError(f"{name} is a language model, which has no labels to teach. Give a classifier.")
+    if not heads:
+        raise TextnnError(f"{name} can teach only a classifier. Give labelled rows, and no language model's type.")
+    if len(teacher.heads) != len(heads):
+        raise TextnnError(
+            f"{name} has {progress.counted(len(teacher.heads), 'head')}, and the data "
+            f"{progress.counted(len(heads), 'label column')}. Name as many with data.label."
+        )
+    taught = []
+    for theirs, ours in zip(teacher.heads, heads, strict=True):
+        if theirs.kind != ours.kind:
+            raise TextnnError(
+                f"{name} gives {_KINDS[theirs.kind]}, and the column {ours.name!r} has {_KINDS[ours.kind]}. "
+                f"Set data.label_type={theirs.kind}, or choose another teacher."
+            )
+        labels = ours.labels if isinstance(ours, Number) else theirs.labels
+        if unknown := [label for label in ours.labels if label not in labels]:
+            raise TextnnError(
+                f"{name} has other labels: it knows {progress.listing(labels)}, and not "
+                f"{progress.listing(unknown)}. Train a teacher on these labels."
+            )
+        if more := [label for label in labels if label not in ours.labels]:
+            progress.warn(f"no training row has {progress.listing(more)}, which the student learns from the teacher")
+        taught.append(replace(ours, labels=[*ours.labels, *more]))
+    return taught
+
+
+def _new_texts(pool: Examples, splits: Splits) -> Examples:
+    """Without the texts that are held out, or that have a true label."""
+    keys, out, counts = pool.keys(), np.zeros(len(pool), bool), []
+    for name, rows in (("test", splits.test), ("validation", splits.valid), ("training", splits.train)):
+        if rows and (same := np.isin(keys, rows.keys()) & ~out).any():
+            counts.append(f"{same.sum():,} also among the {name} rows")
+            out |= same
+    if out.all():
+        raise TextnnError(f"data.unlabelled has no new text ({', '.join(counts)}). Give texts without labels.")
+    if counts:
+        progress.note(f"Left out {out.sum():,} of the {len(pool):,} unlabelled texts: {', '.join(counts)}")
+    return pool.where(~out)
+
+
+def _labelled(pool: Examples, teacher: Run, device: str) -> Iterator[pa.Table]:
+    encoding.encode_for(teacher, pool, device)
+    scorer = Scorer(teacher)
+    for piece in pool.pieces("Teaching"):
+        first = 0
+        for logits in scorer.blocks(*_strings(piece)):
+            table = piece.table.slice(first, len(logits))
+            first += len(logits)
+            for place, (head, own) in enumerate(zip(teacher.heads, by_head(logits, teacher.heads), strict=True)):
+                for name, column in _label_columns(head, own).items():
+                    table = table.append_column(f"{name}{place}", column)
+            yield table
+
+
+def _label_columns(head: Head, logits: Array) -> dict[str, pa.Array]:
+    if isinstance(head, Number):  # in hundredths of a deviation, since each distinct value is kept as a name
+        values = head.mean + head.deviation * head.scores(logits[:, 0]).round(2)
+        return {"label": pa.ListArray.from_arrays(np.arange(len(values) + 1), pa.array(values).cast(pa.string()))}
+    probabilities = head.probabilities(logits).astype(np.float32)
+    order = np.argsort(-probabilities, axis=1, kind="stable")
+    ranked = np.take_along_axis(probabilities, order, axis=1)
+    kept = ranked >= _LEAST_PROBABILITY
+    kept[:, 0] |= isinstance(head, OneLabel)
+    offsets = offsets_of(kept.sum(axis=1))
+    return {
+        "soft_label": pa.ListArray.from_arrays(offsets, ranked[kept]),
+        "label": pa.ListArray.from_arrays(offsets, pa.array(head.labels).take(order[kept])),
+    }
+
+
+def _strings(piece: Examples) -> tuple[list[str], list[str] | None]:
+    table = piece.table
+    return table["text"].to_pylist(), table["tags"].to_pylist() if "tags" in table.column_names else None
+
+
+def compare(lesson: Lesson, student: Run, path: Path, config: Config) -> dict[str, Any]:
+    """Teacher and student side by side, as `train --json` prints them."""
+    teacher, split = lesson.teacher, "test" if lesson.splits.test else "valid"
+    theirs, folder = RunFolder(Path(config.train.teacher or "")), RunFolder(path)
+    texts, tags = _strings(next(lesson.unseen.pieces("Comparing")))
+    with encoding.caching(config.data):
+        figures = _teachers_figures(teacher, theirs, getattr(lesson.splits, split), config.train.device)
+        answers = [by_head(Scorer(run)(texts, tags), run.heads) for run in (teacher, student)]
+    agreement = np.mean(list(map(_agreement, teacher.heads, student.heads, *answers)))
+    ours = (folder.read_evaluation()[split] or {}).get("figures")
+    metric = usual_metric(student.heads)
+    sides = {
+        name: {metric: scored and scored[metric], "mb": _megabytes(at), "texts_per_second": _speed(run, texts, tags)}
+        for name, run, at, scored in (("teacher", teacher, theirs, figures), ("student", student, folder, ours))
+    }
+    return {**sides, "metric": metric, "split": split, "agreement": float(agreement), "agreement_texts": len(texts)}
+
+
+def _teachers_figures(teacher: Run, folder: RunFolder, rows: Examples | None, device: str) -> dict[str, Any] | None:
+    """On rows that it was refitted on, only its own record from before the refit is honest."""
+    if rows is None:
+        return None
+    if teacher.count_seen(rows.keys()) < len(rows) / 2:
+        encoding.encode_for(teacher, rows, device)
+        with progress.quiet():
+            return evaluate(teacher, rows).figures
+    record = folder.read_evaluation().get("valid")
+    return record["figures"] if record and record["details"]["rows_digest"] == rows.digest.hex() else None
+
+
+def _agreement(theirs: Head, ours: Head, their_logits: Array, our_logits: Array) -> float:
+    """The share of texts that get the same labels; or the correlation of two numbers."""
+    first, second = theirs.probabilities(their_logits), ours.probabilities(our_logits)
+    if isinstance(ours, Number):
+        return float(np.corrcoef(first[:, 0], second[:, 0])[0, 1]) if first.std() and second.std() else 0.0
+    columns = [list(ours.labels).index(label) for label in theirs.labels]
+    return float((theirs.chosen(first) == ours.chosen(second)[:, columns]).all(axis=1).mean())
+
+
+def _megabytes(folder: RunFolder) -> float:
+    return sum(path.stat().st_size for path in folder.path.iterdir() if path.is_file()) / 1e6
+
+
+def _speed(run: Run, texts: list[str], tags: list[str] | None) -> float:
+    """In bulk, on ever more texts until it takes a while. Those of a usual length come first."""
+    lengths = np.array([len(text) for text in texts])
+    order = np.argsort(abs(lengths - lengths.mean()), kind="stable")
+    scorer, count = Scorer(run), 1
+    while True:
+        some = [texts[row] for row in order[:count]], tags and [tags[row] for row in order[:count]]
+        started = time.perf_counter()
+        with progress.quiet():
+            scorer(*some)
+        seconds = time.perf_counter() - started
+        if count >= len(texts) or (seconds > _TIMING_SECONDS and count > 1):
+            return len(some[0]) / seconds
+        count *= 4
