@@ -11,7 +11,7 @@ from textnn.config.language_models import NgramLmConfig
 from textnn.config.layers import Activation
 from textnn.models.language.ngram_lm import NgramLM
 from textnn.models.serving import arrays_of
-from textnn.runtime import backoff, ngram_lm
+from textnn.runtime import backoff, native, ngram_lm
 from textnn.runtime.cache import Cache
 from textnn.runtime.mixture import Mixture
 from textnn.runtime.ragged import Ragged
@@ -60,7 +60,6 @@ def test_the_numpy_network_is_the_torch_module(keys, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "keys"), MODELS, ids=[kind for kind, _ in MODELS])
 def test_with_a_cache_next_tokens_sum_to_one_and_no_score_sees_its_future(fit, kind, keys, monkeypatch):
-    monkeypatch.setattr(backoff, "_BLOCK", 5)
     monkeypatch.setattr("textnn.runtime.cache._MOST_COSINES", 30)
     loaded = fit(kind, keys)
     ids, plain = np.array(loaded._encode(TEXT), np.int32), loaded._model
@@ -134,3 +133,17 @@ def test_counted_and_feed_forward_models_need_no_torch(fit):
         [sys.executable, "-c", f"import sys, textnn; {code}", model.path], capture_output=True, check=True
     )
     assert ran.stdout.strip() == b"False"
+
+
+@pytest.mark.skipif(native.kernels is None, reason="the kernels are not built")
+@pytest.mark.parametrize("kind", ["word", "whitespace"])
+def test_the_kernel_scores_as_numpy_does(fit, stories, monkeypatch, kind):
+    model = fit("kneser_ney", {"tokenizer.type": kind, "model.min_counts": [1, 1, 8]}, [*stories, "é 猫 <unk>"])
+    texts = [TEXT, "", "\n \u3000\r", "\nÉ 猫犬\0 <unk> 🙂\r\n", " ".join(stories), *stories * 6]
+    options = [{"spelling": False}, {"fluency": True}, {"per_token": True}]
+    compiled = [model.score(texts, **keys) for keys in options]
+    monkeypatch.setattr(native, "kernels", None)
+    monkeypatch.setattr(backoff, "_BLOCK", 100)
+    for scores, keys in zip(compiled, options, strict=True):
+        for ours, plain in zip(scores, type(model)(model._run).score(texts, **keys), strict=True):
+            assert vars(ours) | {"per_token": 0} == pytest.approx(vars(plain) | {"per_token": 0}, rel=1e-6)

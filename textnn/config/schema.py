@@ -18,7 +18,7 @@ S = TypeVar("S", bound=Section)
 RECORDED = "recorded"
 """The context in which a run's own config is checked: an earlier release let some keys without effect pass."""
 _TRAINER_KEYS = [key for key in TrainConfig.model_fields if key not in RUN_WIDE]
-_LANGUAGE_KEYS = ("train.softmax", "train.negatives")
+_LANGUAGE_KEYS = ("train.softmax", "train.negatives", "predict.cache")
 _CLASSIFIER_KEYS = (
     *("data.label", "data.tags", "data.label_separator", "data.label_type", "data.weight", "tokenizer.max_tokens"),
     *("train.loss", "train.label_smoothing", "train.class_weights", "predict.calibrate", "predict.tune_thresholds"),
@@ -45,6 +45,8 @@ class PredictConfig(Section):
     """Fit a temperature on the validation rows, so that a probability of 0.9 is right nine times in ten."""
     tune_thresholds: Flag = False
     """Choose thresholds for the best validation F1: of each label where rows have several, or the rarer of two."""
+    cache: Annotated[int, Field(ge=0, le=100_000)] = 0
+    """How many recent positions a language model remembers in running text, if that helps on the validation text."""
 
 
 class Range(Section):

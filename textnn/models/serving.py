@@ -1,7 +1,6 @@
 """Finished parts through their torch modules, for whatever the runtime does not cover."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from textnn.config.models import ModelConfig
 from textnn.models.build import build
-from textnn.models.ops.devices import choose_device
+from textnn.models.ops.devices import choose_device, predicting
 from textnn.models.table import tables_of
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Fields, Texts
@@ -46,13 +45,6 @@ def module_of(part: FittedPart, outputs: int, device: str = "cpu") -> nn.Module:
     except RuntimeError as error:  # the weights don't fit the model
         raise ValueError(error) from None
     return model.to(choose_device(device)).eval().requires_grad_(False)
-
-
-@contextmanager
-def predicting() -> Iterator[None]:
-    """Sets aside a caller's autocast."""
-    with torch.inference_mode(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-        yield
 
 
 class Modules:

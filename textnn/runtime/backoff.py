@@ -7,6 +7,7 @@ The start of a line is one more word, after the vocabulary.
 
 import numpy as np
 
+from . import native
 from .context import by_line, windows, with_line_ends
 from .ragged import Array, Ragged, spans
 
@@ -18,6 +19,8 @@ class BackoffModel:
 
     def __init__(self, arrays: dict[str, Array], order: int, vocabulary: int) -> None:
         self.arrays, self.order, self.start, self.base = arrays, order, vocabulary, vocabulary + 1
+        self.handle: object = None
+        """The kernels' model of the same arrays, once they are `checked`."""
 
     def checked(self) -> "BackoffModel":
         """Arrays that don't fit one another are found here, and not in a later call."""
@@ -25,9 +28,16 @@ class BackoffModel:
             names = [f"{n}.log_probs", *[f"{n}.keys"] * (n > 1), *[f"{n}.backoffs"] * (n < self.order)]
             if {self.arrays[name].shape for name in names} != {(self.base if n == 1 else len(self.arrays[names[0]]),)}:
                 raise ValueError(f"the arrays of order {n} differ in size")
+        if native.kernels:
+            arrays, orders = self.arrays, range(1, self.order + 1)
+            self.handle = native.kernels.backoff([
+                (arrays[f"{n}.log_probs"], arrays.get(f"{n}.keys"), arrays.get(f"{n - 1}.backoffs")) for n in orders
+            ])  # fmt: skip
         return self
 
     def log_probs(self, texts: Ragged) -> Array:
+        if self.handle is not None:
+            return native.kernels.backoff_log_probs(self.handle, texts.ids, by_line(texts).offsets)
         return np.concatenate([self._log_probs(piece)[skip:] for piece, skip in windows(texts, self.order, _BLOCK)])
 
     def next_log_probs(self, prefixes: Ragged) -> Array:

@@ -3,11 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from . import native
+from .backoff import BackoffModel
 from .context import with_line_ends
 from .errors import TextnnError
 from .inputs import as_strings, one_string
@@ -15,10 +18,13 @@ from .mixture import Mixture
 from .ragged import Array, Ragged, offsets_of
 from .run import Run
 from .sampling import Prefixes, Sampling, word_endings
+from .similar import SimilarWords
+from .threads import in_parallel
 from .tokenizer import Tokenizer, TokenizerSettings
 from .vocabulary import LINE_END, RESERVED, UNKNOWN
 
 _UNKNOWN_FLUENCY = -1.0  # about that of a shuffled word
+_TEXTS_TOGETHER = 1024  # on one thread
 
 
 def perplexity(loss: float | Array) -> Array:
@@ -49,7 +55,7 @@ class Score:
     per_token: list[TokenScore] | None = field(default=None, init=False)
 
 
-class LanguageModel:
+class LanguageModel(SimilarWords):
     """A trained language model. Threads can share it, and it pickles."""
 
     def __init__(self, run: Run) -> None:
@@ -78,32 +84,14 @@ class LanguageModel:
         With `fast`, a network's figures are estimates.
         """
         strings = as_strings(texts, self._run.max_text_chars)
-        if not strings:
-            return []
-        model = self._model
-        every = [text.replace("\r", "\n").split("\n") for text in strings]
-        split = [[line for line in lines if line.strip()] or lines[:1] for lines in every]  # an empty text is one line
-        tokens = model.tokenizer([line for lines in split for line in lines])
-        words = [*tokens.lexicon, "\n"]
-        places = with_line_ends(tokens.texts, len(tokens.lexicon))
-        lines = places.renumber(np.append(model.vocabulary.ids(tokens.lexicon), np.int32(LINE_END)))
-        log_probs, unknown = model.log_probs(lines, fast), lines.ids == UNKNOWN
-        rows = Ragged(lines.ids, lines.offsets[offsets_of(np.array([len(lines) for lines in split]))])
-        totals = log_probs
-        if spelling:
-            totals = log_probs + np.append(model.spelling.of_unknown(tokens.lexicon), 0)[places.ids]
-        sums = rows.sums(totals)
-        columns = sums, rows.lengths, rows.sums(unknown.astype(np.int64)), perplexity(-sums / rows.lengths)
-        scores = list(map(Score, *(column.tolist() for column in columns)))
-        if fluency:
-            gains = rows.sums(np.where(unknown, _UNKNOWN_FLUENCY, log_probs - model.unigrams[rows.ids]))
-            for score, gain in zip(scores, gains.tolist(), strict=True):
-                score.fluency = gain / score.tokens
-        if per_token:
-            found = map(TokenScore, map(words.__getitem__, places.ids.tolist()), totals.tolist(), unknown.tolist())
-            for score in scores:
-                score.per_token = list(islice(found, score.tokens))
-        return scores
+        if per_token or self._scorer is None:
+            return self._plain_scores(strings, per_token, spelling, fluency, fast) if strings else []
+        if len(strings) <= _TEXTS_TOGETHER:
+            return self._compiled_scores(strings, spelling, fluency)
+        blocks = [strings[first : first + _TEXTS_TOGETHER] for first in range(0, len(strings), _TEXTS_TOGETHER)]
+        return list(
+            chain.from_iterable(in_parallel(lambda some: self._compiled_scores(some, spelling, fluency), blocks))
+        )
 
     def next_words(
         self, prefix: str, top_k: int | None = 10, complete: bool = False, unknown: bool = True
@@ -117,7 +105,7 @@ class LanguageModel:
             raise TextnnError(f"top_k is {top_k}. Give a number from 1, or None for all.")
         model, ids = self._model, self._encode(prefix)
         begun = self._begun(prefix) if complete else ""
-        if begun and model.tokenizer.config.type not in ("word", "whitespace"):
+        if begun and not self._reads_words:
             return self._spelt_out(ids, begun).most_common(top_k)
         log_probs = Prefixes.of(model, ids[:-1] if begun else ids).log_probs[0]
         allowed = np.arange(0 if unknown else LINE_END, len(log_probs))
@@ -146,6 +134,56 @@ class LanguageModel:
             raise TextnnError(f"n is {n} and the seed is {seed}. Give n from 1, and a seed from 0.")
         sampling = Sampling(lines, max_tokens, temperature, top_k, top_p)
         return [self._write(prompt, ids) for ids in sampling.continuations(self._model, self._encode(prompt), n, seed)]
+
+    @cached_property
+    def _scorer(self) -> object:
+        """Goes from texts to their scores in one call, for a lone n-gram model of words."""
+        model, (first, *others) = self._model, self._model.models
+        if others or not (native.kernels and isinstance(first, BackoffModel) and self._reads_words):
+            return None
+        words, unigrams = model.vocabulary.words, model.unigrams
+        return native.kernels.backoff_scorer(
+            first.handle, model.tokenizer.handle, words, model.spelling, unigrams, _UNKNOWN_FLUENCY
+        )
+
+    @property
+    def _reads_words(self) -> bool:
+        return self._model.tokenizer.config.type in ("word", "whitespace")
+
+    def _compiled_scores(self, strings: list[str], spelling: bool, fluency: bool) -> list[Score]:
+        *columns, fluencies = native.kernels.backoff_scores(self._scorer, strings, bool(spelling))
+        scores = list(map(Score, *columns))
+        for score, found in zip(scores, fluencies, strict=True) if fluency else ():
+            score.fluency = found
+        return scores
+
+    def _plain_scores(
+        self, strings: list[str], per_token: bool, spelling: bool, fluency: bool, fast: bool
+    ) -> list[Score]:
+        model = self._model
+        every = [text.replace("\r", "\n").split("\n") for text in strings]
+        split = [[line for line in lines if line.strip()] or lines[:1] for lines in every]  # an empty text is one line
+        tokens = model.tokenizer([line for lines in split for line in lines])
+        words = [*tokens.lexicon, "\n"]
+        places = with_line_ends(tokens.texts, len(tokens.lexicon))
+        lines = places.renumber(np.append(model.vocabulary.ids(tokens.lexicon), np.int32(LINE_END)))
+        log_probs, unknown = model.log_probs(lines, fast), lines.ids == UNKNOWN
+        rows = Ragged(lines.ids, lines.offsets[offsets_of(np.array([len(lines) for lines in split]))])
+        totals = log_probs
+        if spelling:
+            totals = log_probs + np.append(model.spelling.of_unknown(tokens.lexicon), 0)[places.ids]
+        sums = rows.sums(totals)
+        columns = sums, rows.lengths, rows.sums(unknown.astype(np.int64)), perplexity(-sums / rows.lengths)
+        scores = list(map(Score, *(column.tolist() for column in columns)))
+        if fluency:
+            gains = rows.sums(np.where(unknown, _UNKNOWN_FLUENCY, log_probs - model.unigrams[rows.ids]))
+            for score, gain in zip(scores, gains.tolist(), strict=True):
+                score.fluency = gain / score.tokens
+        if per_token:
+            found = map(TokenScore, map(words.__getitem__, places.ids.tolist()), totals.tolist(), unknown.tolist())
+            for score in scores:
+                score.per_token = list(islice(found, score.tokens))
+        return scores
 
     def _encode(self, text: str) -> list[int]:
         lines = one_string(text, self._run.max_text_chars).replace("\r\n", "\n").split("\n")

@@ -92,7 +92,7 @@ class Mixture:
     def unigrams(self) -> Array:
         """Each id's log-frequency. A run of format 1 has none, but its ids are by frequency, so Zipf's law serves."""
         ranks = np.arange(len(self.vocabulary)).clip(min=RESERVED)
-        return self.arrays.get("unigrams", -np.log(ranks * (1 / ranks).sum()))
+        return self.arrays.get("unigrams", -np.log(ranks * (1 / ranks).sum()).astype(np.float32))
 
     @cached_property
     def spelling(self) -> Spelling:

@@ -1,20 +1,19 @@
-"""What a run learns from its validation rows after training: temperatures, thresholds and mixture weights."""
+"""What a run learns from its validation rows after training: temperatures and thresholds."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from textnn.config.schema import Config
-from textnn.corpus.encoded import Corpus
 from textnn.corpus.evaluation import logits_on
 from textnn.corpus.examples import Examples
 from textnn.corpus.metrics import losses_of, mean_loss
 from textnn.corpus.targets import Targets, targets_of
 from textnn.runtime import progress
 from textnn.runtime.heads import Head, Number, OneLabel, by_head, logit_count
-from textnn.runtime.mixture import Mixture
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
+from textnn.training import language
 from textnn.training.labels import has_thresholds
 
 ENOUGH_ROWS = 100
@@ -24,7 +23,7 @@ _THRESHOLDS = np.linspace(0.02, 0.9, 45)
 
 
 def calibrated(run: Run, config: Config, valid: Examples) -> Run:
-    return _with_fitted_heads(run, config, valid) if run.heads else _with_fitted_weights(run, config, valid)
+    return _with_fitted_heads(run, config, valid) if run.heads else language.validated(run, config, valid)
 
 
 def _with_fitted_heads(run: Run, config: Config, valid: Examples) -> Run:
@@ -81,19 +80,3 @@ def _thresholds(head: Head, logits: Array, targets: Targets) -> list[float]:
         return np.where(np.arange(2) == rarer, threshold, 1 - threshold).round(2).tolist()
     enough = truth[weights > 0].sum(axis=0) >= _ENOUGH_POSITIVES
     return _THRESHOLDS[np.where(enough, f1.argmax(axis=0), f1.sum(axis=1).argmax())].round(2).tolist()
-
-
-def _with_fitted_weights(run: Run, config: Config, valid: Examples) -> Run:
-    """Expectation-maximisation of the weights of mixed language models. One piece of a big corpus is plenty."""
-    if not config.mix or config.mix[0].weight is not None:
-        return run
-    featurizer = run.parts[0].featurizer
-    corpus = Corpus(next(valid.pieces("Calibrating")), [featurizer.tokenizer]).running_text(featurizer).ids
-    log_probs = np.array([model.log_probs(corpus) for model in Mixture(run).models])
-    probabilities = np.exp(log_probs - log_probs.max(axis=0))
-    weights = np.ones(len(run.parts))
-    for _ in range(100):
-        weights = (weights * (probabilities / (weights @ probabilities)).mean(axis=1)).clip(min=1e-6)
-    weights /= weights.sum()
-    progress.note(f"Mixture weights: {progress.listing(f'{weight:.3f}' for weight in weights)}")
-    return replace(run, parts=[replace(p, weight=float(w)) for p, w in zip(run.parts, weights, strict=True)])

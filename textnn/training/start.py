@@ -11,7 +11,7 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from textnn.config.language_models import ClassLmConfig, KneserNeyConfig
+from textnn.config.language_models import ClassLmConfig
 from textnn.config.schema import Part
 from textnn.models.build import build
 from textnn.models.classifiers import Linear
@@ -36,10 +36,10 @@ def check_memory(part: Part, featurizer: Featurizer, labels: int, tokens: int) -
         sizes = {"model": 2**63}
     needed = _BYTES_PER_PARAMETER * sum(sizes.values()) / 1e9
     limit = part.train.max_memory_gb or _memory() / 1e9
-    if isinstance(part.model, ClassLmConfig | KneserNeyConfig) and _BYTES_PER_TOKEN * tokens > _memory():
+    if isinstance(part.model, ClassLmConfig) and _BYTES_PER_TOKEN * tokens > _memory():
         raise TextnnError(
             f"{part.model.type} counts in memory, and {tokens:,} tokens need over "
-            f"{_BYTES_PER_TOKEN * tokens / 1e9:,.1f} GB, more than there is. Use less text, or ngram_lm."
+            f"{_BYTES_PER_TOKEN * tokens / 1e9:,.1f} GB, more than there is. Use less text, or kneser_ney."
         )
     if needed > limit:
         raise TextnnError(

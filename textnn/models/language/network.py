@@ -12,6 +12,7 @@ from textnn.config.language_models import NetworkLmConfig
 from textnn.config.layers import EmbeddingConfig
 from textnn.models.feed_forward import FeedForward, initialise, linear
 from textnn.models.ops.bags import on
+from textnn.models.ops.devices import predicting
 from textnn.models.ops.softmax import CandidateSampler, softmax_loss, target_log_probs
 from textnn.models.table import Table, Tape, vector_dropout
 from textnn.runtime.context import with_line_ends
@@ -92,18 +93,18 @@ class NetworkLM(nn.Module):
     def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
         return F.linear(self._states_of(query, tape), self.output_table.weight, self.bias)
 
-    @torch.no_grad()
+    @predicting()
     def log_probs(self, texts: Ragged) -> Array:
         queries = self.queries(texts, np.arange(len(texts.ids)), self._most_rows)
         found = [target_log_probs(self.logits(q), on(self.bias, q.targets)).cpu().numpy() for q in queries]
         return np.concatenate(found, dtype=np.float64)
 
-    @torch.no_grad()
     def states(self, texts: Ragged) -> Iterator[Array]:
-        for query in self.queries(texts, np.arange(len(texts.ids)), self._most_rows):
-            yield self._states_of(query).cpu().numpy()
+        queries = self.queries(texts, np.arange(len(texts.ids)), self._most_rows)
+        while query := predicting()(next)(queries, None):  # a `with` would stay in force across the yield
+            yield predicting()(self._states_of)(query).cpu().numpy()
 
-    @torch.no_grad()
+    @predicting()
     def step(self, prefixes: Ragged, memory: Array | None) -> tuple[Array, Array, Array | None]:
         query, memory = self.next_query(prefixes, memory)
         return self.logits(query).log_softmax(1).cpu().double().numpy(), self._states_of(query).cpu().numpy(), memory
