@@ -1,6 +1,8 @@
 import csv
 import datetime
+import gzip
 import json
+import lzma
 from pathlib import Path
 
 import pyarrow as pa
@@ -61,9 +63,7 @@ def test_a_missing_text_column_gets_a_warning(cli, fit, topics):
     Path("same.csv").write_text("Body,Subject\nsoup and bread,help\n")
     Path("renamed.csv").write_text("title,body\nhelp,soup and bread\n")
     assert "warning" not in cli("predict", path, "--input", "same.csv").err
-    assert (
-        "subject, body, and renamed.csv lacks some, so only body" in cli("predict", path, "--input", "renamed.csv").err
-    )
+    assert "subject, body, so only body is read" in cli("predict", path, "--input", "renamed.csv").err
     assert "warning" not in cli("predict", path, "--input", "renamed.csv", "--set", "data.text=body").err
 
 
@@ -172,3 +172,77 @@ def test_a_replaced_file_keeps_its_mode(cli, model, mode):
     cli("predict", model.path, "soup", "--output", "out.csv")
     assert Path("out.csv").stat().st_mode & 0o777 == mode
     assert rows_of("out.csv")[0]["label"] == "food"
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.parquet"])
+def test_keys_that_first_appear_late_are_kept_in_their_types(cli, model, monkeypatch, name):
+    monkeypatch.setattr("textnn.data.reader.BATCH_ROWS", 5000)
+    rows = [{"text": "", "n": 1, "mixed": 1}] * 10_001 + [{"text": "goal", "n": 2.5, "mixed": "x", "late": 7}]
+    Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    cli("predict", model.path, "--input", "in.jsonl", "--keep", "all", "--output", name)
+    if name == "out.parquet":
+        written, expected = parquet.read_table(name).to_pylist(), [2.5, "x", 7, "sport"]
+    elif name == "out.csv":
+        written, expected = rows_of(name), ["2.5", "x", "7", "sport"]
+    else:
+        written, expected = list(map(json.loads, Path(name).read_text().splitlines())), [2.5, "x", 7, "sport"]
+    assert len(written) == len(rows)
+    assert [written[-1][key] for key in ("n", "mixed", "late", "label")] == expected
+
+
+def test_files_with_different_columns_give_them_all(cli, model):
+    Path("a.csv").write_text("id,text\n1,soup\n")
+    Path("b.csv").write_text("text,source\ngoal,web\n")
+    cli("predict", model.path, "--input", "[ab].csv", "--keep", "all", "--output", "out.tsv")
+    assert [list(row.values())[:4] for row in rows_of("out.tsv")] == [
+        ["1", "soup", "", "food"],
+        ["", "goal", "web", "sport"],
+    ]
+
+
+def test_into_adds_the_results_to_each_whole_row(cli, model):
+    lines = ['{"text":"soup","label":"mine","meta":{"a":[1.10],"b":{}}}', '{"id": 1e400, "text": "goal \x9b"} ', "{}"]
+    Path("in.jsonl").write_text("\n".join(lines), encoding="utf-8")
+    command = "predict", model.path, "--input", "in.jsonl", "--top-k", 2
+    results = cli(*command, "--json").records
+    expected = [json.loads(line) | {"topic": result} for line, result in zip(lines, results, strict=True)]
+    printed = cli(*command, "--into", "topic")
+    assert printed.records == expected
+    assert "\x9b" not in printed.out
+    cli(*command, "--into", "topic", "--output", "out.jsonl.gz")
+    written = gzip.decompress(Path("out.jsonl.gz").read_bytes()).decode().split("\n")[:-1]
+    assert list(map(json.loads, written)) == expected
+    assert written[0].startswith(lines[0][:-1])
+    cli(*command, "--into", "topic", "--output", "out.csv")
+    assert [rows_of("out.csv")[0][key] for key in ("label", "topic.label")] == ["mine", "food"]
+    cli(*command, "--into", "meta").refused("its own meta")
+    assert (
+        cli("predict", model.path, "--into", "p", stdin=b"soup").json
+        == cli("predict", model.path, "soup", "--into", "p").json
+    )
+
+
+def test_a_folder_gets_a_file_for_each_input_file(cli, model):
+    Path("in").mkdir()
+    table = pa.table({"text": ["soup", "goal"], "label": pa.array([1, 2], pa.int8()), "meta": [{"a": 1}, None]})
+    parquet.write_table(table, "in/a.parquet")
+    Path("in/b.jsonl.xz").write_bytes(lzma.compress(b'{"text": "laptop"}\n'))
+    Path("in/c.txt").write_text("soup\n")
+    cli("predict", model.path, "--input", "in", "--into", "topic", "--output", "out/")
+    written = parquet.read_table("out/a.parquet")
+    assert written.drop_columns("topic").equals(table)
+    assert [row["label"] for row in written["topic"].to_pylist()] == ["food", "sport"]
+    assert json.loads(lzma.decompress(Path("out/b.jsonl.xz").read_bytes()))["topic"]["label"] == "tech"
+    cli("predict", model.path, "--input", "in/*", "--output", "plain/")
+    assert Path("plain/c.txt").read_text() == cli("predict", model.path, "soup").out
+    cli("predict", model.path, "--input", "in/*", "--output", "in/").refused("is the input")
+    cli("predict", model.path, "--input", "in", "--output", "out").refused("slash")
+    cli("predict", model.path, "--output", "out/").refused("names none")
+
+
+def test_a_text_is_answered_without_the_slow_imports(spawn, model):
+    out, err = spawn("predict", model.path, "soup", launcher=["-X", "importtime"]).communicate()
+    imported = {line.rpartition("|")[2].strip() for line in err.splitlines()}
+    assert out.startswith("food")
+    assert "numpy" in imported
+    assert not imported & {"torch", "pyarrow", "textnn.config", "tqdm", "yaml", "rich"}

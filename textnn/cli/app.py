@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import textnn
-from textnn.cli import evaluate, export, inspect, predict, report, sample, serve, sweep, train
+from textnn.cli import evaluate, export, filter, inspect, predict, report, sample, score, serve, sweep, train
 from textnn.cli.output import emit
 from textnn.runtime.errors import MachineError, TextnnError, enough_memory
 from textnn.runtime.progress import printable
@@ -21,7 +21,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(predict.predict)
-app.command()(predict.score)
+app.command()(score.score)
+app.command("filter")(filter.filter_rows)
 app.command()(sample.sample)
 app.command()(serve.serve)
 app.command()(inspect.inspect)

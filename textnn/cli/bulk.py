@@ -1,145 +1,251 @@
-"""What `predict` and `score` share: texts in, a batch at a time, and one result out for each."""
+"""What `predict` and `score` share: texts in, a batch at a time, and one result out for each.
 
-import re
+Texts that are given as arguments are answered without the readers, whose imports take longer than all the rest.
+"""
+
+import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
+from typer import Argument, Option
 
 from textnn.cli.output import emit
-from textnn.config.checking import check
-from textnn.config.loading import Settings, is_override, overridden
-from textnn.config.schema import Reading
-from textnn.corpus.inputs import as_strings
-from textnn.data import write as writing
-from textnn.data.reader import Reader
-from textnn.data.rows import Columns, KeptColumn, Rows
-from textnn.data.table import as_text
-from textnn.data.write import Record, Write
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
-_JSON_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
+if TYPE_CHECKING:
+    from textnn.config.data import DataConfig
+    from textnn.data.shards import Batch, Batches, Shard
+    from textnn.runtime.classifier import Classifier
+    from textnn.runtime.language_model import LanguageModel
+    from textnn.runtime.results import Fields
+    from textnn.runtime.run import Run
+
+Texts = Annotated[
+    list[str] | None, Argument(metavar="TEXT", help="Without any, standard input is read, one text a line.")
+]
+Input = Annotated[str | None, Option("--input", metavar="FILE|-", help="Read the texts from any source of data.")]
+Output = Annotated[
+    str | None,
+    Option(
+        metavar="FILE|DIR/",
+        help="Write a .csv, .tsv, .jsonl or .parquet file, perhaps compressed; or, in DIR/, one for each input file.",
+    ),
+]
+Keep = Annotated[str | None, Option(metavar="COLUMNS|all", help="Input columns to carry through, with commas between.")]
+Into = Annotated[str | None, Option(metavar="KEY", help="Write each input row whole, with the results under KEY.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A data key for the input, or train.device.")
+]
 
 
 @dataclass(frozen=True)
 class Answers:
     """How one command answers."""
 
-    of: Callable[[Rows], list[Record]]
-    example: Record
-    flat: Callable[[Record], Record]
-    """A record as the cells of a table."""
-    shown: Callable[[Record, str], str]
-    """A record and its text as a line for a person."""
+    of: Callable[[list[str], list[str] | None], "Fields"]
+    """From texts and their tags."""
+    shown: Callable[[dict[str, Any], str], str]
+    """One row's fields and its text, as a line for a person."""
+    flat: Callable[["Fields"], "Fields"] = lambda fields: fields
+    """The fields as the columns of a table."""
 
 
-@dataclass(frozen=True)
-class Pipe:
-    texts: Sequence[str]
+def open_run(path: Path, settings: list[str] | None) -> tuple["Run", dict[str, Any]]:
+    """With the `data` keys among the settings. The readers limit a text's length, by those keys."""
+    from textnn.runs.format import load_run
+
+    overrides: dict[str, Any] = {}
+    device = "auto"
+    if settings:
+        from textnn.config.loading import parse_reading_overrides
+
+        overrides, device = parse_reading_overrides(settings)
+    return replace(load_run(path, device), max_text_chars=sys.maxsize), overrides
+
+
+def model_in(run: "Run", path: Path) -> Any:
+    from textnn.runs.loading import model_of
+    from textnn.runtime.manifest import reading
+
+    with reading(path):
+        return model_of(run)
+
+
+def data_config(overrides: dict[str, Any]) -> "DataConfig":
+    from textnn.config.checking import check
+    from textnn.config.loading import overridden
+    from textnn.config.schema import Reading
+
+    return check(Reading, overridden({}, overrides), "--set").data
+
+
+@dataclass
+class Job:
+    path: Path
+    texts: list[str] | None
     input: str | None
-    output: Path | None
+    output: str | None
     keep: str | None
-    settings: Settings
+    into: str | None
+    settings: list[str] | None
     json: bool
+    _run: "Run" = field(init=False)
+    _overrides: dict[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
-        if self.texts and (self.input or self.keep or self.settings):
+        self._run, self._overrides = open_run(self.path, self.settings)
+        if self.texts and (self.input or self.keep or self._overrides):
             first = self.texts[0]
-            advice = f"For an override, pass --set {first}" if is_override(first) else "Give one or the other."
+            advice = f"For an override, pass --set {first}" if _is_override(first) else "Give one or the other."
             raise TextnnError(
                 f"the text {first!r:.40} can't go with --input, --keep or --set, which are for a file. {advice}"
             )
-        if self.output and self.output.suffix.lower() not in writing.FORMATS:
-            raise TextnnError(f"--output {self.output}: end its name in .csv, .tsv, .jsonl or .parquet.")
-        if self.output and self.output.is_dir():
-            raise TextnnError(f"--output {self.output} is a folder. Name a file.")
-        if self.output:
-            writing.refuse_inputs([self.output], self.texts or [self.input or "-"])
+        if self.into == "":
+            raise TextnnError("--into is empty. Give the key that the results go under.")
 
-    def run(self, columns: Columns, answers: Answers) -> None:
-        blank, total = dict.fromkeys(answers.example), 0
-        with self._writer(answers) as write, self._bar() as advance:
-            for rows in self._batches(columns):
-                records = answers.of(rows)
-                for row in np.flatnonzero(rows.broken) if rows.broken is not None else ():
-                    records[row] = blank
-                self._refuse_collisions(rows.kept, answers)
-                if write is not None:
-                    write(rows.kept, records)
-                elif self.json:
-                    emit("\n".join(writing.json_lines(rows.kept, records)))
-                else:
-                    emit("\n".join(_lines(rows, records, blank, answers)))
-                total += len(rows)
-                advance(len(rows))
-        if self.output:
-            progress.note(f"Wrote {progress.counted(total, 'row')} to {self.output}")
+    def classifier(self, command: str) -> "Classifier":
+        return model_in(self._run.as_classifier(command), self.path)
+
+    def language_model(self, command: str) -> "LanguageModel":
+        return model_in(self._run.as_language_model(command), self.path)
+
+    def run(self, answers: Answers) -> None:
+        from textnn.runtime.results import records
+
+        for text in self.texts or ():
+            if _is_override(text):
+                progress.warn(f"{text} is taken as a text. For an override, pass --set {text}")
+            elif os.path.isfile(text):  # noqa: PTH113 (never raises)
+                progress.warn(f"{text} is taken as a text. To read the file, pass --input {text}")
+        if self.texts and self.output is None and self.into is None:
+            rows = records(answers.of(self.texts, None))
+            emit("\n".join(map(progress.as_json, rows) if self.json else map(answers.shown, rows, self.texts)))
+            return
+        from textnn.data.shards import Batches
+
+        batches = Batches(data_config(self._overrides), self._run.columns)
+        try:
+            self._print(batches, answers) if self.output is None else self._write(self.output, batches, answers)
+        except RecursionError:
+            raise TextnnError(f"a row of {self._source} is nested too deeply to write. Flatten it.") from None
 
     @property
-    def _is_table(self) -> bool:
-        return self.output is not None and writing.FORMATS[self.output.suffix.lower()] != "jsonl"
+    def _source(self) -> str:
+        return self.input or "-"
 
-    @contextmanager
-    def _writer(self, answers: Answers) -> Iterator[Write | None]:
-        if self.output is None:
-            yield None
-        elif self._is_table:
-            with writing.writer(self.output, answers.flat(answers.example)) as write:
-                yield lambda kept, records: write(kept, [answers.flat(record) for record in records])
-        else:
-            with writing.writer(self.output, answers.example) as write:
-                yield write
+    def _print(self, batches: "Batches", answers: Answers) -> None:
+        from textnn.data.write import json_lines
 
-    @contextmanager
-    def _bar(self) -> Iterator[Callable[[int], object]]:
-        """None where results are going to the same terminal."""
-        with progress.quiet(self.output is None and sys.stdout.isatty()):
+        form = "jsonl" if self.json or self.into else "text"
+        with progress.quiet(sys.stdout.isatty()):  # no bar among the results
             bar = progress.bar("Answering", "rows")
         with bar:
-            yield bar.update
+            for batch, fields in self._answered(self._batches(batches, None, form), answers, form):
+                lines = _lines(batch, fields, answers) if form == "text" else json_lines(batch.rows, fields, safe=True)
+                emit("\n".join(lines))
+                bar.update(len(batch.texts))
 
-    def _batches(self, columns: Columns) -> Iterator[Rows]:
+    def _write(self, output: str, batches: "Batches", answers: Answers) -> None:
+        from textnn.data import shards, write
+
+        folder = shards.is_folder(output)
+        if folder and self.texts:
+            raise TextnnError(f"--output {output} gets a file for each input file. Pass --input, or name a file.")
+        if folder:
+            outputs = shards.shards_of(self._source, output, batches.config)
+        else:
+            outputs = [shards.Shard([], *write.checked_file(output, self.texts or [self._source]))]
+        example, total = answers.of([""], [""] if self._run.columns.tags else None), 0
+        with progress.bar("Answering", "rows") as bar:
+            for shard in outputs:
+                form = "jsonl" if shard.form == "text" and (self.json or self.into) else shard.form
+                with write.writer(shard.path, form, self._shaped(example, answers, form)) as add:
+                    for batch, fields in self._answered(self._batches(batches, shard, form), answers, form):
+                        add(_lines(batch, fields, answers), {}) if form == "text" else add(batch.rows, fields)
+                        total += len(batch.texts)
+                        bar.update(len(batch.texts))
+        files = f"{progress.counted(len(outputs), 'file')} in " if folder else ""
+        progress.note(f"Wrote {progress.counted(total, 'row')} to {files}{output}")
+
+    def _batches(self, batches: "Batches", shard: "Shard | None", form: str) -> Iterator["Batch"]:
+        from textnn.data.rows import KeptColumn
+        from textnn.data.shards import Batch, inputs_of
+
+        typed = self._source == "-" and batches.config.format is None
         if self.texts:
-            _warn_of_positionals(self.texts)
-            yield Rows("the arguments", np.arange(len(self.texts)) + 1, as_strings(self.texts), [])
-            return
-        source = self.input or "-"
-        config = check(Reading, overridden({}, self.settings), "--set").data
-        keep = self.keep if self.keep == "all" else [name.strip() for name in self.keep.split(",")] if self.keep else []
-        reader = Reader([source], config, "predict", columns, "test", keep)
-        lines = source == "-" and config.format is None
-        for note in [] if lines else reader.notes:
-            progress.note(note)
-        if lines and sys.stdin.isatty():
-            progress.note("Type one text a line, and Ctrl-D to end.")
-        for rows in reader:
-            if lines and rows.line[0] == 1 and _JSON_LINE.fullmatch(rows.text[0].as_py()):
-                progress.warn("this line looks like JSON, and is read as text. For JSON, pass --set data.format=jsonl")
-            yield rows
+            rows = (KeptColumn("text", self.texts, None),) if self.into else ()
+            yield Batch(self.texts, None, [], rows, [column.name for column in rows])
+        elif self.into and self.keep in (None, "all") and not typed:
+            for source in (shard and shard.inputs) or inputs_of(self._source, batches.config):
+                yield from batches.whole(source, form)
+        else:
+            if typed and sys.stdin and sys.stdin.isatty():
+                progress.note("Type one text a line, and Ctrl-D to end.")
+            named = [name.strip() for name in self.keep.split(",")] if self.keep else []
+            everything = self.keep == "all" or (self.into and not named)
+            source = shard.inputs[0] if shard and shard.inputs else self._source
+            yield from batches.with_columns(source, "all" if everything else named)
 
-    def _refuse_collisions(self, kept: Sequence[KeptColumn], answers: Answers) -> None:
-        ours = answers.flat(answers.example) if self._is_table else answers.example
-        if clashes := [column.name for column in kept if column.name in ours]:
-            others = ",".join(column.name for column in kept if column.name not in ours)
+    def _answered(self, batches: Iterable["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Fields"]]:
+        """Files are read, answered and written at the same time. A pipe's next line may never come."""
+        from textnn.data.shards import ahead
+
+        def answered(batch: "Batch") -> tuple["Batch", "Fields"]:
+            fields = self._shaped(answers.of(batch.texts, batch.tags), answers, form)
+            _blank(fields, batch.broken)
+            self._refuse_clashes(list(batch.names), fields)
+            return batch, fields
+
+        if self._source == "-":
+            return map(answered, batches)
+        return ahead(map(answered, ahead(batches)))
+
+    def _shaped(self, fields: "Fields", answers: Answers, form: str) -> "Fields":
+        if self.into and form in ("jsonl", "parquet"):
+            return {self.into: fields}
+        if form in ("jsonl", "text"):
+            return fields
+        return {f"{self.into}.{name}" if self.into else name: own for name, own in answers.flat(fields).items()}
+
+    def _refuse_clashes(self, names: list[str], fields: "Fields") -> None:
+        clashes = progress.listing(name for name in names if name in fields)
+        if clashes and self.into:
+            raise TextnnError(f"--into {self.into}: the input has its own {clashes}. Choose another key.")
+        if clashes:
+            others = ",".join(name for name in names if name not in fields)
             raise TextnnError(
-                f"--keep: the output has its own {progress.listing(clashes)}. Rename that in the input, or "
+                f"--keep: the output has its own {clashes}. Pass --into KEY to put the results under a key, or "
                 + (f"pass --keep {others}" if others else "leave it out.")
             )
 
 
-def _lines(rows: Rows, records: list[Record], blank: Record, answers: Answers) -> Iterator[str]:
-    for row, (record, text) in enumerate(zip(records, rows.text.to_pylist(), strict=True)):
-        kept = "".join(progress.printable(as_text(column.cells[row])) + "\t" for column in rows.kept)
-        yield kept + ("" if record is blank else answers.shown(record, text))
+def _blank(fields: "Fields", places: Iterable[int]) -> None:
+    for column in fields.values():
+        if isinstance(column, dict):
+            _blank(column, places)
+        else:
+            for place in places:
+                column[place] = None
 
 
-def _warn_of_positionals(texts: Sequence[str]) -> None:
-    for text in texts:
-        if is_override(text):
-            progress.warn(f"{text} is taken as a text. For an override, pass --set {text}")
-        elif len(text.encode(errors="replace")) < 250 and Path(text).is_file():
-            progress.warn(f"{text} is taken as a text. To read the file, pass --input {text}")
+def _lines(batch: "Batch", fields: "Fields", answers: Answers) -> list[str]:
+    from textnn.data.table import as_text
+    from textnn.runtime.results import records
+
+    broken = set(batch.broken)
+    rows = enumerate(zip(records(fields), batch.texts, strict=True))
+    shown = ["" if place in broken else answers.shown(row, text) for place, (row, text) in rows]
+    kept = [[progress.printable(as_text(cell)) for cell in column.cells] for column in batch.rows]  # type: ignore[union-attr]
+    return list(map("\t".join, zip(*kept, shown, strict=True)))
+
+
+def _is_override(text: str) -> bool:
+    if "=" not in text:
+        return False
+    from textnn.config.loading import is_override
+
+    return is_override(text)

@@ -1,26 +1,18 @@
-"""`textnn predict` and `textnn score`."""
+"""`textnn predict`: a prediction as the cells of a table, and as a line for a person."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+import os
+import sys
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
+from textnn.cli.bulk import Answers, Input, Into, Job, Keep, Output, Set, Texts
 from textnn.cli.options import Json, RunPath
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import as_json, printable
 
-if TYPE_CHECKING:
-    from textnn.cli.bulk import Pipe
-    from textnn.runtime.run import Run
-
-Texts = Annotated[
-    list[str] | None, Argument(metavar="TEXT", help="Without any, standard input is read, one text a line.")
-]
-Input = Annotated[str | None, Option("--input", metavar="FILE|-", help="Read the texts from any source of data.")]
-Output = Annotated[Path | None, Option(metavar="FILE", help="Write a .csv, .tsv, .jsonl or .parquet file.")]
-Keep = Annotated[str | None, Option(metavar="COLUMNS|all", help="Input columns to carry through, with commas between.")]
-Set = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A data key for the input, or train.device.")
-]
+_LISTED_WORDS = 5
+_FAINT, _STRONG = 0.1, 0.5  # shares of the strongest word's weight
 
 
 def predict(
@@ -29,6 +21,7 @@ def predict(
     source: Input = None,
     output: Output = None,
     keep: Keep = None,
+    into: Into = None,
     settings: Set = None,
     top_k: Annotated[str | None, Option(metavar="N|all", help="Also give the N likeliest labels.")] = None,
     threshold: Annotated[
@@ -42,66 +35,77 @@ def predict(
     \b
       textnn predict runs/reviews "a great film" --explain
       textnn predict runs/reviews --input new.csv --keep id --output labelled.csv
+      textnn predict runs/reviews --input "crawl/*.jsonl.gz" --into sentiment --output labelled/
     """
     if top_k not in (None, "all") and not (top_k and top_k.isdecimal() and int(top_k)):
         raise TextnnError(f"--top-k is {top_k}. Give a number from 1, or all.")
-    run, pipe = _open(path, texts, source, output, keep, settings, json)
-
-    from textnn.cli.predictions import answers
-
-    count = int(top_k) if top_k and top_k != "all" else top_k
-    pipe.run(run.columns, answers(run.as_classifier("predict"), count, threshold, explain))
-
-
-def score(
-    path: RunPath,
-    texts: Texts = None,
-    source: Input = None,
-    output: Output = None,
-    keep: Keep = None,
-    settings: Set = None,
-    json: Json = False,
-) -> None:
-    """Score texts with a language model: one result for each, in order.
-
-    Without --json a line holds the log-probability, tokens, unknown words and perplexity. An unknown word also
-    pays for its spelling.
-
-    \b
-      textnn score runs/lm "the cat sat" "sat cat the"
-      textnn score runs/lm --input corpus.txt --keep text --output scored.jsonl
-    """
-    run, pipe = _open(path, texts, source, output, keep, settings, json)
-
-    from textnn.cli.bulk import Answers
-    from textnn.runtime.language_model import LanguageModel
-
-    model = LanguageModel(run.as_language_model("score"))
-    answers = Answers(
-        of=lambda rows: [vars(found) for found in model.score(rows.text)],
-        example=vars(model.score("")[0]),
-        flat=lambda record: record,
-        shown=lambda record, _: "{log_prob:.4f}\t{tokens}\t{oov}\t{perplexity:.2f}".format(**record),
+    job = Job(path, texts, source, output, keep, into, settings, json)
+    model = job.classifier("predict")
+    count: Any = int(top_k) if top_k and top_k != "all" else top_k
+    coloured = explain and output is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    job.run(
+        Answers(
+            lambda texts, tags: model.predict_columns(texts, count, threshold, explain, tags),
+            lambda row, text: _shown(row, text if coloured else None),
+            lambda fields: _flat(fields, top_k == "all"),
+        )
     )
-    pipe.run(run.columns, answers)
 
 
-def _open(
-    path: Path,
-    texts: list[str] | None,
-    source: str | None,
-    output: Path | None,
-    keep: str | None,
-    settings: list[str] | None,
-    json: bool,
-) -> tuple["Run", "Pipe"]:
-    from textnn.config.loading import parse_reading_overrides
-    from textnn.runs.folder import RunFolder
+def _flat(fields: dict[str, Any], every_label: bool) -> dict[str, Any]:
+    if "heads" in fields:
+        heads = {name: _flat(own, every_label) for name, own in fields["heads"].items()}
+        return {f"{name}.{key}": column for name, own in heads.items() for key, column in own.items()}
+    cells = {name: fields[name] for name in ("label", "probability", "value") if name in fields}
+    if (ranked := fields.get("probabilities")) and every_label:
+        cells |= {f"probability.{label}": [row[label] for row in ranked] for label in sorted(ranked[0])}
+    elif ranked:
+        for rank, pairs in enumerate(zip(*(row.items() for row in ranked), strict=True), 1):
+            cells[f"label_{rank}"], cells[f"probability_{rank}"] = map(list, zip(*pairs, strict=True))
+    if "labels" in fields:
+        cells["labels"] = list(map(",".join, fields["labels"]))
+    if "explanation" in fields:
+        cells["explanation"] = list(map(as_json, fields["explanation"]))
+    return cells
 
-    overrides, device = parse_reading_overrides(settings or [])
-    RunFolder(path).require_finished()
 
-    from textnn.cli.bulk import Pipe
-    from textnn.runs.format import load_run
+def _shown(row: dict[str, Any], text: str | None) -> str:
+    """With the text, an explanation is also painted on it."""
+    if "heads" in row:
+        return "\t".join(f"{printable(name)}: {_shown(own, text)}" for name, own in row["heads"].items())
+    if "value" in row:
+        line = f"{row['value']:.6g}"
+    else:
+        label = ",".join(row["labels"]) if "labels" in row else row["label"]
+        line = f"{printable(label or '?')}\t{row['probability']:.4f}"
+    if "probabilities" in row:
+        line += "".join(f"\t{printable(name)}\t{p:.4f}" for name, p in list(row["probabilities"].items())[1:])
+    if "explanation" not in row:
+        return line
+    return f"{line}\t{_listed(row['explanation'])}" + (
+        "" if text is None else f"\n  {_painted(text, row['explanation'])}"
+    )
 
-    return load_run(path, device), Pipe(texts or [], source, output, keep, overrides, json)
+
+def _listed(evidence: list[dict[str, Any]]) -> str:
+    sides = {"for": [e for e in evidence if e["weight"] > 0], "against": [e for e in evidence[::-1] if e["weight"] < 0]}
+    return "; ".join(
+        f"{side}: " + ", ".join(f"{printable(e['text'][:40])} {e['weight']:+.2f}" for e in some[:_LISTED_WORDS])
+        for side, some in sides.items()
+        if some
+    )
+
+
+def _painted(text: str, evidence: list[dict[str, Any]]) -> str:
+    """Green speaks for the label and red against it, in bold where it is strong."""
+    from rich.style import Style
+
+    strongest = max((abs(e["weight"]) for e in evidence), default=0)
+    pieces = []
+    done = 0
+    for found in sorted(evidence, key=lambda found: found["start"]):
+        if (weight := abs(found["weight"])) > _FAINT * strongest:
+            style = Style(color="green" if found["weight"] > 0 else "red", bold=weight > _STRONG * strongest)
+            pieces += [printable(text[done : found["start"]]), style.render(printable(found["text"]))]
+            done = found["end"]
+    return "".join(pieces) + printable(text[done:])

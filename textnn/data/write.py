@@ -1,33 +1,65 @@
-"""Rows of results into a file, which appears whole or not at all."""
+"""Rows and their results into a file, which appears whole or not at all."""
 
+import bz2
 import csv
 import datetime
 import decimal
+import gzip
+import io
+import json
+import lzma
 import math
 import os
+import pickle
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from json.encoder import encode_basestring
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
 from textnn.data.atomic import replacing
+from textnn.data.files import COMPRESSIONS, bare_name
 from textnn.data.rows import KeptColumn
 from textnn.data.sources import files_of
 from textnn.data.table import Number, as_text
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import as_json
+from textnn.runtime.results import Fields, records
 
-Record = dict[str, Any]
-Write = Callable[[Sequence[KeptColumn], Sequence[Record]], None]
-"""Takes a batch's kept columns, and our own fields for each of its rows."""
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+Carried = list[str] | pa.Table | tuple[KeptColumn, ...]
+"""Input rows on their way out: as lines or a table that the output takes untouched, or else cell by cell."""
+Write = Callable[[Carried, Fields], None]
 
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_GZIP_LEVEL = 2  # four times as fast as gzip's own 6, for a file of text that is an eighth larger
+_ROW_GROUP_BYTES = 32 << 20
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?\s*")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def checked_file(output: str, sources: Sequence[str], formats: dict[str, str] = FORMATS) -> tuple[Path, str]:
+    """The path that `--output` names, and its format."""
+    path = Path(output).expanduser()
+    if path.is_dir():
+        raise TextnnError(f"--output {output} is a folder. Name a file, or end it in a slash for one for each input.")
+    if (form := formats.get(Path(bare_name(path)).suffix.lower())) is None:
+        raise TextnnError(
+            f"--output {output}: end its name in .csv, .tsv, .jsonl or .parquet, with .gz, .zst, .bz2 or .xz after "
+            "that to compress it, or in a slash for a folder."
+        )
+    refuse_inputs([path], sources)
+    return path, form
 
 
 def refuse_inputs(outputs: Sequence[Path], sources: Sequence[str]) -> None:
@@ -43,34 +75,73 @@ def refuse_inputs(outputs: Sequence[Path], sources: Sequence[str]) -> None:
 
 
 @contextmanager
-def writer(path: Path, example: Record) -> Iterator[Write]:
-    """`example` has all our fields, with values of their types. Only JSON Lines takes nested ones."""
-    kind = FORMATS[path.suffix.lower()]
-    with replacing(path) as partial, ExitStack() as stack:
-        if kind == "parquet":
-            write = _parquet_writer(partial, example, stack)
-        else:
-            file = stack.enter_context(partial.open("w", encoding="utf-8", errors="replace", newline=""))
-            if kind == "jsonl":
-                yield lambda kept, records: file.writelines(line + "\n" for line in json_lines(kept, records))
-                return
-            write = _delimited_writer(csv.writer(file, delimiter="," if kind == "csv" else "\t"), example)
-        names: set[tuple[str, ...]] = set()
-
-        def checked(kept: Sequence[KeptColumn], records: Sequence[Record]) -> None:
-            names.add(tuple(column.name for column in kept))
-            if len(names) > 1:
-                raise TextnnError("the input files have different columns. Name the ones to keep with --keep.")
-            write(kept, records)
-
-        yield checked
-        if not names:
-            write([], [])
+def writer(path: Path, form: str, example: Fields) -> Iterator[Write]:
+    """`example` has a row of the fields that are added to the input's. Without any, cells are not guarded."""
+    with replacing(path) as partial, partial.open("wb") as raw, _compressed(raw, path) as file:
+        if form in ("jsonl", "text"):
+            yield lambda rows, fields: _write_lines(file, json_lines(rows, fields))
+            return
+        # A header or a schema is known only after the last row, so the rows wait on disk.
+        with tempfile.TemporaryFile(dir=partial.parent) as spool:
+            table = _Parquet(example) if form == "parquet" else _Delimited(example, "," if form == "csv" else "\t")
+            yield lambda rows, fields: pickle.dump(table.prepare(rows, fields), spool)
+            table.write(file, _spooled(spool))
 
 
-def json_lines(kept: Sequence[KeptColumn], records: Sequence[Record]) -> Iterator[str]:
-    for row, record in enumerate(records):
-        yield as_json({column.name: _json_value(column.cells[row]) for column in kept} | record if kept else record)
+def _compressed(file: IO[bytes], path: Path) -> Any:
+    match COMPRESSIONS.get(path.suffix.lower()):
+        case "gzip":
+            return gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)
+        case "bz2":
+            return bz2.open(file, "wb")
+        case "xz":
+            return lzma.open(file, "wb")
+        case "zstd":
+            return zstd.open(file, "wb")
+    return nullcontext(file)
+
+
+def _write_lines(file: IO[bytes], lines: list[str]) -> None:
+    text = "".join(line if line.endswith(("\n", "\r")) else line + "\n" for line in lines)
+    file.write(text.encode(errors="replace"))
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[Any]:
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        yield pickle.load(spool)
+
+
+def json_lines(rows: Carried, fields: Fields, safe: bool = False) -> list[str]:
+    """An object for each row. A line that was JSON already is not written anew: the fields go before its last brace.
+
+    What a terminal would obey is escaped, but in such a line only if it must be `safe`.
+    """
+    if not isinstance(rows, list):
+        lines = _objects({column.name: list(map(_json_value, column.cells)) for column in rows} | fields)
+    elif fields:
+        pairs = zip((line.rstrip()[:-1].rstrip() for line in rows), json_lines((), fields), strict=True)
+        lines = [f"{line}{'' if line.endswith('{') else ', '}{added[1:]}" for line, added in pairs]
+    else:
+        lines = rows
+    if isinstance(rows, list) and not safe:
+        return lines
+    return [line if line.isprintable() else as_json(json.loads(line, strict=False)) for line in lines]
+
+
+def _objects(fields: Fields) -> list[str]:
+    """Encoding a column at a time takes a third as long as a dictionary for each row."""
+    template = "{" + ", ".join(_encode(name).replace("%", "%%") + ": %s" for name in fields) + "}"
+    return [template % row for row in zip(*map(_encoded, fields.values()), strict=True)]
+
+
+def _encoded(column: Fields | Sequence[Any]) -> list[str]:
+    if isinstance(column, dict):
+        return _objects(column)
+    kinds = set(map(type, column))
+    numbers = kinds == {int} or (kinds == {float} and math.isfinite(sum(column)))
+    return list(map(repr if numbers else encode_basestring if kinds == {str} else _encode, column))
 
 
 def _value(cell: Any) -> Any:
@@ -80,7 +151,12 @@ def _value(cell: Any) -> Any:
         return [_value(item) for item in cell]
     if isinstance(cell, dict):
         return {key: _value(item) for key, item in cell.items()}
-    return cell.as_py() if isinstance(cell, pa.Scalar) else cell
+    try:
+        return cell.as_py() if isinstance(cell, pa.Scalar) else cell
+    except (OverflowError, ValueError):  # a year past 9999, for one
+        if pa.types.is_nested(cell.type):
+            raise TextnnError(f"a value of {cell.type} is out of Python's range. Write Parquet.") from None
+        return cell.cast(pa.string()).as_py()
 
 
 def _json_value(cell: Any) -> Any:
@@ -98,62 +174,102 @@ def _json_value(cell: Any) -> Any:
     return as_text(cell)
 
 
-def _cell(value: Any) -> str:
+def _text(cell: Any) -> str:
+    return as_json(_json_value(cell)) if isinstance(cell, list | dict | pa.Scalar) else as_text(cell)
+
+
+def _guarded(cell: Any) -> str:
     """A spreadsheet runs a cell that starts like a formula. An apostrophe before it keeps it text."""
-    if isinstance(value, list | dict | pa.Scalar):
-        return as_json(_json_value(value))
-    text = as_text(value)
+    text = _text(cell)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _delimited_writer(rows: Any, example: Record) -> Write:
-    started = False
+class _Delimited:
+    def __init__(self, example: Fields, delimiter: str) -> None:
+        self._ours, self._delimiter = list(example), delimiter
+        self._theirs: dict[str, None] = {}
+        self._cell = _guarded if example else _text
 
-    def write(kept: Sequence[KeptColumn], records: Sequence[Record]) -> None:
-        nonlocal started
-        if not started:
-            rows.writerow(map(_cell, [*(column.name for column in kept), *example]))
-            started = True
-        columns = [*(column.cells for column in kept), *([r.get(key) for r in records] for key in example)]
-        rows.writerows(zip(*(map(_cell, column) for column in columns), strict=True))
+    def prepare(self, rows: Carried, fields: Fields) -> dict[str, list[str]]:
+        assert isinstance(rows, tuple)
+        self._theirs |= dict.fromkeys(column.name for column in rows)
+        columns = {column.name: column.cells for column in rows} | fields
+        return {name: list(map(self._cell, cells)) for name, cells in columns.items()}
 
-    return write
-
-
-def _parquet_writer(path: Path, example: Record, stack: ExitStack) -> Write:
-    from pyarrow import parquet
-
-    ours = pa.Table.from_pylist([example]).schema
-    file = None
-
-    def write(kept: Sequence[KeptColumn], records: Sequence[Record]) -> None:
-        nonlocal file
-        if file is None:
-            fields = [pa.field(column.name, column.type or _inferred_type(column)) for column in kept]
-            file = stack.enter_context(parquet.ParquetWriter(path, pa.schema([*fields, *ours])))
-        carried = [_array(column, file.schema.field(column.name).type) for column in kept]
-        file.write_table(pa.table([*carried, *pa.Table.from_pylist(records, ours).columns], schema=file.schema))
-
-    return write
+    def write(self, file: IO[bytes], batches: Iterator[dict[str, list[str]]]) -> None:
+        names = [*self._theirs, *self._ours]
+        text = io.TextIOWrapper(file, "utf-8", "replace", newline="")
+        table = csv.writer(text, delimiter=self._delimiter)
+        table.writerow(map(self._cell, names))
+        for batch in batches:
+            empty = [""] * max(map(len, batch.values()), default=0)
+            table.writerows(zip(*(batch.get(name, empty) for name in names), strict=True))
+        text.detach()
 
 
-def _inferred_type(column: KeptColumn) -> pa.DataType:
-    """From the first batch. A column that is empty there, or of mixed types, is text."""
+class _Parquet:
+    """Each column gets the type that holds all its batches. One of mixed or unknown types is text."""
+
+    def __init__(self, example: Fields) -> None:
+        self._ours = list(example)
+        self._fields: dict[str, pa.Field] = {}
+        self._stated: set[str] = set()
+        self._metadata = None
+        self.prepare((), example)
+
+    def prepare(self, rows: Carried, fields: Fields) -> pa.Table:
+        assert not isinstance(rows, list)
+        if isinstance(rows, tuple):
+            self._stated |= {column.name for column in rows if column.type}
+            table = pa.table({column.name: _array(column.cells, column.type) for column in rows})
+        else:
+            self._stated |= set(rows.column_names)
+            table, self._metadata = rows, self._metadata or rows.schema.metadata
+        added = pa.table({n: records(own) if isinstance(own, dict) else own for n, own in fields.items()})
+        schema = pa.schema([*table.schema, *added.schema])
+        for field in schema:
+            self._fields[field.name] = _wider(self._fields.get(field.name, field), field)
+        return pa.table([*table.columns, *added.columns], schema=schema)
+
+    def write(self, file: IO[bytes], batches: Iterator[pa.Table]) -> None:
+        from pyarrow import parquet
+
+        fields = sorted(self._fields.values(), key=lambda field: field.name in self._ours)
+        fields = [f.with_type(pa.string()) if f.type == pa.null() and f.name not in self._stated else f for f in fields]
+        schema = pa.schema(fields, self._metadata)
+        try:
+            with parquet.ParquetWriter(file, schema) as output:
+                group, size = [], 0
+                for batch in batches:
+                    group.append(pa.table([_column_as(field, batch) for field in fields], schema=schema))
+                    if (size := size + batch.nbytes) >= _ROW_GROUP_BYTES:
+                        output.write_table(pa.concat_tables(group))
+                        group, size = [], 0
+                if group:
+                    output.write_table(pa.concat_tables(group))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+            raise TextnnError(f"Parquet can't hold these rows: {str(error).strip('. ')}. Write JSON Lines.") from None
+
+
+def _array(cells: Sequence[Any], kind: pa.DataType | None) -> pa.Array:
     try:
-        found = pa.array([_value(cell) for cell in column.cells]).type
-    except (pa.ArrowException, OverflowError):
-        return pa.string()
-    return pa.string() if pa.types.is_null(found) else found
+        return pa.array(cells if kind else list(map(_value, cells)), kind)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        texts = (None if cell is None else _text(cell).encode(errors="replace") for cell in cells)
+        return pa.array(texts, pa.string())
 
 
-def _array(column: KeptColumn, kind: pa.DataType) -> pa.Array:
-    if kind == pa.string():
-        return pa.array([None if cell is None else as_text(cell) for cell in column.cells], kind)
-    values = [_value(cell) for cell in column.cells]
+def _wider(one: pa.Field, other: pa.Field) -> pa.Field:
     try:
-        return pa.array(values, kind) if column.type else pa.array(values).cast(kind)
-    except (pa.ArrowException, OverflowError):
-        raise TextnnError(
-            f"the column {column.name} starts as {kind} and goes on as something else, which Parquet can't hold. "
-            "Write JSON Lines or CSV."
-        ) from None
+        return pa.unify_schemas([pa.schema([one]), pa.schema([other])], promote_options="permissive")[0]
+    except pa.ArrowException:
+        return pa.field(one.name, pa.string())
+
+
+def _column_as(field: pa.Field, batch: pa.Table) -> Any:
+    if field.name not in batch.column_names:
+        return pa.nulls(len(batch), field.type)
+    column = batch[field.name]
+    if field.type == pa.string() and pa.types.is_nested(column.type):
+        return pa.array([None if cell is None else _text(cell) for cell in column.to_pylist()], field.type)
+    return column.cast(field.type)
