@@ -12,7 +12,7 @@ import numpy as np
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
-from textnn.runtime.vocabulary import RESERVED
+from textnn.runtime.similar import WordVectors
 
 _COUNT_LINE = re.compile(rb"\s*(\d+)\s+(\d+)\s*")
 _MOST_LINE_BYTES = 1 << 20
@@ -120,12 +120,5 @@ def _binary_entries(file: IO[bytes], path: Path) -> Iterator[tuple[str, str, byt
 
 
 def word_vectors(run: Run, name: str) -> Vectors:
-    """Those of the run's first model that has any, with their subwords added in."""
-    for part in run.parts:
-        if "words.weight" in part.arrays and "embedding" in part.model:
-            featurizer, table = part.featurizer, part.arrays["words.weight"].astype(np.float32)
-            words = featurizer.vocabulary.words
-            if featurizer.subwords is None:
-                return Vectors(words, table[RESERVED:])
-            return Vectors(words, featurizer.spell(words).matrix(len(table)) @ table)
-    raise TextnnError(f"{name} has no word vectors. Use a run of a network that reads words, such as cnn or ngram_lm.")
+    vectors = WordVectors(run, name)
+    return Vectors(vectors.words, vectors.table)
