@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import textnn
-from textnn.cli import evaluate, export, filter, inspect, predict, report, sample, score, serve, sweep, train
+from textnn.cli import evaluate, export, filter, inspect, predict, report, review, sample, score, serve, sweep, train
 from textnn.cli.output import emit
 from textnn.runtime.errors import MachineError, TextnnError, enough_memory
 from textnn.runtime.progress import printable
@@ -27,6 +27,7 @@ app.command()(sample.sample)
 app.command()(serve.serve)
 app.command()(inspect.inspect)
 app.command()(train.init)
+app.command()(review.review)
 app.command()(sweep.sweep)
 app.command()(report.report)
 app.command("import")(export.import_)

@@ -1,0 +1,95 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+FLIPPED = {7: "tech", 50: "food", 90: "sport"}
+FIELDS = ["row", "text", "label", "label_probability", "suggested", "probability"]
+
+
+def write(name, rows):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+@pytest.fixture(scope="module")
+def noisy(topics):
+    """Each text has a word of its own, by which a model can learn a wrong label by heart."""
+    return [{"text": f"{text} id{i}", "label": FLIPPED.get(i, label)} for i, (text, label) in enumerate(topics)]
+
+
+@pytest.fixture(scope="module")
+def run(fit, noisy):
+    keys = {"train.epochs": 40, "train.optimizer.lr": 0.2, "data.split.valid": 0}
+    model = fit("linear", keys, noisy)
+    assert model.evaluate([(row["text"], row["label"]) for row in noisy])["accuracy"] == 1
+    return model.path
+
+
+def test_labels_that_the_run_learned_by_heart_are_found_and_the_file_trains(cli, run, noisy, topics):
+    ended = cli("review", run, write("rows.jsonl", noisy), "--json", "--output", "fixed.csv")
+    found = ended.records
+    assert (list(found[0]), len(found)) == (FIELDS, len(noisy))
+    assert {row["row"] - 1: row["suggested"] for row in found[:3]} == {i: topics[i][1] for i in FLIPPED}
+    assert all(noisy[row["row"] - 1] == {"text": row["text"], "label": row["label"]} for row in found)
+    assert found[2]["label_probability"] < 0.3 < found[2]["probability"]
+    with Path("fixed.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [int(row["row"]) for row in rows] == [row["row"] for row in found]
+    assert cli("inspect", "fixed.csv", "--json").json["labels"] == cli("inspect", "rows.jsonl", "--json").json["labels"]
+
+
+def test_a_few_training_rows_are_judged_by_the_runs_other_rows(cli, run, noisy):
+    ended = cli("review", run, write("some.jsonl", [*noisy[5:9], {"text": "soup goal", "label": "art"}]), "--json")
+    assert "trained on 4 of these rows, so 1 quick model" in ended.err
+    assert [(row["row"], row["label_probability"] < 0.3) for row in ended.records[:2]] == [(5, True), (3, True)]
+
+
+def test_unlabelled_rows_come_by_doubt_and_repeats_last(cli, run, noisy):
+    texts = ["soup bread cheese", "", "soup goal", noisy[0]["text"], "soup goal", "team coach goal"]
+    Path("pool.txt").write_text("\n".join(texts) + "\n")
+    ended = cli("review", run, "pool.txt", "--json")
+    found = ended.records
+    assert (found[0]["row"], {row["row"] for row in found[3:]}, "quick" in ended.err) == (3, {2, 4, 5}, False)
+    assert {(row["label"], row["label_probability"]) for row in found} == {(None, None)}
+    table = write("pool.jsonl", [{"text": text, "lang": "en" if i % 2 else "fr"} for i, text in enumerate(texts)])
+    assert cli("review", run, table, "--json").records == found
+    assert cli("review", run, "pool.txt", "-n", 2).out.split("\n")[0].split() == [
+        "row",
+        "suggested",
+        "probability",
+        "text",
+    ]
+
+
+def test_disputed_labels_come_before_unlabelled_rows_and_confirmed_ones_after(cli, run):
+    rows = [("soup bread", "food"), ("apple code", None), ("laptop bug \x1b[2J", "sport")]
+    file = write("mixed.jsonl", [{"text": text, "label": label} for text, label in rows])
+    assert [row["row"] for row in cli("review", run, file, "--json").records] == [3, 2, 1]
+    assert "\x1b" not in cli("review", run, file).out
+    cli("review", run, file, "--output", file).refused("is the input")
+
+
+def test_numbers_and_sets_of_labels_are_reviewed(cli, fit):
+    words = [("low", 1, []), ("mid", 5, ["a"]), ("high", 9, ["a", "b"])] * 20
+    keys = {"train.epochs": 20, "train.optimizer.lr": 0.1}
+    for column, more, wrong in ((1, {"data.label_type": "number"}, 9), (2, {}, ["b"])):
+        rows = [{"text": f"{row[0]} w{i}", "label": wrong if i == 12 else row[column]} for i, row in enumerate(words)]
+        path = fit("linear", keys | more, rows).path
+        (found,) = cli("review", path, write("rows.jsonl", rows), "-n", 1, "--json").records
+        assert (found["row"], found["label"]) == (13, wrong)
+        assert found["suggested"] == (pytest.approx(1, abs=2) if more else [])
+
+
+def test_a_row_is_shown_for_its_most_doubtful_head(cli, fit, topics):
+    rows = [{"text": f"{t} {'!?'[i % 2]}", "topic": label, "mood": "lc"[i % 2]} for i, (t, label) in enumerate(topics)]
+    path = fit("linear", {"data.label": ["topic", "mood"], "train.epochs": 10}, rows).path
+    new = [
+        {"text": "goal team league ?", "topic": "sport", "mood": "l"},
+        {"text": "soup soup apple !", "topic": "food"},
+    ]
+    found = cli("review", path, write("new.jsonl", new), "--json", "--output", "out.jsonl").records
+    assert [found[0][name] for name in ("row", "head", "label", "suggested")] == [1, "mood", "l", "c"]
+    written = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+    assert [(row["topic"], row["mood"]) for row in written] == [("sport", "l"), ("food", None)]

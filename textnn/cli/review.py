@@ -1,0 +1,83 @@
+"""`textnn review`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from textnn.cli.options import Json, RunPath
+from textnn.cli.output import emit, emit_json, table
+
+if TYPE_CHECKING:
+    from textnn.corpus.review import Fields
+
+_SHOWN_ROWS, _SHOWN_CHARACTERS = 20, 80
+
+
+def review(
+    path: RunPath,
+    data: Annotated[str, Argument(metavar="DATA", help="The rows to look through, with labels or without.")],
+    overrides: Annotated[list[str] | None, Argument(metavar="KEY=VALUE", help="Data keys, to read them.")] = None,
+    most: Annotated[
+        int | None, Option("-n", min=1, metavar="N", help="How many rows. By default all, or 20 in a table.")
+    ] = None,
+    output: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write the rows to correct and train on: .csv, .tsv, .jsonl or .parquet."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List the rows whose label is probably wrong, or the rows most worth labelling next.
+
+    \b
+      textnn review runs/tickets tickets.csv --output corrected.csv
+      textnn review runs/tickets inbox.txt -n 200 --output to_label.csv
+    """
+    from textnn.config.checking import check
+    from textnn.config.loading import overridden, parse_reading_overrides
+    from textnn.config.schema import Reading
+    from textnn.corpus.review import Review, read_rows
+    from textnn.data.write import checked_file, writer
+    from textnn.runs.format import load_run
+    from textnn.runtime import progress
+    from textnn.runtime.results import records
+
+    settings, device = parse_reading_overrides(overrides or [])
+    config = check(Reading, overridden({}, settings), "overrides").data
+    file = None if output is None else checked_file(output, [data])
+    run = load_run(path, device).as_classifier("review")
+    rows = read_rows(run, data, config)
+    found = Review(run, rows)
+    remembered = found.seen & found.labelled
+    found.judge(run, ~remembered)
+    if remembered.any():
+        from textnn.training.folds import judges
+
+        for judge, fold in judges(run, rows, remembered, device):
+            found.judge(judge, fold)
+    fields, columns = found.ranked(most or (None if json or file else _SHOWN_ROWS))
+    if file:
+        with writer(*file, {name: cells[:1] for name, cells in columns.items()}) as write:
+            write((), columns)
+        progress.note(
+            f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, and train on it."
+        )
+    if json:
+        for record in records(fields):
+            emit_json(record)
+    elif not file:
+        emit(_table(fields))
+
+
+def _table(fields: "Fields") -> str:
+    titles = {"row": "row", "head": "head", "label": "label", "label_probability": "probability"}
+    titles |= {"suggested": "suggested", "probability": "probability", "text": "text"}
+    filled = [name for name in titles if any(value is not None for value in fields.get(name, ()))]
+    return table([titles[name] for name in filled], zip(*(map(_cell, fields[name]) for name in filled), strict=True))
+
+
+def _cell(value: Any) -> object:
+    if isinstance(value, list):
+        value = ", ".join(value) or "(none)"
+    if isinstance(value, str) and len(value) > _SHOWN_CHARACTERS:
+        return value[:_SHOWN_CHARACTERS] + "…"
+    return "" if value is None else value

@@ -1,0 +1,192 @@
+"""Which rows deserve a person's time: those whose label is probably wrong, and those most worth labelling."""
+
+import math
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textnn.config.data import DataConfig
+from textnn.corpus.evaluation import logits_on, origins
+from textnn.corpus.examples import Examples
+from textnn.corpus.reading import read_examples
+from textnn.corpus.splits import fingerprints
+from textnn.corpus.targets import Targets
+from textnn.data.rows import NoLabels
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, by_head
+from textnn.runtime.ragged import Array, Ragged
+from textnn.runtime.run import MOST_FINGERPRINTS, Run
+
+Fields = dict[str, list[Any]]
+
+_DISPUTED, _UNLABELLED, _CONFIRMED, _USELESS = range(4)
+"""The order in which kinds of rows come."""
+_REPEAT_COST = 0.1
+"""Added to an unlabelled row's margin for each row before it that hesitates between the same labels."""
+
+
+def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
+    """With their labels, if the source has any."""
+    try:
+        columns, rows = read_examples([source], config, "classify", run.columns)
+    except NoLabels:
+        pass
+    else:
+        named = config.label or columns.label == run.columns.label or isinstance(run.heads[0], Number)
+        if named or set(rows.labels()[0].lexicon) & set(run.heads[0].labels):
+            return rows
+        progress.note(f"{progress.listing(columns.label)} holds none of the model's labels, so it is not read as one")
+    if all(isinstance(head, Number) for head in run.heads):
+        raise TextnnError(f"{source} has no labels, and a model of numbers has no doubt to rank by. Set data.label.")
+    return read_examples([source], config, "predict", run.columns)[1]
+
+
+def trained_on(run: Run, rows: Examples) -> Array:
+    """A mask. A run keeps only its lowest fingerprints, and those speak for the higher ones."""
+    keys = rows.keys()
+    seen = np.isin(keys, run.trained_on)
+    return seen | (keys > run.trained_on[-1]) if len(run.trained_on) == MOST_FINGERPRINTS and seen.any() else seen
+
+
+@dataclass(frozen=True)
+class _Verdicts:
+    """What one head makes of each row."""
+
+    suggested: Array
+    probability: Array
+    label_probability: Array
+    agrees: Array
+    certainty: Array
+    """Lower is more doubtful: of the label where the row has one, and else of the suggestion."""
+    dilemma: Array
+    """A number for the labels between which it hesitates."""
+
+
+def _judge(head: Head, logits: Array, targets: Targets) -> _Verdicts:
+    probabilities, labels, rows = head.probabilities(logits), targets.hard(head), np.arange(len(logits))
+    if isinstance(head, Number):
+        errors, none = np.abs(head.scores(logits) - targets.dense(head))[:, 0], np.full(len(rows), np.nan)
+        return _Verdicts(probabilities[:, 0], none, none, np.zeros(len(rows), bool), -errors, np.zeros_like(rows))
+    names, truth, chosen = np.array(head.labels, object), targets.truth(head), head.chosen(probabilities)
+    known = truth.sum(axis=1) == labels.lengths
+    if isinstance(head, OneLabel):
+        best = head.best(probabilities)
+        others = np.where(chosen, -1, probabilities)
+        suggested, probability = names[best], probabilities[rows, best]
+        label_probability = (probabilities * truth).max(axis=1)
+        margin, pair = np.abs(probability - others.max(axis=1)), np.sort([best, others.argmax(axis=1)], axis=0)
+        dilemma = pair[0] * len(names) + pair[1]
+    else:  # a set of labels is as likely as the least likely of its answers, yes or no
+        suggested = np.fromiter((names[mask].tolist() for mask in chosen), object, len(rows))
+        probability, label_probability = (np.abs(probabilities - ~mask).min(axis=1) for mask in (chosen, truth))
+        distances = 2 * np.abs(probabilities - np.asarray(head.thresholds or 0.5))
+        margin, dilemma = distances.min(axis=1), distances.argmin(axis=1)
+    certainty = np.where(targets.row_weights > 0, label_probability * known, margin)
+    agrees = known & (truth == chosen).all(axis=1)
+    return _Verdicts(suggested, probability, label_probability * known, agrees, certainty, dilemma)
+
+
+class Review:
+    """Gathers verdicts on the rows, from whichever run may judge each, and ranks them."""
+
+    def __init__(self, run: Run, rows: Examples) -> None:
+        self._heads, self._rows = run.heads, rows
+        self.seen = trained_on(run, rows)
+        if masks := rows.is_labelled():
+            columns = zip(run.heads, rows.labels(), masks, strict=True)
+            self._targets = [Targets.of(head, column, mask, None) for head, column, mask in columns]
+        else:
+            none = Ragged(np.zeros(0, np.int32), np.zeros(len(rows) + 1, np.int64))
+            self._targets = [Targets(list(head.labels), none, np.zeros(len(rows))) for head in run.heads]
+        self._labelled = np.array([column.row_weights > 0 for column in self._targets])  # (heads, rows)
+        self.labelled = self._labelled.any(axis=0)
+        self._places: list[Array] = []
+        self._blocks: list[list[_Verdicts]] = [[] for _ in run.heads]
+
+    def judge(self, run: Run, mask: Array) -> None:
+        """Each row is to be judged once."""
+        places, start = np.flatnonzero(mask), 0
+        self._places.append(places)
+        for block in logits_on(run, self._rows.where(mask)) if len(places) else ():
+            some, start = places[start : start + len(block)], start + len(block)
+            logits = by_head(block, run.heads)
+            for blocks, head, own, column in zip(self._blocks, run.heads, logits, self._targets, strict=True):
+                blocks.append(_judge(head, own, column.take(some)))
+
+    def ranked(self, most: int | None) -> tuple[Fields, Fields]:
+        """The most doubtful rows first: as `review --json` gives them, and as a table to correct and train on."""
+        verdicts = self._joined()
+        order, heads = self._order(verdicts, most)
+        cells, rows = (heads, order), order.tolist()
+        labels = {
+            head.name: _named(head, own.take(order)) for head, own in zip(self._heads, self._targets, strict=True)
+        }
+        names = [self._heads[head].name for head in heads]
+        given = {"row": [number for _, number in origins(self._rows, rows)], "text": self._rows.texts_at(rows)}
+        found = {
+            "label_probability": _or_none(np.where(self._labelled[cells], verdicts.label_probability[cells], np.nan)),
+            "suggested": verdicts.suggested[cells].tolist(),
+            "probability": _or_none(verdicts.probability[cells]),
+            **({"head": names} if len(labels) > 1 else {}),
+        }
+        label = {"label": [labels[name][place] for place, name in enumerate(names)]}
+        table = self._rows.table
+        others = {
+            name: table[name].take(order).to_pylist() for name in ("tags", "weight") if name in table.column_names
+        }
+        return given | label | found, given | (labels if len(labels) > 1 else label) | found | others
+
+    def _order(self, verdicts: _Verdicts, most: int | None) -> tuple[Array, Array]:
+        """The rows, and the most doubtful head of each."""
+        kinds = np.where(self._labelled, np.where(verdicts.agrees, _CONFIRMED, _DISPUTED), _USELESS)
+        if not isinstance(self._heads[0], Number):
+            kinds[:, self._is_new()] = _UNLABELLED
+        heads = np.lexsort([verdicts.certainty, kinds], axis=0)[0]
+        cells = heads, np.arange(len(heads))
+        certainty, kinds = verdicts.certainty[cells], kinds[cells]
+        new = kinds == _UNLABELLED
+        certainty[new] += _REPEAT_COST * _places_within(verdicts.dilemma[cells][new], certainty[new])
+        order = np.lexsort([certainty, kinds])[:most]
+        return order, heads[order]
+
+    def _is_new(self) -> Array:
+        """Unlabelled rows whose text is not empty, not labelled elsewhere, and not in an earlier row."""
+        keys = self._rows.keys()
+        first = np.zeros(len(keys), bool)
+        first[np.unique(keys, return_index=True)[1]] = True
+        return first & ~self.seen & ~np.isin(keys, np.append(keys[self.labelled], fingerprints(pa.array([""]))))
+
+    def _joined(self) -> _Verdicts:
+        """As (heads, rows)."""
+        order = np.argsort(np.concatenate(self._places))
+        return _Verdicts(*(
+            np.array([np.concatenate([getattr(block, field.name) for block in own])[order] for own in self._blocks])
+            for field in fields(_Verdicts)
+        ))  # fmt: skip
+
+
+def _places_within(groups: Array, values: Array) -> Array:
+    """How many of each item's group have a lower value."""
+    order = np.lexsort([values, groups])
+    places = np.empty(len(order))
+    places[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return places
+
+
+def _named(head: Head, targets: Targets) -> list[Any]:
+    """Each row's label as a file would hold it: a name, a list of names, a number or None."""
+    labels = targets.texts if isinstance(head, Number) else targets.hard(head)
+    items = [targets.lexicon[i] for i in labels.ids] if labels.weights is None else labels.weights.tolist()
+    lists = [items[start:stop] for start, stop in pairwise(labels.offsets.tolist())]
+    return [
+        None if not weight else own if isinstance(head, SeveralLabels) or len(own) != 1 else own[0]
+        for own, weight in zip(lists, targets.row_weights, strict=True)
+    ]
+
+
+def _or_none(values: Array) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values.tolist()]

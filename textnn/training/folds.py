@@ -1,0 +1,107 @@
+"""Models that have not seen some of a run's training rows, and so can judge their labels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from textnn.config.checking import check
+from textnn.config.schema import Config
+from textnn.corpus.examples import Examples
+from textnn.corpus.splitting import Splits
+from textnn.corpus.targets import targets_of
+from textnn.runs.folder import RunFolder
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.heads import Head
+from textnn.runtime.ragged import Array
+from textnn.runtime.run import Run
+from textnn.training.calibration import calibrated
+from textnn.training.fit import Fitter
+from textnn.training.job import Job, read_data
+from textnn.training.recipes.classifier import classifier_recipe
+from textnn.training.recipes.summary import Summary
+from textnn.training.setup import set_up
+
+FOLDS = 5
+_MOST_OF_THE_RUN = 0.9
+"""Rows that hold this share of the run's training texts need no others beside them."""
+
+
+def judges(run: Run, rows: Examples, seen: Array, device: str) -> Iterator[tuple[Run, Array]]:
+    """For each fold of the `seen` rows: a model trained on all other labelled rows, and the fold's mask.
+
+    No fold holds more than a fifth of the rows at hand, so a few seen rows take one model.
+    """
+    own = _own_rows(run) if len(np.unique(rows.keys()[seen])) < _MOST_OF_THE_RUN * len(run.trained_on) else None
+    pool = rows.labelled()
+    if own is not None and (others := own.where(~np.isin(own.keys(), rows.keys()))):
+        pool = Examples.join([pool, others])
+    pool = pool.where(_learnable(pool, run.heads))
+    keys = pool.keys()
+    if len(np.unique(keys)) < FOLDS:
+        raise TextnnError(
+            "the run was trained on these rows, and they are too few to judge each other. Give more rows."
+        )
+    count = min(FOLDS, math.ceil(FOLDS * seen.sum() / len(pool)))
+    folds = _dealt(rows, seen, count)
+    config = _judge_config(pool, run.heads, device)
+    progress.note(
+        f"The run was trained on {seen.sum():,} of these rows, so {progress.counted(count, 'quick model')} "
+        "that did not see them will judge those"
+    )
+    with progress.bar("Folds", "models", count) as bar:
+        for fold in range(count):
+            judged = np.isin(keys, rows.keys()[folds == fold])
+            held_out = judged | (
+                ~np.isin(keys, rows.keys()[seen]) & (keys % (2 * FOLDS) == 0)
+            )  # enough to calibrate on
+            with progress.quiet():
+                judge = _fitted(run, config, pool.where(~held_out), pool.where(held_out))
+            yield judge, folds == fold
+            bar.update()
+
+
+def _own_rows(run: Run) -> Examples | None:
+    try:
+        assert run.folder is not None
+        config = RunFolder(run.folder).read_config().data.model_copy(update={"valid": (), "test": ()})
+        with progress.quiet():
+            rows = read_data(config.train, config, "classify").train
+    except TextnnError as error:
+        progress.warn(f"can't read the run's training rows again, so these rows alone judge each other. {error}")
+        return None
+    return rows.where(np.isin(rows.keys(), run.trained_on))
+
+
+def _learnable(rows: Examples, heads: Sequence[Head]) -> Array:
+    """The rows that hold no label outside the heads'."""
+    columns = zip(heads, targets_of(rows, heads), strict=True)
+    return np.all([own.texts.keep(own.texts.ids >= len(head.labels)).lengths == 0 for head, own in columns], axis=0)
+
+
+def _dealt(rows: Examples, seen: Array, count: int) -> Array:
+    """Each seen row's fold, or -1. Equal texts share one, and each label's texts are spread over all."""
+    labels = rows.labels()[0].texts
+    _, firsts, texts = np.unique(rows.keys()[seen], return_index=True, return_inverse=True)
+    strata = np.append(labels.ids, -1)[labels.offsets[:-1]][seen][firsts]
+    folds = np.full(len(rows), -1)
+    folds[seen] = (np.argsort(np.argsort(strata, kind="stable")) % count)[texts]
+    return folds
+
+
+def _judge_config(rows: Examples, heads: Sequence[Head], device: str) -> Config:
+    """The quick parts of the default recipe, whatever the run itself is."""
+    kind = "multi" if any(head.multi_label for head in heads) else heads[0].kind
+    settings = classifier_recipe(Summary.of(rows, kind), None).settings
+    settings["mix"] = [part for part in settings["mix"] if part["model"]["type"] != "cnn"]
+    settings["train"] |= {"device": device}
+    return check(Config, settings, "the recipe")
+
+
+def _fitted(run: Run, config: Config, train: Examples, valid: Examples) -> Run:
+    heads = [replace(head, temperature=1.0, thresholds=None) for head in run.heads]
+    job = Job(config, run.columns, Splits(train, None, None), heads, None)
+    fitted = Fitter(None, "").fit(set_up(job, train))
+    return calibrated(fitted, config, valid) if valid else fitted
