@@ -9,6 +9,8 @@ from textnn.report.contents import RunContents
 
 Point = tuple[float, float]
 MOST_GRID_LABELS = 20
+_METRICS = {"macro_f1": "macro-F1", "roc_auc": "ROC AUC", "average_precision": "average precision"}
+_METRICS |= {"rmse": "RMSE", "mae": "MAE", "pearson": "Pearson", "spearman": "Spearman"}
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,12 @@ def learning_curves(runs: Sequence[RunContents]) -> list[Chart]:
                 names = [run.name] * (len(runs) > 1) + [
                     f"{record['part'] + 1}. " * (len(run.models) > 1) + run.models[record["part"]]
                 ]
-                valid = {f"Validation {key}": value for key, value in (record["valid"] or {}).items()}
+                valid = {
+                    f"Validation {_METRICS.get(key, key)}": value for key, value in (record["valid"] or {}).items()
+                }
                 for title, value in {"Training loss": record["train_loss"], **valid}.items():
                     charts.setdefault(title, {}).setdefault(": ".join(names), []).append((record["epoch"], value))
-    return [
-        Chart.of(title.replace("macro_f1", "macro-F1").replace("_", " "), "epoch", lines)
-        for title, lines in charts.items()
-    ]
+    return [Chart.of(title, "epoch", lines) for title, lines in charts.items()]
 
 
 def reliability_chart(bins: Sequence[dict[str, float]]) -> Chart:

@@ -30,7 +30,7 @@ def with_label_type(overrides: Settings, names: Sequence[str], rows: Examples) -
     if asked or not names or not all(map(is_continuous, rows.labels())):
         return overrides
     progress.note(
-        f"The labels in {progress.listing(names)} are continuous, so the model will predict a number "
+        f"The values of {progress.listing(map(repr, names))} are continuous, so the model will predict a number "
         "(data.label_type=single takes them for classes)"
     )
     return {**overrides, "data.label_type": "number"}
@@ -82,7 +82,7 @@ def _label_head(name: str, column: int, splits: Splits, known: Head | None, aske
         sides = [rows for rows in (splits.train, splits.valid) if rows]
         kind = "multi" if isinstance(known, SeveralLabels) else label_type(column, sides)
         if is_continuous(found):
-            finding = f"the labels in {name} look continuous, and make {len(found.lexicon):,} classes"
+            finding = f"the values of {name!r} look continuous, and make {len(found.lexicon):,} classes"
             if splits.valid is None and found.counts().max() == 1:
                 raise TextnnError(f"{finding} of one row each. Set data.label_type=number to predict a number.")
             progress.warn(f"{finding}. To predict a number, set data.label_type=number")
