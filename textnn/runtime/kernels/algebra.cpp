@@ -17,8 +17,8 @@ Table::Table(nb::handle array) : owner(nb::cast<decltype(owner)>(array)) {
 
 void Table::prefetch_rows(const std::vector<int32_t>& ids) const {
   const size_t bytes = row_bytes(), wanted = std::min<size_t>(bytes, 256);  // the processor sees the rest coming
-  for (const int32_t id : ids) {
-    for (size_t at = 0; at < wanted; at += 64) prefetch(data + id * bytes + at);
+  for (size_t at = 0; at < wanted; at += 64) {
+    for (const int32_t id : ids) prefetch(data + id * bytes + at);
   }
 }
 

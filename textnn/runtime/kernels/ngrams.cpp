@@ -11,8 +11,8 @@ namespace textnn {
 namespace {
 
 constexpr uint64_t kMultiplier = 0x9E3779B97F4A7C15;
-constexpr size_t kBlock = 512;  // hashes that are looked up together
-constexpr int kLongest = 32;    // n-gram, or skip
+constexpr size_t kBlock = 1024;  // hashes that are looked up together
+constexpr int kLongest = 32;     // n-gram, or skip
 
 // The start of XXH3's default secret, as its specification gives it, in little-endian words.
 constexpr uint64_t kSecret[] = {0xBE4BA423396CFEB8, 0x1CAD21F72C81017C, 0xDB979083E96DD4DE, 0x1F67B3B7A4A44072,
@@ -102,24 +102,34 @@ NgramIndex::NgramIndex(bool words, std::vector<int> sizes, std::vector<int> skip
 void NgramIndex::find(const Symbols& symbols, std::vector<int32_t>& ids) const {
   const uint64_t* marked = symbols.marked_.data();
   const size_t length = symbols.marked_.size();
+  const uint32_t* directory = directory_.data();
+  const int shift = shift_;
   uint64_t hashes[kBlock];
   size_t count = 0;
-  const auto add = [&](uint64_t hash) {
-    prefetch(&directory_[hash >> shift_]);
-    hashes[count++] = hash;
-    if (count == kBlock) look_up(hashes, count, ids), count = 0;
+  // The hashes at the places from `first` to `end`, a block at a time.
+  const auto add = [&](size_t first, size_t end, auto hash_at) {
+    while (first < end) {
+      const size_t stop = std::min(end, first + kBlock - count);
+      for (; first < stop; ++first) prefetch(directory + ((hashes[count++] = hash_at(marked + first)) >> shift));
+      if (count == kBlock) look_up(hashes, count, ids), count = 0;
+    }
   };
-  for (size_t first = 0; first < length; ++first) {
-    uint64_t hash = 0;
-    size_t end = first;
-    for (const int size : sizes_) {
-      if (first + size > length) break;
-      while (end < first + size) hash = hash * kMultiplier + marked[end++];
-      if (size > 1 || (first > 0 && end < length)) add(hash);  // a mark alone is no n-gram
+  for (const size_t size : sizes_) {
+    if (size > length) break;
+    const size_t end = length - size + 1;
+    if (size == 1) {
+      add(1, end - 1, [](const uint64_t* at) { return *at; });  // a mark alone is no n-gram
+      continue;
     }
-    for (const int skip : skips_) {
-      if (first + skip < length) add((kMultiplier + 2 * skip) * marked[first] + marked[first + skip]);
-    }
+    add(0, end, [size](const uint64_t* at) {
+      uint64_t hash = at[0] * kMultiplier + at[1];
+      for (size_t i = 2; i < size; ++i) hash = hash * kMultiplier + at[i];
+      return hash;
+    });
+  }
+  for (const size_t skip : skips_) {
+    if (skip >= length) continue;
+    add(0, length - skip, [skip](const uint64_t* at) { return (kMultiplier + 2 * skip) * at[0] + at[skip]; });
   }
   look_up(hashes, count, ids);
 }
@@ -130,7 +140,8 @@ void NgramIndex::look_up(const uint64_t* hashes, size_t count, std::vector<int32
   const size_t total = size();
   if (!total) return;
   uint32_t places[kBlock];
-  for (size_t i = 0; i < count; ++i) prefetch(keys + (places[i] = directory_[hashes[i] >> shift_]));
+  const uint32_t* directory = directory_.data();
+  for (size_t i = 0, shift = shift_; i < count; ++i) prefetch(keys + (places[i] = directory[hashes[i] >> shift]));
   size_t known = 0;
   for (size_t i = 0; i < count; ++i) {
     const uint64_t hash = hashes[i];
@@ -139,7 +150,7 @@ void NgramIndex::look_up(const uint64_t* hashes, size_t count, std::vector<int32
       at += (keys[at] < hash) + (keys[at + 1] < hash) + (keys[at + 2] < hash) + (keys[at + 3] < hash);
     while (at < total && keys[at] < hash) ++at;
     places[known] = uint32_t(at);
-    known += keys[std::min(at, total - 1)] == hash && at < total;
+    known += keys[std::min(at, total - 1)] == hash;  // past the end, the last key is less
   }
   ids.insert(ids.end(), places, places + known);
 }
@@ -152,10 +163,10 @@ uint32_t& Tally::slot_of(int32_t id) {
 }
 
 void Tally::add(const std::vector<int32_t>& more) {
-  for (size_t first = 0; first < more.size(); first += 4 * kBlock) {
-    const size_t end = std::min(more.size(), first + 4 * kBlock), most = ids.size() + end - first;
-    if ((size_t(1) << bits_) < 4 * most) {  // so sparse that a collision, and its mispredicted branch, is rare
-      while ((size_t(1) << bits_) < 8 * most) ++bits_;
+  for (size_t first = 0; first < more.size(); first += 2 * kBlock) {
+    const size_t end = std::min(more.size(), first + 2 * kBlock), most = ids.size() + end - first;
+    if ((size_t(1) << bits_) < 3 * most) {  // so sparse that a collision, and its mispredicted branch, is rare
+      while ((size_t(1) << bits_) < 4 * most) ++bits_;
       slots_.assign(size_t(1) << bits_, 0);
       for (size_t i = 0; i < ids.size(); ++i) slot_of(ids[i]) = uint32_t(i + 1);
     }
@@ -194,7 +205,7 @@ struct Counts {
     for (size_t i = 0; i < tally.ids.size(); ++i) order.push_back(uint64_t(tally.ids[i]) << 32 | i);
     std::sort(order.begin(), order.end());
     for (const uint64_t entry : order)
-      ids.push_back(int32_t(entry >> 32)), counts.push_back(tally.counts[uint32_t(entry)]);
+      ids.push_back(int32_t(entry >> 32)), counts.push_back(float(tally.counts[uint32_t(entry)]));
     offsets.push_back(int64_t(ids.size()));
   }
   nb::tuple arrays() {

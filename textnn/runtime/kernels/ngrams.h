@@ -50,7 +50,7 @@ class Tally {
   void add(const std::vector<int32_t>& more);
 
   std::vector<int32_t> ids;
-  std::vector<float> counts;
+  std::vector<uint32_t> counts;
 
  private:
   uint32_t& slot_of(int32_t id);

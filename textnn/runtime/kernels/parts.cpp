@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -42,14 +43,23 @@ auto activation_named(std::string_view name) {
   throw std::invalid_argument("an activation is unknown");
 }
 
-// 1 + ln(count).
-float sublinear(float count) {
-  static const auto kSmall = [] {
-    std::vector<float> values(64);
-    for (size_t n = 1; n < values.size(); ++n) values[n] = 1 + std::log(float(n));
-    return values;
-  }();
-  return count < 64 ? kSmall[int(count)] : 1 + std::log(count);
+// 1 + ln(count), for the counts that are common.
+const auto kSublinear = [] {
+  std::array<float, 64> values{};
+  for (size_t n = 1; n < values.size(); ++n) values[n] = 1 + std::log(float(n));
+  return values;
+}();
+
+// In several running sums, since one would wait for each addition.
+template <typename Term>
+float sum_of(const float* values, size_t count, Term term) {
+  float sums[16] = {};
+  size_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    for (size_t j = 0; j < 16; ++j) sums[j] += term(values[i + j]);
+  }
+  for (size_t j = 0; i + j < count; ++j) sums[j] += term(values[i + j]);
+  return std::accumulate(sums, sums + 16, 0.0f);
 }
 
 }  // namespace
@@ -87,7 +97,7 @@ void Gains::prefetch_rows(const std::vector<int32_t>& ids) const {
 void Gains::add(const std::vector<int32_t>& ids, const float* weights, const Algebra& algebra, Scratch& scratch,
                 float* out) const {
   const size_t labels = unseen_.size(), count = ids.size();
-  const float total = std::accumulate(weights, weights + count, 0.0f);
+  const float total = sum_of(weights, count, [](float x) { return x; });
   for (size_t label = 0; label < labels; ++label) out[label] += total * unseen_.data()[label];
   const Table table(rows_, labels);
   if (entries_.empty()) return algebra.sum_rows(table, ids.data(), weights, count, out);
@@ -131,21 +141,22 @@ void Bag::prefetch_rows(const Tally& tally) const {
 
 void Bag::add(const Tally& tally, const Algebra& algebra, Scratch& scratch, float* out) const {
   const size_t count = tally.ids.size();
-  scratch.weights.assign(tally.counts.begin(), tally.counts.end());
+  scratch.weights.resize(count);
   float* weights = scratch.weights.data();
-  double divisor = 1;
+  const uint32_t* counts = tally.counts.data();
+  float factor = scale;
   if (importance) {
     const float* factors = importance->data();
-    double squares = 0;
+    const int32_t* ids = tally.ids.data();
     for (size_t i = 0; i < count; ++i) {
-      weights[i] = sublinear(weights[i]) * factors[tally.ids[i]];
-      squares += weights[i] * weights[i];
+      const uint32_t n = counts[i];
+      weights[i] = (n < kSublinear.size() ? kSublinear[n] : 1 + std::log(float(n))) * factors[ids[i]];
     }
-    divisor = std::max(std::sqrt(squares), 1e-12);
-  } else if (is_mean) {
-    divisor = std::max(std::accumulate(weights, weights + count, 0.0), 1.0);
+    factor /= std::max(std::sqrt(sum_of(weights, count, [](float x) { return x * x; })), 1e-12f);
+  } else {
+    std::copy_n(counts, count, weights);
+    if (is_mean) factor /= std::max(std::accumulate(counts, counts + count, uint64_t(0)), uint64_t(1));
   }
-  const float factor = float(scale / divisor);
   for (size_t i = 0; i < count; ++i) weights[i] *= factor;
   gains ? gains->add(tally.ids, weights, algebra, scratch, out)
         : algebra.sum_rows(table, tally.ids.data(), weights, count, out);

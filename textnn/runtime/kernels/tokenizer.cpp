@@ -36,6 +36,14 @@ constexpr size_t kMostRemembered = 50'000, kLongestRemembered = 100;
 
 inline char lower(char c) { return char(c + 32 * (uint8_t(c - 'A') < 26)); }
 
+// Whether one of eight bytes is outside ASCII, or is a "<".
+inline bool may_stop(const char* at) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  uint64_t bytes;
+  std::memcpy(&bytes, at, sizeof bytes);
+  return (bytes | ((bytes ^ kOnes * '<') - kOnes)) & kOnes * 0x80;
+}
+
 char* put_point(uint32_t point, char* out) {
   if (point < 0x80) return *out = char(point), out + 1;
   int more = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
@@ -71,7 +79,10 @@ void Tokenizer::split(std::string_view text, Tokens& tokens) const {
 // edge, since none could be predicted: each byte is written, and kept or overwritten.
 const char* Tokenizer::split_ascii(const char* at, const char* end, Tokens& tokens) const {
   const char* stop = at;
-  while (stop < end && kAscii[uint8_t(*stop)] && !(*stop == '<' && end - stop > 4 && lower(stop[1]) == 'u')) ++stop;
+  for (; stop < end; ++stop) {
+    while (end - stop > 8 && !may_stop(stop)) stop += 8;
+    if (!kAscii[uint8_t(*stop)] || (*stop == '<' && end - stop > 4 && lower(stop[1]) == 'u')) break;
+  }
   while (stop < end && stop > at && !(kAscii[uint8_t(stop[-1])] & kSpace)) --stop;
   tokens.reserve(stop - at);
   char* bytes = tokens.bytes_.data();
