@@ -80,7 +80,11 @@ def cold_start(models: Path, name: str) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     run = models / name
     rounds = [
-        (*started(OURS, run), started(THEIRS, models / f"{name}.bin")[0], harness.textnn("predict", run, "a film").seconds)
+        (
+            *started(OURS, run),
+            started(THEIRS, models / f"{name}.bin")[0],
+            harness.textnn("predict", run, "a film").seconds,
+        )
         for _ in range(ROUNDS)
     ]
     ours, peak, theirs, command = map(median, zip(*rounds, strict=True))
@@ -96,7 +100,9 @@ def main() -> None:
     arguments.models.mkdir(parents=True, exist_ok=True)
     for name in arguments.sets:
         prepare(arguments.data, arguments.models, name)
-    harness.header("µs a text", "one text", "fastText", "ratio", "in bulk", "fastText", "ratio", "two threads, speed-up")
+    harness.header(
+        "µs a text", "one text", "fastText", "ratio", "in bulk", "fastText", "ratio", "two threads, speed-up"
+    )
     for name in arguments.sets:
         predictions(arguments.data, arguments.models, name)
     harness.header("A new process", "s", "fastText", "the run, MB", "MB beside it", "`textnn predict`, s")

@@ -1,8 +1,11 @@
+import unicodedata
 from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 import pytest
+import regex
+import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -69,3 +72,18 @@ def test_joined_words_read_as_prose():
     tokenizer = Tokenizer(TokenizerConfig(lowercase=False))
     for text in ("Well, it's (almost) done.", "你好，世界。"):
         assert tokenizer.join(tokenizer.split(text)) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["a" + "🇫🇷" * 200 + "🇫b", "\u0600" + "🇫" * 131, "e" + "\u0301\u0323\u0344\u0f73\u093f" * 60 + "\u0327x"]
+)
+def test_a_long_run_of_flags_or_marks_is_cut_as_if_it_were_read_whole(text):
+    expected = regex.findall(r"\X", unicodedata.normalize("NFC", text))
+    assert Tokenizer(TokenizerConfig(type="character")).split(text) == expected
+
+
+def test_a_tokenizer_that_adds_its_own_space_is_not_given_another():
+    pieces = tokenizers.Tokenizer(tokenizers.models.BPE({"▁": 0, "t": 1, "h": 2, "e": 3, "▁t": 4}, [("▁", "t")]))
+    steps = tokenizers.normalizers
+    pieces.normalizer = steps.Sequence([steps.Prepend("▁"), steps.Replace(" ", "▁")])
+    assert Tokenizer(TokenizerConfig(type="pretrained"), pieces.to_str()).split("t te") == ["▁t", "▁t", "e"]

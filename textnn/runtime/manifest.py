@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError
 from xxhash import xxh3_64_hexdigest
 
 from . import fasttext, ngrams, progress, tokenizer
@@ -20,6 +18,7 @@ from .heads import head_of
 from .ngrams import NgramIndex, NgramKind
 from .ragged import Array
 from .run import Columns, FittedPart, Run
+from .tensors import read_tensors
 from .tokenizer import Tokenizer, TokenizerSettings
 from .vocabulary import Vocabulary
 
@@ -34,6 +33,8 @@ Upgrade = Callable[[Path, Json], Json]
 
 def run_files(run: Run, textnn_version: str) -> dict[str, bytes]:
     """The contents of each file, in the order of writing: the manifest marks a run as finished, so it is last."""
+    import safetensors.numpy
+
     vocabularies, arrays = pack([part.featurizer for part in run.parts])
     weights = {f"{n}.{name}": array for n, part in enumerate(run.parts) for name, array in part.arrays.items()}
     weights |= {f"run.{name}": array for name, array in run.arrays.items()}
@@ -81,8 +82,7 @@ def reading(folder: Path) -> Iterator[None]:
     """Whatever a value of the wrong type or shape raises is the fault of the run's files."""
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError,
-            SafetensorError) as error:  # fmt: skip
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         cause = " ".join(str(error).split())[:200]
         raise TextnnError(f"{folder} is damaged or incomplete ({cause}). Copy it again, or train it again.") from None
 
@@ -134,17 +134,15 @@ def pack(featurizers: Sequence[Featurizer]) -> tuple[list[Json], dict[str, Array
 
 
 def _restored(folder: Path, manifest: Json) -> Run:
-    def checked(name: str) -> bytes:
-        data = inside(folder, name).read_bytes()
-        if manifest["checksums"] is not None and manifest["checksums"][name] != xxh3_64_hexdigest(data):
+    arrays, features_checksum = read_tensors(inside(folder, FEATURES))
+    weights, weights_checksum = read_tensors(inside(folder, WEIGHTS))
+    vocabularies = inside(folder, VOCABULARY).read_bytes()
+    checksums = {FEATURES: features_checksum, WEIGHTS: weights_checksum, VOCABULARY: xxh3_64_hexdigest(vocabularies)}
+    for name, checksum in checksums.items() if manifest["checksums"] is not None else ():
+        if manifest["checksums"][name] != checksum:
             raise ValueError(f"{name} does not match its checksum")
-        return data
-
-    arrays = safetensors.numpy.load(checked(FEATURES))
-    weights = safetensors.numpy.load(checked(WEIGHTS))
-
     parts = []
-    featurizers = unpack(manifest["parts"], json.loads(checked(VOCABULARY)), arrays)
+    featurizers = unpack(manifest["parts"], json.loads(vocabularies), arrays)
     for number, (part, featurizer) in enumerate(zip(manifest["parts"], featurizers, strict=True)):
         own = {name.partition(".")[2]: array for name, array in weights.items() if name.startswith(f"{number}.")}
         parts.append(FittedPart(part["model"], featurizer, own, part["weight"], part["best_epoch"], part["limits"]))

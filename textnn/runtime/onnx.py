@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from .context import contexts, with_line_ends
 from .features import Featurizer, Texts
 from .inputs import as_strings
 from .manifest import FEATURES, MANIFEST, Json, unpack
 from .ragged import Array, Ragged
+from .tensors import read_tensors
 from .threads import thread_count
 
 _MOST_TOKENS, _MOST_ROWS = 1024, 32
@@ -64,7 +64,7 @@ class Model:
         """The names of the columns of `probabilities`: a classifier's labels, or a language model's tokens."""
         self._is_language = not manifest["heads"]
         self._models = [part["model"] for part in manifest["parts"]]
-        arrays = safetensors.numpy.load(Path(folder, FEATURES).read_bytes())
+        arrays = read_tensors(Path(folder, FEATURES))[0]
         self._featurizers = unpack(manifest["parts"], manifest["vocabularies"], arrays)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = thread_count()
