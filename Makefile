@@ -3,7 +3,12 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 TEXTNN := $(BIN)/textnn
 
-.PHONY: demo test lint bench
+KERNELS := $(wildcard textnn/runtime/kernels/*)
+INCLUDES = $(shell $(BIN)/python -c "import nanobind, sysconfig; root = nanobind.include_dir(); \
+	print('', sysconfig.get_path('include'), root, root + '/../src', root + '/../ext/robin_map/include', sep=' -isystem ')")
+SANITISERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+
+.PHONY: demo test lint sanitise bench
 
 demo: .venv/.installed
 	$(TEXTNN) train demo:docstrings --out runs/demo --overwrite
@@ -15,19 +20,29 @@ demo: .venv/.installed
 	$(TEXTNN) sample runs/demo-lm --prompt "A class" -n 3 --max-tokens 40 --temperature 0.7 --seed 0
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
+	$(CXX) -std=c++17 -fsyntax-only -Wall -Wextra -Werror $(INCLUDES) $(filter %.cpp,$(KERNELS))
+
+# The kernels' tests, on a build in build/sanitised that has the address and undefined-behaviour sanitisers. Needs GCC.
+sanitise: .venv/.installed-dev
+	TEXTNN_REQUIRE_KERNELS=1 CXXFLAGS="$(SANITISERS)" LDFLAGS="$(SANITISERS)" \
+		$(BIN)/python setup.py --quiet build --force --build-base build/sanitised --build-lib build/sanitised
+	PYTHONPATH=build/sanitised ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		$(BIN)/pytest -q --capture=sys tests/runtime tests/runs/test_format.py tests/convert/test_fasttext.py
 
 # Needs TEXTNN_DATA: see docs/benchmarks.md.
 bench: .venv/.installed
 	$(BIN)/python scripts/benchmark.py
 
-.venv/.installed: pyproject.toml constraints.txt
+.venv/.installed: pyproject.toml constraints.txt setup.py $(KERNELS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) --editable .
 	touch $@

@@ -24,7 +24,7 @@ setup(
             depends=sorted(path.as_posix() for path in KERNELS.glob("*.h")),
             include_dirs=[str(NANOBIND / name) for name in ("include", "src", "ext/robin_map/include")],
             define_macros=[("NB_COMPACT_ASSERTIONS", None)],
-            extra_compile_args=flags + os.environ.get("TEXTNN_CXXFLAGS", "").split(),
+            extra_compile_args=flags,
             language="c++",
             optional=not os.environ.get("TEXTNN_REQUIRE_KERNELS"),
         )

@@ -126,7 +126,8 @@ def test_a_wrong_type_anywhere_in_the_manifest_is_harmless_or_refused(tmp_path, 
 @pytest.mark.parametrize("name", ["mix", "cnn", "linear", "kneser_ney"])
 def test_random_damage_to_a_run_without_checksums_is_an_answer_or_an_error(tmp_path, name):
     """The sanitisers watch this test too: `make sanitise`."""
-    run, draw, refused = shutil.copytree(RELEASED / name, tmp_path / "run"), random.Random(0), 0
+    run, draw, refused = resaved(name, tmp_path), random.Random(0), 0
+    edit_manifest(run, lambda values: values.update(checksums=None))
     for file in [run / manifest.WEIGHTS, run / manifest.FEATURES] * 40:
         original = file.read_bytes()
         data = bytearray(original)
@@ -214,11 +215,11 @@ def test_forked_workers_answer_after_the_parent_has_used_its_threads():
     code = """if True:
         import multiprocessing, sys, textnn, torch
         torch.set_num_threads(2)
-        models, texts = [textnn.load(path) for path in sys.argv[1:]], ["soup and a goal " * 30] * 400
-        def label(number):
-            return models[number].predict(texts)[-1].label
-        expected = [label(0), label(1)]
+        model, texts = textnn.load(sys.argv[1]), ["soup and a goal " * 30] * 400
+        def answer(through_torch):
+            return model.embed(texts).shape if through_torch else model.predict(texts)[-1].label
+        expected = [answer(False), answer(True)]
         with multiprocessing.get_context("fork").Pool(2) as pool:
-            print(pool.map_async(label, [0, 1]).get(60) == expected)"""
-    ended = python(code, RELEASED / "cnn", RELEASED / "attention")
+            print(pool.map_async(answer, [False, True]).get(60) == expected)"""
+    ended = python(code, RELEASED / "classifier_recipe")
     assert ended.stdout == "True\n", ended.stderr

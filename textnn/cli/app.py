@@ -36,7 +36,9 @@ app.command()(export.export)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        emit(f"textnn {textnn.__version__}")
+        from textnn.runtime import native
+
+        emit(f"textnn {textnn.__version__}" + ("" if native.kernels else f", {native.MISSING}"))
         raise typer.Exit
 
 

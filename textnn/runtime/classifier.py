@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import native
 from .errors import TextnnError
 from .explanation import Evidence, evidence_for
-from .heads import by_head
+from .heads import OneLabel, by_head
 from .inputs import as_strings, one_string
 from .logits import Scorer, forward_blocks
 from .ragged import Array
@@ -40,6 +41,9 @@ class Classifier(SimilarWords):
 
     def __init__(self, run: Run) -> None:
         self._run, self._scorer = run, Scorer(run)
+        head, *others = run.heads
+        self._labels = tuple(head.labels)
+        self._is_plain = native.kernels and isinstance(head, OneLabel) and not (others or head.thresholds)
 
     def __repr__(self) -> str:
         return f"<textnn classifier: {self._run.kinds}, {len(self.labels):,} labels>"
@@ -50,7 +54,7 @@ class Classifier(SimilarWords):
     @property
     def labels(self) -> list[str]:
         """The labels of the first head."""
-        return list(self._run.heads[0].labels)
+        return list(self._labels)
 
     def predict(
         self,
@@ -62,6 +66,14 @@ class Classifier(SimilarWords):
         tags: Iterable[str] | None = None,
     ) -> list[Prediction]:
         """One prediction for each text. `tags` is for a model that was trained with `data.tags`."""
+        if self._is_plain and top_k is threshold is tags is None and not explain:  # the short way, for the usual call
+            run = self._run
+            predictions: list[Prediction] = []
+            for logits in self._scorer.blocks(as_strings(texts, run.max_text_chars)):
+                predictions += map(
+                    Prediction, *native.kernels.likeliest(logits, run.heads[0].temperature, self._labels)
+                )
+            return predictions
         return _predictions(self.predict_columns(texts, top_k, threshold, explain, tags))
 
     def predict_columns(

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from . import native
 from .ragged import Array
 
 
@@ -64,7 +65,9 @@ class OneLabel(Head):
     kind, metric = "single", "accuracy"
 
     def probabilities(self, logits: Array) -> Array:
-        return np.exp(self.log_probabilities(logits))
+        if native.kernels is None or logits.dtype != np.float32:
+            return np.exp(self.log_probabilities(logits))
+        return native.kernels.softmax(logits, float(self.temperature)).reshape(logits.shape)
 
     def log_probabilities(self, logits: Array) -> Array:
         scores = self.scores(logits)
@@ -118,6 +121,10 @@ def head_of(saved: dict[str, Any]) -> Head:
     """From its entry in `model.json`, which is `head.as_json()`."""
     fields = dict(saved)
     several = fields.pop("multi_label")
+    if not (fields["labels"] and all(type(name) is str for name in [fields["name"], *fields["labels"]])):
+        raise ValueError("a label is not a string")
+    if not np.array([fields["temperature"], *(fields["thresholds"] or ())]).min() >= 0:
+        raise ValueError("a temperature or a threshold is negative")
     return (Number if "mean" in fields else SeveralLabels if several else OneLabel)(**fields)
 
 

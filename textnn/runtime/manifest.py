@@ -153,7 +153,7 @@ def _restored(folder: Path, manifest: Json) -> Run:
         arrays["trained_on"],
         manifest["data_digest"],
         manifest["unicode"]["alphabet"],
-        manifest["max_text_chars"],
+        int(manifest["max_text_chars"]),
         arrays={name.removeprefix("run."): array for name, array in weights.items() if name.startswith("run.")},
     )
 
