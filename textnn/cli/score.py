@@ -1,9 +1,12 @@
 """`textnn score`."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from textnn.cli.bulk import Answers, Input, Into, Job, Keep, Output, Set, Texts
 from textnn.cli.options import Json, RunPath
+from textnn.runtime import progress
 
 
 def score(
@@ -14,22 +17,44 @@ def score(
     keep: Keep = None,
     into: Into = None,
     settings: Set = None,
+    per_token: Annotated[bool, Option("--per-token", help="Also give each token's log-probability.")] = False,
+    spelling: Annotated[
+        bool, Option(help="Whether an unknown word pays for its letters. Without, the figure is KenLM's.")
+    ] = True,
+    fluency: Annotated[bool, Option("--fluency", help="Add a figure that ranks real text over noise.")] = False,
+    fast: Annotated[bool, Option("--fast", help="Estimate a network's scores, without its softmax.")] = False,
     json: Json = False,
 ) -> None:
     """Score texts with a language model: one result for each, in order.
 
-    Without --json a line holds the log-probability, tokens, unknown words and perplexity. An unknown word also
-    pays for its spelling.
+    Without --json a line holds the log-probability, tokens, unknown words and perplexity. To compare texts, use
+    --fluency: perplexity mostly measures how many of their words are rare or unknown.
 
     \b
-      textnn score runs/lm "the cat sat" "sat cat the"
+      textnn score runs/lm "the cat sat" "sat cat the" --fluency
       textnn score runs/lm --input corpus.txt --keep text --output scored.jsonl
     """
     job = Job(path, texts, source, output, keep, into, settings, json)
     model = job.language_model("score")
+    if fast:
+        progress.note(model._model.describe_fast())
+    names = ["log_prob", "tokens", "oov", "perplexity", *["fluency"] * fluency]
 
     def columns(texts: list[str], _: object) -> dict[str, Any]:
-        scores = model.score(texts)
-        return {name: [getattr(s, name) for s in scores] for name in ("log_prob", "tokens", "oov", "perplexity")}
+        scores = model.score(texts, per_token, spelling, fluency, fast)
+        fields = {name: [getattr(found, name) for found in scores] for name in names}
+        if per_token:
+            fields["per_token"] = [list(map(vars, found.per_token or ())) for found in scores]
+        return fields
 
-    job.run(Answers(columns, lambda row, _: "{log_prob:.4f}\t{tokens}\t{oov}\t{perplexity:.2f}".format(**row)))
+    job.run(Answers(columns, _shown))
+
+
+def _shown(row: dict[str, Any], _: str) -> str:
+    line = "{log_prob:.4f}\t{tokens}\t{oov}\t{perplexity:.2f}" + "\t{fluency:.3f}" * ("fluency" in row)
+    return "\n".join([line.format(**row), *(_token(**token) for token in row.get("per_token", ()))])
+
+
+def _token(text: str, log_prob: float, unknown: bool) -> str:
+    name = "(line end)" if text == "\n" else progress.printable(text)
+    return f"{log_prob:10.4f}  {name}" + "  (unknown)" * unknown

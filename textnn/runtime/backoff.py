@@ -7,7 +7,6 @@ The start of a line is one more word, after the vocabulary.
 
 import numpy as np
 
-from . import native
 from .context import by_line, windows, with_line_ends
 from .ragged import Array, Ragged, spans
 
@@ -19,25 +18,26 @@ class BackoffModel:
 
     def __init__(self, arrays: dict[str, Array], order: int, vocabulary: int) -> None:
         self.arrays, self.order, self.start, self.base = arrays, order, vocabulary, vocabulary + 1
-        self.handle: object = None
-        """The kernels' model of the same arrays, once they are `checked`."""
 
     def checked(self) -> "BackoffModel":
         """Arrays that don't fit one another are found here, and not in a later call."""
-        for n in range(1, self.order + 1):
-            names = [f"{n}.log_probs", *[f"{n}.keys"] * (n > 1), *[f"{n}.backoffs"] * (n < self.order)]
-            if {self.arrays[name].shape for name in names} != {(self.base if n == 1 else len(self.arrays[names[0]]),)}:
+        for n, (keys, log_probs, backoffs) in enumerate(self.orders(), 1):
+            if (
+                keys.dtype != np.int64
+                or log_probs.shape != keys.shape
+                or (n < self.order and backoffs.shape != keys.shape)
+            ):
                 raise ValueError(f"the arrays of order {n} differ in size")
-        if native.kernels:
-            arrays, orders = self.arrays, range(1, self.order + 1)
-            self.handle = native.kernels.backoff([
-                (arrays[f"{n}.log_probs"], arrays.get(f"{n}.keys"), arrays.get(f"{n - 1}.backoffs")) for n in orders
-            ])  # fmt: skip
         return self
 
+    def orders(self) -> list[tuple[Array, Array, Array]]:
+        """The keys, log-probabilities and back-offs of each. The highest has no back-offs."""
+        arrays = {"1.keys": np.arange(self.base), f"{self.order}.backoffs": np.zeros(0, np.float32), **self.arrays}
+        return [
+            (arrays[f"{n}.keys"], arrays[f"{n}.log_probs"], arrays[f"{n}.backoffs"]) for n in range(1, self.order + 1)
+        ]
+
     def log_probs(self, texts: Ragged) -> Array:
-        if self.handle is not None:
-            return native.kernels.backoff_log_probs(self.handle, texts.ids, by_line(texts).offsets)
         return np.concatenate([self._log_probs(piece)[skip:] for piece, skip in windows(texts, self.order, _BLOCK)])
 
     def next_log_probs(self, prefixes: Ragged) -> Array:

@@ -143,7 +143,7 @@ class LanguageModel(SimilarWords):
             return None
         words, unigrams = model.vocabulary.words, model.unigrams
         return native.kernels.backoff_scorer(
-            first.handle, model.tokenizer.handle, words, model.spelling, unigrams, _UNKNOWN_FLUENCY
+            first.orders(), model.tokenizer.handle, words, model.spelling, unigrams, _UNKNOWN_FLUENCY
         )
 
     @property

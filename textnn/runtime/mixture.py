@@ -75,6 +75,11 @@ class Mixture:
             for n, model in enumerate(self.models)
         ])  # fmt: skip
 
+    def describe_fast(self) -> str:
+        if any(name.startswith("normaliser.") for name in self.arrays):
+            return "These scores are estimates: a learned normaliser stands in for the softmax"
+        return "These scores are exact: only a newly trained network with a large vocabulary has a faster estimate"
+
     def running_log_probs(self, ids: Array) -> Array:
         """Of one running text, with the cache."""
         log_probs = self.log_probs(one_row(ids))

@@ -1,4 +1,4 @@
-// A back-off n-gram model, and one call from texts to their scores. The twins are backoff.py and `LanguageModel.score`.
+// One call from texts to their scores under a back-off n-gram model. The twin is `LanguageModel._plain_scores`.
 #include <array>
 #include <cmath>
 
@@ -8,117 +8,109 @@ namespace textnn {
 namespace {
 
 constexpr int32_t kUnknown = 0, kLineEnd = 1, kReserved = 2;
-constexpr size_t kTogether = 256;  // tokens whose look-ups overlap, an order at a time
+constexpr size_t kTogether = 256;  // tokens whose look-ups overlap
+
+// One order's n-grams, hashed, so that each look-up is one cache miss. A unigram's slot is its id.
+struct Order {
+  static constexpr int64_t kEmpty = -1;
+  struct Slot {
+    int64_t key = kEmpty;  // the context's slot in the order below * base + the word
+    float log_prob = 0, backoff = 0;
+  };
+  nb::ndarray<int64_t, nb::c_contig> memory;  // NumPy's, since it asks for huge pages
+  Slot* slots;
+  size_t size;
+
+  explicit Order(size_t ngrams) : size(ngrams + ngrams / 2 + 1) {
+    memory = nb::cast<decltype(memory)>(nb::module_::import_("numpy").attr("empty")(2 * size, "int64"));
+    std::uninitialized_fill_n(slots = reinterpret_cast<Slot*>(memory.data()), size, Slot{});
+  }
+
+  size_t home(int64_t key) const { return (uint64_t(key) * 0x9E3779B97F4A7C15 >> 32) * size >> 32; }
+  size_t place(int64_t key) const {
+    size_t i = home(key);
+    while (slots[i].key != key && slots[i].key != kEmpty) i = i + 1 < size ? i + 1 : 0;
+    return i;
+  }
+};
 
 class Backoff {
  public:
-  // For each order: its log-probabilities, then its keys and the back-offs of the order below.
-  explicit Backoff(nb::list orders) {
+  // For each order: its keys, log-probabilities and back-offs, as in backoff.py.
+  Backoff(nb::list orders, size_t vocabulary) : base_(int64_t(vocabulary) + 1) {
+    std::vector<uint32_t> below, places;  // from an n-gram's place in the arrays to its slot
     for (nb::handle given : orders) {
-      Order order{nb::cast<Array<float>>(given[0])};
-      const size_t size = order.log_probs.size();
-      check(size < UINT32_MAX, "an order has too many n-grams");
-      if (orders_.empty()) {
-        check((base_ = int64_t(size)) > kReserved, "there are no unigrams");
-      } else {
-        order.keys = nb::cast<Array<int64_t>>(given[1]), order.backoffs = nb::cast<Array<float>>(given[2]);
-        const int64_t* keys = order.keys.data();
-        const size_t contexts = orders_.back().log_probs.size();
-        check(order.keys.size() == size && order.backoffs.size() == contexts, "the arrays of an order differ in size");
-        check(std::is_sorted(keys, keys + size), "the n-grams are out of order");
-        order.firsts.resize(contexts + 1);
-        for (uint32_t context = 0, place = 0; context <= contexts; order.firsts[context++] = place) {
-          while (place < size && keys[place] < context * base_) ++place;
-        }
+      const auto keys = nb::cast<Array<int64_t>>(given[0]);
+      const auto log_probs = nb::cast<Array<float>>(given[1]), backoffs = nb::cast<Array<float>>(given[2]);
+      const size_t size = keys.size();
+      const bool first = orders_.empty(), last = orders_.size() + 1 == orders.size();
+      check(size < INT32_MAX && log_probs.size() == size && (last || backoffs.size() == size), "an order is uneven");
+      check(!first || size == size_t(base_), "the unigrams don't fit the vocabulary");
+      Order& order = orders_.emplace_back(size);
+      places.resize(size);
+      for (size_t i = 0; i < size; ++i) {
+        int64_t key = keys.data()[i];
+        check(first || (key >= 0 && size_t(key / base_) < below.size()), "an n-gram has no context");
+        if (!first) key = below[key / base_] * base_ + key % base_;
+        places[i] = uint32_t(first ? i : order.place(key));
+        order.slots[places[i]] = {key, log_probs.data()[i], last ? 0 : backoffs.data()[i]};
       }
-      orders_.push_back(std::move(order));
+      below.swap(places);
     }
     check(!orders_.empty(), "there are no unigrams");
   }
 
-  size_t vocabulary() const { return size_t(base_ - 1); }
-  float unigram(int32_t word) const { return orders_[0].log_probs.data()[word]; }
+  struct Match {
+    size_t next;  // the token that follows a known n-gram
+    int64_t key;  // of the two together
+    float backoff;
+  };
 
-  // Of the ids of one line. Each block starts early, by the longest context, and what it finds there is dropped.
-  void log_probs(const int32_t* ids, size_t count, double* out) const {
-    for (size_t first = 0; first < count; first += kTogether) {
-      const size_t early = std::min(first, orders_.size()), size = early + std::min(kTogether, count - first);
-      thread_local std::vector<double> found;
-      found.resize(size);
-      read(ids + first - early, size, found.data());
-      std::copy(found.begin() + early, found.end(), out + first);
+  // Of the ids of one line. Each block starts early, by the longest context.
+  void log_probs(const std::vector<int32_t>& ids, std::vector<Match>& matches, double* out) const {
+    for (size_t first = 0; first < ids.size(); first += kTogether) {
+      const size_t end = std::min(ids.size(), first + kTogether);
+      matches.clear();
+      for (size_t i = first - std::min(first, orders_.size()); i < end; ++i) {
+        const int64_t before = i ? ids[i - 1] : base_ - 1;
+        if (i >= first) out[i] = orders_[0].slots[ids[i]].log_prob;
+        matches.push_back({i, before * base_ + ids[i], orders_[0].slots[before].backoff});
+      }
+      for (auto order = orders_.begin() + 1; order < orders_.end(); ++order) {
+        for (const Match& match : matches) {
+          const size_t home = order->home(match.key);
+          prefetch(order->slots + home), prefetch(order->slots + std::min(home + 4, order->size));
+        }
+        size_t kept = 0;
+        for (const Match& match : matches) {
+          const auto [next, key, backoff] = match;
+          const size_t place = order->place(key);
+          const Order::Slot& slot = order->slots[place];
+          if (next >= first) out[next] = slot.key == key ? slot.log_prob : out[next] + backoff;
+          if (slot.key != key || next + 1 == end) continue;
+          matches[kept++] = {next + 1, int64_t(place) * base_ + ids[next + 1], slot.backoff};
+        }
+        matches.resize(kept);
+      }
     }
   }
 
  private:
-  struct Order {
-    Array<float> log_probs, backoffs;
-    Array<int64_t> keys;
-    std::vector<uint32_t> firsts;  // where each context's n-grams start
-  };
-  struct Match {
-    uint32_t next, ngram;  // the token that follows a known n-gram, and that n-gram's place
-  };
-
-  void read(const int32_t* ids, size_t count, double* out) const {
-    thread_local std::vector<Match> own;
-    std::vector<Match>& matches = own;
-    matches.clear();
-    for (uint32_t i = 0; i < count; ++i) {
-      out[i] = unigram(ids[i]);
-      matches.push_back({i, uint32_t(i ? ids[i - 1] : base_ - 1)});
-    }
-    for (size_t n = 1; n < orders_.size() && !matches.empty(); ++n) {
-      const Order& order = orders_[n];
-      const int64_t* keys = order.keys.data();
-      const uint32_t* firsts = order.firsts.data();
-      for (const Match& m : matches) prefetch(firsts + m.ngram), prefetch(order.backoffs.data() + m.ngram);
-      for (const Match& m : matches) {
-        const size_t middle = (size_t(firsts[m.ngram]) + firsts[m.ngram + 1]) / 2;
-        prefetch(keys + middle), prefetch(order.log_probs.data() + middle);
-      }
-      size_t kept = 0;
-      for (const Match m : matches) {
-        const int64_t key = m.ngram * base_ + ids[m.next], *at = keys + firsts[m.ngram];
-        size_t size = firsts[m.ngram + 1] - firsts[m.ngram];
-        for (; size > 1; size -= size / 2) at += at[size / 2] <= key ? size / 2 : 0;
-        const bool known = size && *at == key;
-        out[m.next] = known ? order.log_probs.data()[at - keys] : out[m.next] + order.backoffs.data()[m.ngram];
-        if (known && m.next + 1 < count) matches[kept++] = {m.next + 1, uint32_t(at - keys)};
-      }
-      matches.resize(kept);
-    }
-  }
-
   std::vector<Order> orders_;
-  int64_t base_ = 0;
+  int64_t base_;
 };
-
-nb::object log_probs(nb::handle handle, Array<int32_t> ids, Array<int64_t> lines) {
-  const Backoff& model = *object_of<Backoff>(handle);
-  check_ragged(ids, lines, model.vocabulary());
-  std::vector<double> out(ids.size());
-  {
-    nb::gil_scoped_release released;
-    for (const int64_t *at = lines.data(), *last = at + lines.size() - 1; at < last; ++at) {
-      model.log_probs(ids.data() + at[0], size_t(at[1] - at[0]), out.data() + at[0]);
-    }
-  }
-  return to_numpy(std::move(out));
-}
 
 class Scorer {
  public:
-  Scorer(nb::handle model, nb::handle tokenizer, nb::list words, nb::handle spelling, Array<float> unigrams,
+  Scorer(nb::list orders, nb::handle tokenizer, nb::list words, nb::handle spelling, Array<float> unigrams,
          double unknown_fluency)
-      : model_(object_of<Backoff>(model)),
+      : model_(orders, words.size() + kReserved),
         tokenizer_(object_of<Tokenizer>(tokenizer)),
         end_(nb::cast<double>(spelling.attr("end"))),
         unseen_(nb::cast<double>(spelling.attr("unseen"))),
         unigrams_(unigrams),
         unknown_fluency_(unknown_fluency) {
-    const size_t size = model_->vocabulary();
-    check(words.size() + kReserved == size && unigrams.size() == size, "the n-grams don't fit the vocabulary");
+    check(unigrams.size() == words.size() + kReserved, "the frequencies don't fit the vocabulary");
     uint32_t id = kReserved;
     for (nb::handle word : words) ids_.insert(word_hash(utf8(word)), id++);
     for (auto [character, log_prob] : nb::cast<nb::dict>(spelling.attr("characters"))) {
@@ -152,6 +144,7 @@ class Scorer {
   struct Workspace {
     Tokens tokens;
     std::vector<int32_t> ids;
+    std::vector<Backoff::Match> matches;
     std::vector<double> log_probs;
   };
 
@@ -171,7 +164,7 @@ class Scorer {
       const uint32_t id = ids_.find(word_hash(w.tokens[i]));
       w.ids[i] = id == HashTable::kAbsent ? kUnknown : int32_t(id);
     }
-    model_->log_probs(w.ids.data(), count, w.log_probs.data());
+    model_.log_probs(w.ids, w.matches, w.log_probs.data());
     for (size_t i = 0; i < count; ++i) {
       const bool unknown = w.ids[i] == kUnknown;
       totals.log_prob += w.log_probs[i] + (unknown && spelling ? spelt(w.tokens[i]) : 0);
@@ -191,7 +184,7 @@ class Scorer {
     return log_prob;
   }
 
-  std::shared_ptr<Backoff> model_;
+  Backoff model_;
   std::shared_ptr<Tokenizer> tokenizer_;
   HashTable ids_;
   std::unordered_map<uint32_t, double> characters_;
@@ -201,11 +194,9 @@ class Scorer {
 };
 
 const Binding binding([](nb::module_& module) {
-  module.def("backoff", [](nb::list orders) { return handle_of(std::make_shared<Backoff>(orders)); });
-  module.def("backoff_log_probs", log_probs);
-  module.def("backoff_scorer", [](nb::handle model, nb::handle tokenizer, nb::list words, nb::handle spelling,
+  module.def("backoff_scorer", [](nb::list orders, nb::handle tokenizer, nb::list words, nb::handle spelling,
                                   Array<float> unigrams, double unknown_fluency) {
-    return handle_of(std::make_shared<Scorer>(model, tokenizer, words, spelling, unigrams, unknown_fluency));
+    return handle_of(std::make_shared<Scorer>(orders, tokenizer, words, spelling, unigrams, unknown_fluency));
   });
   module.def("backoff_scores", [](nb::handle scorer, nb::list texts, bool spelling) {
     return object_of<Scorer>(scorer)->score(texts, spelling);
