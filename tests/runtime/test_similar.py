@@ -1,8 +1,10 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import textnn
 from textnn import TextnnError
 from textnn.convert.vectors import word_vectors
 
@@ -30,3 +32,23 @@ def test_an_unknown_word_is_placed_by_its_subwords(fit):
 def test_a_model_without_word_vectors_says_so(fit):
     with pytest.raises(TextnnError, match="no word vectors"):
         fit("linear").similar_words("soup")
+
+
+def test_a_language_model_puts_alike_words_together(fit):
+    assert fit("ngram_lm", {"train.epochs": 6}).similar_words("old", 1)[0][0] in ("small", "happy")
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_an_imported_model_has_fasttexts_own_neighbours(cli, topics, quantised):
+    fasttext = pytest.importorskip("fasttext")
+    Path("rows.txt").write_text("".join(f"__label__{label} {text}\n" for text, label in topics))
+    theirs = fasttext.train_supervised(
+        "rows.txt", dim=5, minn=3, maxn=4, wordNgrams=2, bucket=500, thread=12, verbose=0
+    )
+    if quantised:
+        theirs.quantize(qnorm=True, verbose=0)
+    theirs.save_model("model.bin")
+    assert cli("import", "model.bin", "--out", "run").status == 0
+    for word in ("soup", "soups"):
+        expected = {near: cosine for cosine, near in theirs.get_nearest_neighbors(word, 6) if near != "</s>"}
+        assert dict(textnn.load("run").similar_words(word, len(expected))) == pytest.approx(expected, abs=1e-4)
