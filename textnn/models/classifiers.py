@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from textnn.config.classifiers import LinearConfig, NetworkConfig
 from textnn.config.layers import EmbeddingConfig
+from textnn.models import long_texts
 from textnn.models.feed_forward import FeedForward, linear
 from textnn.models.ops.bags import distinct, on
 from textnn.models.ops.dropout import survivors
@@ -42,8 +43,23 @@ class Network(nn.Module):
             batch = _with_dropout(batch, self.config)
         vectors = _bag_vectors(self.bags, batch, tape)
         if self.encoder is not None:
-            vectors.insert(0, self.encoder(*self._word_vectors(batch, tape), tape))
+            vectors.insert(0, self._encoded(self.encoder, batch, tape))
         return torch.cat(vectors, dim=1) if len(vectors) > 1 else vectors[0]
+
+    def _encoded(self, encoder: nn.Module, batch: Fields, tape: Tape | None) -> Tensor:
+        if self.training or batch.words.lengths.max(initial=0) <= long_texts.STRETCH:
+            return encoder(*self._word_vectors(batch, tape), tape)
+        if len(batch) > 1:
+            return torch.cat([self._encoded(encoder, batch.take(slice(i, i + 1)), tape) for i in range(len(batch))])
+
+        def read(start: int, stop: int) -> tuple[Tensor, Ragged]:
+            def cut(text: Ragged) -> Ragged:
+                return Ragged(text.ids[start:stop], np.array([0, min(stop, len(text.ids)) - start]))
+
+            tags = None if batch.tags is None else cut(batch.tags)
+            return self._word_vectors(Fields(cut(batch.words), (), tags, batch.spellings), None)
+
+        return long_texts.encode_long(encoder, read, len(batch.words.ids))
 
     def _word_vectors(self, batch: Fields, tape: Tape | None) -> tuple[Tensor, Ragged]:
         if batch.spellings is None:
