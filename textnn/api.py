@@ -30,7 +30,7 @@ def train(
     `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings.
     """
     from textnn.config.loading import parse_overrides
-    from textnn.runs.folder import choose_mode, default_path
+    from textnn.runs.folder import choose_mode
     from textnn.training import train as training
     from textnn.training.plan import Plan
 
@@ -41,7 +41,7 @@ def train(
         overrides = [overrides] if isinstance(overrides, str) else overrides
         changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
         plan = Plan.of(source, changes, task, pretrained, encoder, teacher)
-        result = training.train(plan, Path(out or default_path(plan.name, mode)), mode)
+        result = training.train(plan, Path(out or plan.default_out(mode)), mode)
         progress.note(f"Saved in {result.path}")
     return model_of(result.run)
 

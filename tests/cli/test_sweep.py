@@ -78,3 +78,19 @@ def test_a_small_vocabulary_does_not_win_by_its_perplexity(cli, files):
     Path("c.yaml").write_text(f"data: {{train: {files / 'stories.txt'}}}\nmodel: {{type: kneser_ney}}")
     found = cli("sweep", "c.yaml", "sweep.space.tokenizer.max_size=[2, 100]", "--json").json
     assert (found["metric"], found["trials"][0]["values"]) == ("bits_per_character", {"tokenizer.max_size": 100})
+
+
+def test_a_sweep_killed_at_its_first_save_resumes(sweep):
+    Path("runs/c-sweep").mkdir(parents=True)
+    Path("runs/c-sweep/sweep.json.partial").write_text("{")
+    assert sweep("sweep.space.train.epochs=[1, 2]", "--resume", "--json").json["run"] == str(Path("runs/c-sweep/best"))
+    assert not list(Path("runs").rglob("*.partial"))
+
+
+def test_a_sweep_from_before_a_key_was_added_resumes_and_may_find_a_better_run(sweep):
+    arguments = "sweep.space.train.optimizer.lr=[1e-9, 0.1]", "--out", "s", "--resume", "--json"
+    first = sweep(*arguments, "sweep.trials=1").json
+    record = json.loads(Path("s/sweep.json").read_bytes())
+    del record["identity"]["data"]["label_type"]
+    Path("s/sweep.json").write_text(json.dumps(record))
+    assert sweep(*arguments).json["valid"]["loss"] < first["valid"]["loss"]

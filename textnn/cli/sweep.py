@@ -1,5 +1,7 @@
 """`textnn sweep`."""
 
+from contextlib import suppress
+from json import loads
 from pathlib import Path
 from typing import Annotated
 
@@ -25,15 +27,14 @@ def sweep(
     """
     from textnn.config.loading import overridden, parse_overrides, read_settings
     from textnn.config.yaml_text import dump_yaml
-    from textnn.runs.folder import BEST_CONFIG, SWEEP, default_path
+    from textnn.runs.folder import BEST_CONFIG, SWEEP, default_path, is_unused
     from textnn.runtime import progress
     from textnn.training import search
 
     settings = overridden(read_settings(path), parse_overrides(overrides or []))
     search.check_space(search.config_at(settings, {}, str(path)), settings, str(path))
-    out = out or default_path(f"{path.stem}-sweep", "resume" if resume else "new")
-    taken = out.is_file() or any(entry.name != ".lock" for entry in out.glob("*"))
-    if taken and not (resume and (out / SWEEP).exists()):
+    out = out or default_path(f"{path.stem}-sweep", "resume" if resume else "new", lambda run: _is_sweep_of(path, run))
+    if not is_unused(out) and not (resume and (out / SWEEP).exists()):
         raise TextnnError(f"{out} exists and is not empty. Pass --resume if it holds this sweep, or another --out.")
 
     from textnn.training.sweep import Sweep
@@ -58,3 +59,11 @@ def sweep(
     emit(progress.printable(f"The best config is {out / BEST_CONFIG}, and its run {best.path}"))
     if best.test:
         emit(f"Test: {headline(best.test)}")
+
+
+def _is_sweep_of(config: Path, folder: Path) -> bool:
+    from textnn.runs.folder import SWEEP, portable
+
+    with suppress(OSError, ValueError, AttributeError):
+        return loads((folder / SWEEP).read_bytes()).get("source") in (None, portable(config.absolute()))
+    return (folder / SWEEP).exists()  # so that resuming says that it is damaged

@@ -53,12 +53,12 @@ def train(
       torchrun --nproc-per-node 4 -m textnn train cnn.yaml data.train=reviews.csv
     """
     from textnn.config.loading import parse_overrides
-    from textnn.runs.folder import RunFolder, choose_mode, default_path
+    from textnn.runs.folder import RunFolder, choose_mode
     from textnn.training.plan import Plan
 
     mode = choose_mode(resume, overwrite)
     plan = Plan.of(source, parse_overrides(overrides or []), task, pretrained, encoder, teacher)
-    out = out or default_path(plan.name, mode)
+    out = out or plan.default_out(mode)
     if not _is_one_of_several():
         RunFolder(out).check_free(mode)  # before torch, which takes seconds to import
     try:
@@ -86,7 +86,8 @@ def _run(plan: "Plan", out: Path, mode: "Mode") -> "Result | None":
         try:
             return training.train(plan, out, mode, ranks)
         except (KeyboardInterrupt, SystemExit) as stop:
-            if RunFolder(out).has_checkpoint:
+            saved = RunFolder(out).resumable
+            if saved and saved.has_checkpoint and (mode == "resume" or not saved.is_finished):
                 where = str(stop) if isinstance(stop, Interrupted) else "Stopped."
                 progress.note(f"{where} To go on from its checkpoint, repeat the command with --resume --out {out}")
             raise

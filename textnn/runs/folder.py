@@ -1,9 +1,12 @@
 """A run's folder while it is trained: one writer, and nothing deleted that textnn did not write."""
 
 import json
-from collections.abc import Iterator
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +16,7 @@ from textnn.config.checking import check
 from textnn.config.schema import RECORDED, Config
 from textnn.config.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
 from textnn.data.atomic import PARTIAL, leftovers, write_text
-from textnn.runtime.errors import TextnnError
+from textnn.runtime.errors import MachineError, TextnnError
 from textnn.runtime.manifest import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
 
 CONFIG = "config.yaml"
@@ -24,32 +27,46 @@ CURVES = "tensorboard"
 SWEEP, BEST_CONFIG, BEST_RUN = "sweep.json", "best.yaml", "best"  # in the folder of a sweep
 ONNX_PACKAGE = "textnn_onnx"  # in the folder of an export
 HALF_SAVED = ".tmp??????"  # what safetensors leaves of a checkpoint, if it is killed while saving
-_STARTED = f"{CHECKPOINTS}/started.yaml"
+_STARTED = "started.yaml"  # among the checkpoints
+_DRAFT = f"{CHECKPOINTS}/next"
 _LOCK = ".lock"
-_HEADING = "# The config of a textnn run, with every default filled in.\n"
-# In the order of deleting. The manifest marks a finished run, and the config marks the folder as ours.
-_OURS = (
-    MANIFEST,
-    f"{CHECKPOINTS}/*fit-*.safetensors",
-    f"{CHECKPOINTS}/{HALF_SAVED}",
-    f"{CURVES}/events.out.tfevents.*",
-    *(_STARTED, WEIGHTS, VOCABULARY, FEATURES, METRICS, EVALUATION, CONFIG),
-)
+_HEADING = b"# The config of a textnn run, with every default filled in."
+_ORIGIN = "# Origin: "
+_RESULTS = (CONFIG, METRICS, EVALUATION, WEIGHTS, VOCABULARY, FEATURES)
+_WORKINGS = (f"{CHECKPOINTS}/*fit-*.safetensors", f"{CHECKPOINTS}/{HALF_SAVED}", f"{CURVES}/events.out.tfevents.*")
+# In the order of deleting. The manifest marks a finished run, and the started config an unfinished one.
+_OURS = (MANIFEST, *_WORKINGS, *_RESULTS, f"{CHECKPOINTS}/{_STARTED}")
 
 Mode = Literal["new", "resume", "overwrite"]
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What a run was started from, beyond its config."""
+
+    source: list[str]
+    """The config file and the data that the command named."""
+    pretrained: str
+    """A digest of the vectors and weights that it started with."""
+    textnn: str
+
+
+@dataclass(frozen=True)
 class RunFolder:
     path: Path
+    continues: "RunFolder | None" = None
+    """The finished run whose checkpoints this draft goes on from."""
 
     def __truediv__(self, name: str) -> Path:
         return inside(self.path, name)
 
     @property
     def is_started(self) -> bool:
-        with suppress(OSError), (self / CONFIG).open("rb") as file:
-            return file.readline(200).strip() == _HEADING.strip().encode()
+        """Whether textnn wrote here. Its config proves nothing, as users copy that."""
+        with suppress(OSError):
+            if self._started.is_file() and self._started.read_bytes().startswith(_HEADING):
+                return True
+            return self.is_finished and b'"textnn_version"' in (self / MANIFEST).read_bytes()
         return False
 
     @property
@@ -58,23 +75,49 @@ class RunFolder:
 
     @property
     def has_checkpoint(self) -> bool:
-        return any((self / CHECKPOINTS).glob("*fit-*.safetensors"))
+        return any(self._started.parent.glob("*fit-*.safetensors"))
+
+    @property
+    def resumable(self) -> "RunFolder | None":
+        """What --resume goes on with: this run, or the draft that is to replace it."""
+        latest = self._draft if self._draft.is_started else self
+        return latest if latest.is_started and (latest.has_checkpoint or latest.is_finished) else None
+
+    @property
+    def _started(self) -> Path:
+        return (self.continues or self) / f"{CHECKPOINTS}/{_STARTED}"
+
+    @property
+    def _draft(self) -> "RunFolder":
+        return RunFolder(self / _DRAFT)
 
     def checkpoint(self, phase: str, part: int) -> Path:
-        return self / f"{CHECKPOINTS}/{phase}-{part}.safetensors"
+        return (self.continues or self) / f"{CHECKPOINTS}/{phase}-{part}.safetensors"
 
-    def read_config(self, name: str = CONFIG) -> Config:
-        with (self / name).open("rb") as file:
-            settings = parse_yaml(file.read(MAX_BYTES + 1), str(self / name))
-        return check(Config, settings if isinstance(settings, dict) else {}, str(self / name), RECORDED)
+    def read_config(self) -> Config:
+        if not (self / CONFIG).exists():
+            raise TextnnError(
+                f"{self.path} has no {CONFIG}, as an imported run has none. "
+                "It can predict, be served, teach, and be evaluated on DATA that you name."
+            )
+        return _read_config(self / CONFIG)
 
     def read_started_config(self) -> Config:
         """A user may edit the run's own config and resume with it, so the checkpoints keep a copy."""
-        return self.read_config(_STARTED if (self / _STARTED).exists() else CONFIG)
+        return _read_config(self._started) if self._started.exists() else self.read_config()
 
-    def write_config(self, config: Config) -> None:
-        for name in (CONFIG, _STARTED):
-            write_text(self / name, _HEADING + dump_yaml(config.model_dump(mode="json")))
+    def read_origin(self) -> Origin | None:
+        """None for a run of format 1."""
+        path = self._started if self._started.exists() else self / CONFIG
+        with suppress(OSError, ValueError, TypeError), path.open(encoding="utf-8") as file:
+            file.readline(MAX_BYTES)
+            return Origin(**json.loads(file.readline(MAX_BYTES).removeprefix(_ORIGIN)))
+        return None
+
+    def write_config(self, config: Config, origin: Origin) -> None:
+        lines = _HEADING.decode(), _ORIGIN + json.dumps(asdict(origin)), dump_yaml(config.model_dump(mode="json"))
+        for path in (self._started, self / CONFIG):
+            write_text(path, "\n".join(lines))
 
     def read_evaluation(self) -> dict[str, Any]:
         """Empty if the file was deleted, as it may be."""
@@ -110,10 +153,9 @@ class RunFolder:
                     "or another --out."
                 )
             return
-        others = [p for p in self.path.glob("*") if p.name != _LOCK and p.suffix != PARTIAL]
-        if mode == "new" and others:
+        if mode == "new" and not is_unused(self.path):
             raise TextnnError(f"{self.path} exists and is not empty. Choose another --out, or pass --overwrite.")
-        if theirs := [path for pattern in _OURS for path in self.path.glob(pattern)]:
+        if theirs := self._files(_OURS):
             raise TextnnError(f"{theirs[0]} is in the way, and is not part of a run. Move it, or choose another --out.")
 
     @contextmanager
@@ -121,27 +163,89 @@ class RunFolder:
         """Hold the folder against other processes. A failure that saved nothing leaves nothing behind."""
         self.check_free(mode)
         existed, was_started = self.path.exists(), self.is_started
-        with exclusive(self.path):
-            self.check_free(mode)
-            try:
-                yield
-            except BaseException:
-                if not was_started and not self.has_checkpoint and not self.is_finished:
-                    self.clear()
-                    with suppress(OSError):
-                        (self / _LOCK).unlink()
-                        if not existed:
-                            self.path.rmdir()
-                raise
+        try:
+            with exclusive(self.path):
+                self.check_free(mode)
+                self._delete(())
+                if self._draft.is_finished:
+                    self._adopt_draft()
+                try:
+                    yield
+                except BaseException:
+                    if not was_started and not self.has_checkpoint and not self.is_finished:
+                        self._delete(_OURS)
+                        with suppress(OSError):  # Windows deletes no open file
+                            (self / _LOCK).unlink()
+                    raise
+        finally:
+            with suppress(OSError):
+                if not existed:
+                    self.path.rmdir()  # if it is empty
 
-    def clear(self) -> None:
-        folders = self / CHECKPOINTS, self / CURVES
-        for pattern in _OURS:
-            for path in [*leftovers(self.path / pattern.rstrip("*")), *self.path.glob(pattern)]:
-                path.unlink()
-        for folder in folders:
+    @contextmanager
+    def writing(self, resumed: "RunFolder | None" = None) -> Iterator["RunFolder"]:
+        """Where to train and save. A finished run stays as it is until a draft beside it is whole."""
+        draft = self._draft
+        if resumed != draft:
+            draft._delete(_OURS)
+        if not self.is_finished and resumed != draft:
+            self._delete(() if resumed else _OURS)
+            yield self
+            return
+        try:
+            yield replace(draft, continues=self) if resumed == self else draft
+        except BaseException:
+            draft._delete(() if draft.has_checkpoint else _OURS)
+            raise
+        self._adopt_draft()
+
+    def _adopt_draft(self) -> None:
+        """Move its files into place. If this is cut short, doing it again finishes it."""
+        draft = self._draft
+        try:
+            if draft._started.exists():
+                self._delete(_WORKINGS)
+                draft._started.replace(self._started)
+            files = draft._files((*_WORKINGS, *_RESULTS, MANIFEST))
+            targets = [self / path.relative_to(draft.path).as_posix() for path in files]
+            for path, target in zip(files, targets, strict=True):
+                target.parent.mkdir(exist_ok=True)
+                with suppress(OSError):
+                    shutil.copymode(target, path)
+            (self / MANIFEST).unlink(missing_ok=True)  # so that nobody loads half of each
+            for path, target in zip(files, targets, strict=True):
+                path.replace(target)
+        except OSError as error:
+            raise MachineError(
+                f"can't move the new run from {draft.path} into place ({error}). "
+                "Close any program that has that file open, and repeat the command with --resume."
+            ) from None
+        draft._delete(_OURS)
+
+    def _files(self, patterns: Iterable[str]) -> list[Path]:
+        return [path for pattern in patterns for path in self.path.glob(pattern)]
+
+    def _delete(self, patterns: Iterable[str]) -> None:
+        """Those files, and whatever a killed save left."""
+        folders = [self / CHECKPOINTS, self / CURVES]
+        partials = [path for pattern in _OURS for path in leftovers(self.path / pattern.rstrip("*"))]
+        for path in (*partials, *self._files(patterns)):
+            path.unlink(missing_ok=True)
+        for folder in [*folders, self.path] if self.path.match(_DRAFT) else folders:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def _read_config(path: Path) -> Config:
+    with path.open("rb") as file:
+        settings = parse_yaml(file.read(MAX_BYTES + 1), str(path))
+    return check(Config, settings if isinstance(settings, dict) else {}, str(path), RECORDED)
+
+
+def is_unused(folder: Path) -> bool:
+    """Whether it holds no more than a writer leaves that is killed before its first save."""
+    files = (path for path in folder.rglob("*") if path != folder / CHECKPOINTS or path.is_file())
+    return not folder.is_file() and all(path.name == _LOCK or path.suffix == PARTIAL for path in files)
 
 
 @contextmanager
@@ -163,11 +267,16 @@ def choose_mode(resume: bool, overwrite: bool) -> Mode:
     return "resume" if resume else "overwrite" if overwrite else "new"
 
 
-def default_path(name: str, mode: Mode) -> Path:
-    """A new folder in `runs/`; or, to resume or overwrite, the latest of that name."""
-    latest = path = Path("runs", name)
-    number = 1
-    while path.exists():
-        number += 1
-        latest, path = path, Path("runs", f"{name}-{number}")
-    return path if mode == "new" else latest
+def default_path(name: str, mode: Mode, likeness: Callable[[Path], int]) -> Path:
+    """A new folder in `runs/`; or, to resume or overwrite, the latest of that name with the most `likeness`, if any."""
+    named = (re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in Path("runs").glob("*"))
+    ranked = [(likeness(Path("runs", m[0])), int(m[1] or 1), m[0]) for m in named if m and mode != "new"]
+    if ranked and max(ranked)[0]:
+        return Path("runs", max(ranked)[2])
+    paths = (Path("runs", f"{name}-{number}" if number > 1 else name) for number in count(1))
+    return next(path for path in paths if not path.exists() or (mode != "new" and is_unused(path)))
+
+
+def portable(source: str | Path) -> str:
+    """A source as it is recorded, so that a project may move together with its `runs/`."""
+    return Path(source).relative_to(Path.cwd()).as_posix() if Path(source).is_relative_to(Path.cwd()) else str(source)

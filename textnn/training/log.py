@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from textnn.config.schema import Part
 from textnn.data.atomic import write_text
 from textnn.runs.folder import CURVES, METRICS, RunFolder
 from textnn.runtime import progress
-from textnn.runtime.errors import missing_extra
+from textnn.runtime.errors import MachineError, missing_extra
 from textnn.training.trainer import Stepped, Trainer
 
 
@@ -45,7 +45,8 @@ class TrainingLog:
                 record = event.record
                 valid = {f"valid {key}": value for key, value in (record["valid"] or {}).items()}
                 self._records.append(stage | record)
-                self.write()
+                with suppress(MachineError):  # on Windows a viewer may hold the file. It is written again at the end
+                    self.write()
                 plot({"train_loss": record["train_loss"], "lr": record["lr"], **valid}, record["step"])
                 if phase == "fit":
                     figures = "".join(f"  {key} {value:.4f}" for key, value in valid.items())

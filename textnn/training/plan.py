@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from textnn.config.loading import Settings, anchored, overridden, read_settings
 from textnn.config.models import CountedConfig, embedding_of
 from textnn.config.schema import Common, Config, Part
 from textnn.config.starters import starter
-from textnn.runs.folder import RunFolder
+from textnn.runs.folder import Mode, RunFolder, default_path, portable
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
@@ -35,6 +36,8 @@ class Plan:
     """Training rows that are held in memory."""
     pretrained: str | None = None
     encoder: str | None = None
+    source: list[str] = field(default_factory=list)
+    """The config file and the data that the command named, by which its run is found again."""
 
     @staticmethod
     def of(
@@ -64,12 +67,34 @@ class Plan:
             plan = replace(plan, rows=None if path else source)
         if plan.rows is None and not plan.data.train:
             raise TextnnError(f"{path or 'the config'}: data.train is missing. Add it, or pass data.train=FILE.")
-        plan = plan._steered(task, pretrained)
+        named = [anchored(path, Path(), "data.train")] if path else []
+        named += plan.data.train if not path or "data.train" in overrides else []
+        plan = replace(plan, source=list(map(portable, named)))._steered(task, pretrained)
         if encoder is None and teacher is None:
             return plan
         if plan.task == "lm":
             raise TextnnError("--encoder and --teacher are for a classifier, not a language model. Remove them.")
         return replace(plan, task="classify", encoder=anchored(encoder, Path(), "model.encoder"))
+
+    def default_out(self, mode: Mode) -> Path:
+        def likeness(path: Path) -> int:
+            """2 for a run of this source, and 1 for one to resume whose source may have moved."""
+            folder, named = RunFolder(path), self.source
+            if not folder.is_started:
+                return 0
+            if origin := folder.read_origin():
+                recorded = origin.source
+            else:  # format 1 recorded only the data
+                named, recorded = list(self.data.train), []
+                with suppress(TextnnError):
+                    recorded = list(folder.read_started_config().data.train)
+            if recorded == named:
+                return 2
+            same_names = [Path(old).name for old in recorded] == [Path(new).name for new in named]
+            gone = not any(old != new and Path(old).exists() for old, new in zip(recorded, named, strict=False))
+            return mode == "resume" and same_names and gone
+
+        return default_path(self.name, mode, likeness)
 
     def _steered(self, task: TaskName | None, pretrained: str | None) -> "Plan":
         if task not in (None, "classify", "lm"):

@@ -3,29 +3,37 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FrameType
 
 import torch
 
+from textnn.runtime.errors import enough_memory
+
+_training = threading.RLock()
+
+
+@contextmanager
+def torch_to_itself() -> Iterator[None]:
+    """Threads train in turn, as they share torch's random numbers. A caller's own modes of torch are set aside."""
+    with _training, torch.inference_mode(False), ExitStack() as stack, enough_memory():
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        for device in ("cpu", "cuda"):
+            stack.enter_context(torch.autocast(device, enabled=False))
+        yield
+
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed the random numbers and flush denormals, on which dense Adam crawls over rarely used rows.
-
-    A caller's own default precision and inference mode are set aside too.
-    """
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
+    """Seed the random numbers and flush denormals, on which dense Adam crawls over rarely used rows."""
     was_flushing = not torch.tensor(1e-39).mul(1.0).item()
     states = random_states(device)
     torch.set_flush_denormal(True)
     reseed(seed, device)
     try:
-        with torch.inference_mode(False):
-            yield
+        yield
     finally:
-        torch.set_default_dtype(dtype)
         torch.set_flush_denormal(was_flushing)
         set_random_states(states, device)
 

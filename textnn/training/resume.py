@@ -1,36 +1,127 @@
 """Whether a run may go on under the config it is given now."""
 
 import re
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
 import xxhash
 
+import textnn
+from textnn.config.checking import check
 from textnn.config.differences import differences
-from textnn.config.schema import Config
+from textnn.config.loading import Settings, overridden
+from textnn.config.models import embedding_of
+from textnn.config.schema import RECORDED, Config
 from textnn.config.yaml_text import dump_yaml
 from textnn.models.ops.devices import choose_device
-from textnn.runs.folder import RunFolder
+from textnn.runs.folder import Origin, RunFolder
+from textnn.runs.format import load_run
+from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.run import Run
+from textnn.training.checkpoint import data_changed
+from textnn.training.job import Job
+from textnn.training.plan import Plan
 from textnn.training.ranks import Ranks
+from textnn.training.recipes.choice import _with_what_they_imply
 from textnn.training.setup import Setup
 
 _LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience)")
+_SOURCE = re.compile(r"(mix\.\d+\.)?model\.(embedding\.pretrained|encoder)|train\.init_from")
+_NEVER_IN_A_RECIPE = ("max_steps", "max_minutes", "patience")
 HARMLESS = re.compile(
-    r"data\.(train|valid|test|cache|max_\w+)|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb)"
+    r"data\.(train|valid|test|unlabelled|cache|max_\w+)|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb)"
 )
 """Keys that may change on resuming. Data may move, since its contents are checked."""
 
 
-def check_unchanged(config: Config, folder: RunFolder) -> None:
-    """Limits may rise. Any other change that would shape the weights is an error."""
+def origin_of(plan: Plan, setup: Setup) -> Origin:
+    digest = xxhash.xxh3_128()
+    for vectors in filter(None, setup.vectors):
+        digest.update(repr(vectors.words).encode())
+        digest.update(vectors.table.tobytes())
+    earlier = [part.arrays for part in setup.job.earlier.parts] if setup.job.earlier else []
+    for weights in (*earlier, *(encoder.weights for encoder in setup.encoders.values())):
+        for name in sorted(weights):
+            digest.update(weights[name].tobytes())
+    return Origin(plan.source, digest.hexdigest(), textnn.__version__)
+
+
+def with_earlier_recipe(plan: Plan, folder: RunFolder | None, ranks: Ranks) -> Plan:
+    """A run that an earlier release began goes on under what the recipe chose then."""
+    if (settings := ranks.leaders(_earlier_recipe(plan, folder))) is None:
+        return plan
+    progress.note("Recipe: the config that the run was started with")
+    settings = overridden(settings, _with_what_they_imply(plan.overrides, settings))
+    config = check(Config, settings, "the run's config, with your overrides", RECORDED)
+    moved = dict.fromkeys(_pretrained_keys(config), plan.pretrained)
+    return replace(plan, config=check(Config, overridden(settings, moved), "the run's config", RECORDED))
+
+
+def _earlier_recipe(plan: Plan, folder: RunFolder | None) -> Settings | None:
+    if folder is None or plan.config or plan.encoder:
+        return None
+    if (origin := folder.read_origin()) and origin.textnn == textnn.__version__:
+        return None
+    config = folder.read_started_config()
+    other_task = plan.task == ("classify" if config.is_language else "lm")
+    if other_task or bool(plan.pretrained) != bool(_pretrained_keys(config)):
+        return None
+    settings = config.model_dump(mode="json")
+    for part in (settings, *settings["mix"]):
+        own = {key: value for key, value in part.pop("train").items() if key not in _NEVER_IN_A_RECIPE}
+        part |= {"train": own} if own else {}
+    return settings
+
+
+def _pretrained_keys(config: Config) -> list[str]:
+    embeddings = {part.prefix: embedding_of(part.model) for part in config.parts}
+    return [f"{prefix}model.embedding.pretrained" for prefix, own in embeddings.items() if own and own.pretrained]
+
+
+def with_recorded_precision(job: Job, folder: RunFolder | None) -> Job:
+    """A resumed run keeps the precision that `auto` chose for it."""
+    if folder is None or job.config.train.precision != "auto":
+        return job
+    recorded = job.config.train.model_copy(update={"precision": folder.read_started_config().train.precision})
+    return replace(job, config=job.config.model_copy(update={"train": recorded}))
+
+
+def left_alone(config: Config, origin: Origin, digest: str, folder: RunFolder) -> Run | None:
+    """The finished run, unless there is more to do. It is an error if the run can't go on as it began."""
+    run = load_run(folder.path, config.train.device) if folder.is_finished else None
+    if run is not None and run.data_digest != digest:
+        raise data_changed(folder.path)
+    _check_unchanged(config, origin, folder)
+    if run is None:
+        return None
+    if [part.limits for part in run.parts] == [part.train.limits for part in config.parts]:
+        progress.note(f"{folder.path} has finished. Raise train.epochs to train it further.")
+        return run
+    if not folder.has_checkpoint:
+        raise TextnnError(f"{folder.path} has no checkpoint to go on from. Start from it with train.init_from.")
+    return None
+
+
+def _check_unchanged(config: Config, origin: Origin, folder: RunFolder) -> None:
+    """Limits may rise, and sources may move. Any other change that would shape the weights is an error."""
+    advice = "Restore it, or start again with --overwrite or another --out."
+    recorded = folder.read_origin()
     now, then = (own.model_dump(mode="json", exclude={"sweep"}) for own in (config, folder.read_started_config()))
     for key, (new, old) in differences(now, then).items():
-        if not HARMLESS.fullmatch(key) and not (_LIMIT.fullmatch(key) and _is_higher(new, old, key)):
+        moved = _SOURCE.fullmatch(key) and new and old and (recorded or Path(new).name == Path(old).name)
+        if not (moved or HARMLESS.fullmatch(key) or (_LIMIT.fullmatch(key) and _is_higher(new, old, key))):
             raise TextnnError(
                 f"{folder.path} was started with {key}={dump_yaml(old, inline=True):.80}, and can't resume with "
-                f"{dump_yaml(new, inline=True):.80}. Restore it, or start again with --overwrite or another --out."
+                f"{dump_yaml(new, inline=True):.80}. {advice}"
             )
+    if recorded and recorded.pretrained != origin.pretrained:
+        raise TextnnError(
+            f"{folder.path} was started with another pretrained source or train.init_from, or with other data, "
+            f"so it can't resume. {advice}"
+        )
 
 
 def _is_higher(new: Any, old: Any, key: str) -> bool:

@@ -2,19 +2,20 @@
 
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from textnn.config.checking import check
 from textnn.config.data import DataConfig, SplitConfig
 from textnn.config.differences import differences
 from textnn.config.loading import Settings
-from textnn.config.schema import Config
+from textnn.config.schema import RECORDED, Config
 from textnn.config.training import HIGHER_IS_BETTER
 from textnn.config.yaml_text import dump_yaml
-from textnn.data.atomic import write_text
-from textnn.runs.folder import BEST_CONFIG, BEST_RUN, SWEEP, RunFolder, exclusive
+from textnn.data.atomic import leftovers, write_text
+from textnn.runs.folder import BEST_CONFIG, BEST_RUN, SWEEP, RunFolder, exclusive, portable
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import usual_metric
@@ -54,6 +55,8 @@ class Sweep:
 
     def run(self) -> Outcome:
         with exclusive(self.out):
+            for leftover in leftovers(self.out / SWEEP):
+                leftover.unlink()
             self._restore()
             self._save()
             maximise = self.metric in HIGHER_IS_BETTER
@@ -109,21 +112,20 @@ class Sweep:
     def _train_best(self, trial: Trial) -> Result:
         config = search.config_at(self.settings, trial.values, self.where)
         settings = config.model_dump(mode="json", exclude_unset=True, exclude={"sweep"})
-        text, path = dump_yaml(settings), self.out / BEST_CONFIG
-        unchanged = path.is_file() and path.read_text(encoding="utf-8") == text
-        if not unchanged and RunFolder(self.out / BEST_RUN).is_started:
-            RunFolder(self.out / BEST_RUN).clear()
-        write_text(path, text)
+        write_text(self.out / BEST_CONFIG, dump_yaml(settings))
         progress.note(f"Training the config of trial {trial.number}")
-        return train(Plan.of(path, {}), self.out / BEST_RUN, "resume")
+        plan = replace(Plan.of(self.out / BEST_CONFIG, {}), source=[f"trial {trial.number}"])
+        earlier = RunFolder(self.out / BEST_RUN).resumable
+        origin = earlier and earlier.read_origin()
+        return train(plan, self.out / BEST_RUN, "resume" if origin and origin.source == plan.source else "overwrite")
 
     def _identity(self) -> dict[str, Any]:
-        config = self.config.model_dump(mode="json", exclude={"sweep": {"trials"}})
-        return {**config, "the data": self.digest, "the order of sweep.space": list(self.config.sweep.space)}
+        return {**_dumped(self.config), "the data": self.digest, "the order of sweep.space": [*self.config.sweep.space]}
 
     def _save(self) -> None:
         trials = [trial.as_json() for trial in self.trials]
         record = {"format_version": 1, "metric": self.metric, "identity": self._identity(), "trials": trials}
+        record["source"] = portable(Path(self.where).absolute())
         write_text(self.out / SWEEP, json.dumps(record, ensure_ascii=False, indent=1))
 
     def _restore(self) -> None:
@@ -131,7 +133,9 @@ class Sweep:
             return
         try:
             record = json.loads((self.out / SWEEP).read_bytes())
-            changed = [key for key in differences(self._identity(), record["identity"]) if not HARMLESS.fullmatch(key)]
+            then = record["identity"]  # an earlier release knew fewer keys
+            then |= _dumped(check(Config, {key: then[key] for key in Config.model_fields}, SWEEP, RECORDED))
+            changed = [key for key in differences(self._identity(), then) if not HARMLESS.fullmatch(key)]
             self.trials += [Trial(*(t[name] for name in Trial.__dataclass_fields__)) for t in record["trials"]]
         except (ValueError, KeyError, TypeError):
             raise TextnnError(f"{self.out / SWEEP} is damaged. Restore it, or choose another --out.") from None
@@ -140,3 +144,7 @@ class Sweep:
                 f"{progress.listing(changed)} changed since the sweep in {self.out} began, so it can't resume. "
                 "Restore that, or choose another --out."
             )
+
+
+def _dumped(config: Config) -> Settings:
+    return config.model_dump(mode="json", exclude={"sweep": {"trials"}})

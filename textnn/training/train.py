@@ -12,20 +12,20 @@ from textnn.corpus.evaluation import Evaluation, evaluate
 from textnn.corpus.examples import Examples
 from textnn.data.atomic import write_text
 from textnn.runs.folder import EVALUATION, Mode, RunFolder
-from textnn.runs.format import load_run, save_run
+from textnn.runs.format import save_run
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Number
 from textnn.runtime.language_model import LanguageModel
 from textnn.runtime.run import Run
+from textnn.training import resume
 from textnn.training.calibration import calibrated
-from textnn.training.checkpoint import data_changed
 from textnn.training.encoding import caching
 from textnn.training.fit import Fitter
 from textnn.training.job import Job, prepare
 from textnn.training.plan import Plan
+from textnn.training.process import torch_to_itself
 from textnn.training.ranks import ALONE, Ranks
-from textnn.training.resume import check_agreement, check_unchanged
 from textnn.training.setup import Setup, set_up
 from textnn.training.teacher import Lesson
 
@@ -49,38 +49,42 @@ def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
     """With several ranks, this is the leader's work, and the others `assist`."""
     started = time.monotonic()
     folder = RunFolder(out)
-    with folder.claimed(mode), caching(plan.data):
-        resuming = mode == "resume" and folder.is_started and (folder.has_checkpoint or folder.is_finished)
-        job = _as_recorded(prepare(plan), folder) if resuming else prepare(plan)
-        setup = set_up(job, job.splits.train)
-        check_agreement(setup, ranks)
-        digest = job.splits.digest()
-        finished = _left_alone(setup, folder, digest) if resuming else None
+    with torch_to_itself(), folder.claimed(mode), caching(plan.data):
+        resumed = folder.resumable if mode == "resume" else None
+        if resumed and resumed != folder:
+            progress.note(f"Going on with the run that is to replace {out}. To give it up, delete {resumed.path}")
+        setup = _agreed_setup(plan, resumed, ranks)
+        job, origin, digest = setup.job, resume.origin_of(plan, setup), setup.job.splits.digest()
+        finished = resume.left_alone(job.config, origin, digest, resumed) if resumed else None
         ranks.leaders(finished is None)  # tells the others whether there is work
         if finished is not None:
             return _result(finished, job, folder, ranks, 0, started)
-        if not resuming:
-            _refuse_to_replace_a_source(job.config, out)
-            folder.clear()
-        folder.write_config(setup.job.config)
-        fitter = Fitter(folder, digest, ranks)
-        run, valid = fit_and_validate(setup, fitter)
-        run = _refitted(run, setup, fitter)
-        _record_evaluation(run, valid, job, folder)
-        save_run(run, folder)
+        _refuse_to_replace_a_source(job.config, out)
+        with folder.writing(resumed) as draft:
+            draft.write_config(job.config, origin)
+            fitter = Fitter(draft, digest, ranks)
+            run, valid = fit_and_validate(setup, fitter)
+            run = _refitted(run, setup, fitter)
+            _record_evaluation(run, valid, job, draft)
+            save_run(run, draft)
         return _result(run, job, folder, ranks, fitter.steps, started)
 
 
 def assist(plan: Plan, ranks: Ranks) -> None:
     """Take a share of each of the leader's steps, and never touch the run's folder."""
     with caching(plan.data):
-        job = prepare(plan)
-    setup = set_up(job, job.splits.train)
-    check_agreement(setup, ranks)
+        setup = _agreed_setup(plan, None, ranks)
     has_work = ranks.leaders(None)
     if has_work:
         fitter = Fitter(None, "", ranks)
         _refitted(fitter.fit(setup), setup, fitter)
+
+
+def _agreed_setup(plan: Plan, resumed: RunFolder | None, ranks: Ranks) -> Setup:
+    job = resume.with_recorded_precision(prepare(resume.with_earlier_recipe(plan, resumed, ranks)), resumed)
+    setup = set_up(job, job.splits.train)
+    resume.check_agreement(setup, ranks)
+    return setup
 
 
 def fit_and_validate(setup: Setup, fitter: Fitter) -> tuple[Run, Evaluation | None]:
@@ -113,31 +117,6 @@ def _with_all_labels(job: Job, rows: Examples) -> Job:
         for head, column in zip(job.heads, rows.labels(), strict=True)
     ]
     return replace(job, heads=heads)
-
-
-def _as_recorded(job: Job, folder: RunFolder) -> Job:
-    """A resumed run keeps the precision that `auto` chose for it."""
-    if job.config.train.precision != "auto":
-        return job
-    recorded = job.config.train.model_copy(update={"precision": folder.read_started_config().train.precision})
-    return replace(job, config=job.config.model_copy(update={"train": recorded}))
-
-
-def _left_alone(setup: Setup, folder: RunFolder, digest: str) -> Run | None:
-    """The finished run, unless there is more to do."""
-    config = setup.job.config
-    run = load_run(folder.path, config.train.device) if folder.is_finished else None
-    if run is not None and run.data_digest != digest:
-        raise data_changed(folder.path)
-    check_unchanged(config, folder)
-    if run is None:
-        return None
-    if [part.limits for part in run.parts] == [part.train.limits for part in config.parts]:
-        progress.note(f"{folder.path} has finished. Raise train.epochs to train it further.")
-        return run
-    if not folder.has_checkpoint:
-        raise TextnnError(f"{folder.path} has no checkpoint to go on from. Start from it with train.init_from.")
-    return None
 
 
 def _refuse_to_replace_a_source(config: Config, out: Path) -> None:
