@@ -14,7 +14,7 @@ import torch
 from textnn.convert.onnx_graphs import ClassifierGraph, LanguageGraph, refuse_uncovered
 from textnn.runs.folder import ONNX_PACKAGE
 from textnn.runs.format import copy_runtime
-from textnn.runtime import manifest, onnx
+from textnn.runtime import manifest, onnx, progress
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError, missing_extra
 from textnn.runtime.heads import Number
@@ -31,6 +31,8 @@ def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
         raise missing_extra("ONNX export", "onnx")
     run = replace(run, parts=run.active_parts)
     refuse_uncovered(run)
+    if "cache.settings" in run.arrays:
+        progress.note("The export leaves out the cache of recent states, so it predicts as `score` does")
     featurizers = [part.featurizer for part in run.parts]
     vocabularies, arrays = manifest.pack(featurizers)
     vocabulary = featurizers[0].vocabulary
