@@ -245,4 +245,4 @@ def test_a_text_is_answered_without_the_slow_imports(spawn, model):
     imported = {line.rpartition("|")[2].strip() for line in err.splitlines()}
     assert out.startswith("food")
     assert "numpy" in imported
-    assert not imported & {"torch", "pyarrow", "textnn.config", "tqdm", "yaml", "rich"}
+    assert not imported & {"torch", "pyarrow", "pydantic", "tqdm", "yaml", "rich"}

@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -64,13 +65,25 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so that no half-written file is left
     try:
         with enough_memory():
-            app(prog_name="textnn", windows_expand_args=False)  # or a text's * and %NAME% would be expanded there
+            _dispatch(sys.argv[1:])
     except MachineError as error:
         _fail(f"error: {error}", 1)
     except TextnnError as error:
         _fail(f"error: {error}", 2)
     except OSError as error:
         _fail(f"error: {error}", 1)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    """`predict RUN TEXT...` has nothing to parse, and typer's converters would take a quarter of its time to import."""
+    if len(arguments) < 3 or arguments[0] != "predict" or any(word.startswith("-") for word in arguments):
+        app(prog_name="textnn", windows_expand_args=False)  # or a text's * and %NAME% would be expanded there
+    try:
+        predict.predict(Path(arguments[1]), arguments[2:])
+    except (KeyboardInterrupt, BrokenPipeError) as ending:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # nothing is left to flush into a closed pipe
+        sys.exit(130 if isinstance(ending, KeyboardInterrupt) else 1)
+    sys.exit(0)
 
 
 def _fail(message: str, status: int) -> NoReturn:

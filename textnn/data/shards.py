@@ -253,4 +253,8 @@ def _text_in(row: dict[str, Any], names: Sequence[str]) -> str:
     text = row.get(names[0]) if len(names) == 1 else None
     if not isinstance(text, str):
         text = " ".join(filter(None, (as_text(cell_of(row, name)) for name in names)))
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)  # half an emoji, where a text was cut short
+    try:
+        text.encode()
+    except UnicodeEncodeError:  # half an emoji, where a text was cut short
+        return _SURROGATE.sub("\ufffd", text)
+    return text
