@@ -22,7 +22,7 @@ def default(topics, tmp_path_factory):
 
 
 def test_labelled_rows_get_a_refitted_mix(default, topics):
-    assert repr(default) == "<textnn classifier: dan + cnn + naive_bayes, 3 labels>"
+    assert repr(default) == "<textnn classifier: dan + cnn + naive_bayes + linear, 3 labels>"
     assert len(default._run.trained_on) == len({text for text, _ in topics})
     assert [p.label for p in default.predict(["cheeses for dinner", "a buggy laptop"])] == ["food", "tech"]
     assert default.embed(["soup", ""]).shape[0] == 2
@@ -31,7 +31,7 @@ def test_labelled_rows_get_a_refitted_mix(default, topics):
 def test_a_recipe_is_an_ordinary_config_and_overrides_apply_on_top(files, tmp_path, capsys):
     first = textnn.train(files / "topics.csv", tmp_path / "a", overrides=["train.epochs=2", "train.loss=hinge"])
     assert "Recipe: 120 rows" in capsys.readouterr().err
-    assert [part.best_epoch for part in first._run.parts] == [2, 2, None]
+    assert [part.best_epoch for part in first._run.parts] == [2, 2, None, None]
     assert textnn.train(tmp_path / "a/config.yaml", tmp_path / "b").predict("soup") == first.predict("soup")
 
 

@@ -100,12 +100,12 @@ OPTIONS = [
     ("dan", {}, "train.max_steps", [3]),
     ("dan", {}, "train.max_minutes", [1e-9]),
     ("dan", {}, "train.refit", [True]),
-    ("dan", {}, "train.table_storage", ["float16"]),
+    ("dan", {}, "train.table_storage", ["float16", "int8"]),
     ("dan", {}, "predict.calibrate", [False]),
 ]
 # Options whose tests stand with the behaviour they control.
 ELSEWHERE = {
-    *("pretrained", "extra_words", "rescale", "tag_dim", "init_from", "tune_thresholds"),
+    *("pretrained", "extra_words", "rescale", "tag_dim", "init_from", "tune_thresholds", "cost", "max_mb"),
     *("every", "factor", "floor", "patience", "metric", "device", "checkpoint_seconds", "tensorboard", "max_memory_gb"),
 }
 

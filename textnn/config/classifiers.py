@@ -33,9 +33,15 @@ class LinearConfig(_TrainedClassifier):
     type: Literal["linear"] = "linear"
     words: Flag = True
     """Read the counts of the words. Turn it off to read `features` alone."""
+    cost: Annotated[float, Field(ge=1e-6, le=1e6)] | None = None
+    """Solve it as an SVM, or for a number as ridge regression, with this C. Of `train` it reads `class_weights`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.cost is not None:
+            self.refuse("word_dropout", because="beside cost")
+            for bag in self.features:
+                bag.refuse("dropout", because="beside cost")
         if not self.words:
             _need_features(self)
         return self

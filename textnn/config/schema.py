@@ -18,6 +18,7 @@ S = TypeVar("S", bound=Section)
 RECORDED = "recorded"
 """The context in which a run's own config is checked: an earlier release let some keys without effect pass."""
 _TRAINER_KEYS = [key for key in TrainConfig.model_fields if key not in RUN_WIDE]
+_STEP_KEYS = [key for key in _TRAINER_KEYS if key != "class_weights"]
 _LANGUAGE_KEYS = ("train.softmax", "train.negatives", "predict.cache")
 _CLASSIFIER_KEYS = (
     *("data.label", "data.tags", "data.label_separator", "data.label_type", "data.weight", "tokenizer.max_tokens"),
@@ -28,8 +29,8 @@ _CLASSIFIER_KEYS = (
 class MixPart(Section):
     model: ModelConfig
     """The part's model."""
-    weight: PositiveScale | None = None
-    """Multiplies a classifier's logits (default 1). A language model's share of the probability (default: fitted)."""
+    weight: PositiveScale | Literal["fitted"] | None = None
+    """Multiplies a classifier's logits (default 1), or is a language model's share (default `fitted`)."""
     tokenizer: TokenizerConfig = TokenizerConfig()
     """The keys in which the part's tokenizer differs."""
     train: PartTrainConfig = PartTrainConfig()
@@ -87,6 +88,11 @@ class Part:
     prefix: str
     """What stands before the part's keys, for messages."""
 
+    @property
+    def is_stepped(self) -> bool:
+        """Whether the trainer takes steps on it, as against its being counted or solved."""
+        return not isinstance(self.model, CountedConfig) and getattr(self.model, "cost", None) is None
+
 
 class Reading(Section):
     """As much of a config as it takes to read data."""
@@ -136,9 +142,13 @@ class Config(Section):
     def weights(self) -> list[float]:
         """Of the parts, before any are fitted."""
         if not self.is_language:
-            return [1.0] + [extra.weight or 1.0 for extra in self.mix]
-        shares = [extra.weight or 1 / len(self.parts) for extra in self.mix]
+            return [1.0] + [_safe_weight(p.model) if p.weight == "fitted" else p.weight or 1.0 for p in self.mix]
+        shares = [p.weight if isinstance(p.weight, float) else 1 / len(self.parts) for p in self.mix]
         return [1 - sum(shares), *shares]
+
+    @property
+    def fits_weights(self) -> bool:
+        return any(extra.weight == "fitted" or (self.is_language and extra.weight is None) for extra in self.mix)
 
     def tokenizer_source(self, part: Part) -> str | None:
         """Where a part's `pretrained` tokenizer comes from: its own vectors, or else the first model's."""
@@ -147,7 +157,8 @@ class Config(Section):
 
     def unused_keys(self) -> set[str]:
         """The keys that this kind of model has no use for."""
-        counted = [f"train.{key}" for key in _TRAINER_KEYS] if isinstance(self.model, CountedConfig) else []
+        keys = _TRAINER_KEYS if isinstance(self.model, CountedConfig) else _STEP_KEYS
+        counted = [] if self.parts[0].is_stepped else [f"train.{key}" for key in keys]
         return {*(_CLASSIFIER_KEYS if self.is_language else _LANGUAGE_KEYS), *counted}
 
     @model_validator(mode="after")
@@ -161,11 +172,15 @@ class Config(Section):
                 raise ValueError(f"mix.{index}: a classifier and a language model can't be mixed.")
             if isinstance(extra.model, CountedConfig):
                 _refuse_training(extra.train, f"mix.{index}.train.")
+            elif not self.parts[index + 1].is_stepped:
+                extra.train.refuse(*_STEP_KEYS, under=f"mix.{index}.train.", because="beside model.cost")
             elif info.context != RECORDED:
                 extra.train.check_beside(_over(self.train, extra.train), f"mix.{index}.train.")
         if all(isinstance(part.model, CountedConfig) for part in self.parts):
             _refuse_training(self.train, "train.")
             self.train.refuse("table_storage", "tensorboard", under="train.", because="on a counted model")
+        elif not any(part.is_stepped for part in self.parts):
+            self.train.refuse(*_STEP_KEYS, under="train.", because="beside model.cost")
         for part in self.parts:
             self._refuse_other_task(part)
             if part.tokenizer.type == "pretrained" and not self.tokenizer_source(part):
@@ -191,7 +206,7 @@ class Config(Section):
             raise ValueError(f"{part.prefix}tokenizer: mixed language models share one tokenizer. Remove it.")
         if isinstance(part.model, NgramLmConfig) and part.model.direct_order:
             part.train.refuse("softmax", under=train, because="with direct n-gram features")
-        given = [extra.weight for extra in self.mix if extra.weight is not None]
+        given = [extra.weight for extra in self.mix if isinstance(extra.weight, float)]
         if given and (len(given) < len(self.mix) or sum(given) >= 1):
             raise ValueError("mix: give every part a weight or none, and leave some of 1 for the first model.")
 
@@ -207,6 +222,15 @@ class Config(Section):
             because = "on a model that reads only n-grams, which have their own"
             cuts = ("min_count",) if self.tokenizer.type == "bpe" else ("min_count", "max_size")
             self.tokenizer.refuse(*cuts, under="tokenizer.", because=because)
+
+
+def _safe_weight(model: ModelConfig) -> float:
+    """Where a fitted weight starts, and what it is pulled to. Beside a bag's 1, these do well on most data."""
+    if model.type == "linear" and model.cost is not None:
+        return 2.0
+    if (embedding := embedding_of(model)) and embedding.pretrained:
+        return 3.0
+    return {"naive_bayes": 0.35, "transformer": 6.0}.get(model.type, 1.0)
 
 
 def _over(base: S, changes: S) -> S:

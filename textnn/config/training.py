@@ -189,8 +189,10 @@ class TrainConfig(Section):
     """`auto` (CUDA if there is one, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the large matrix products in training. `auto` takes bfloat16 where the hardware has it."""
-    table_storage: Literal["float32", "float16"] = "float32"
-    """How embedding tables are saved. float16 halves their size on disk."""
+    table_storage: Literal["float32", "float16", "int8"] = "float32"
+    """How embedding tables are saved. float16 halves their size; int8 halves it again, and holds the layers too."""
+    max_mb: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    """Fit the run, without its checkpoint, into this many million bytes, with int8 and fewer words and n-grams."""
     checkpoint_seconds: NonNegative = 60.0
     """The least time between two checkpoints."""
     tensorboard: Flag = False
@@ -235,6 +237,7 @@ RUN_WIDE = (
     "device",
     "precision",
     "table_storage",
+    "max_mb",
     "checkpoint_seconds",
     "tensorboard",
     "max_memory_gb",

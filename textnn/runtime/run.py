@@ -47,6 +47,8 @@ class FittedPart:
     best_epoch: int | None = None
     limits: list[float | None] = field(default_factory=list)
     """Those that it was trained under."""
+    steps: dict[str, Array] = field(default_factory=dict)
+    """For each matrix that is saved in 8 bits, the step of each column. `arrays` holds whole multiples of them."""
 
     @property
     def type(self) -> str:
@@ -87,6 +89,7 @@ class Run:
     backend: Backend | None = None
     folder: Path | None = None
     """Where it was loaded from, and so where its `config.yaml` is."""
+    most_fingerprints: int = MOST_FINGERPRINTS
     arrays: dict[str, Array] = field(default_factory=dict)
     """What a language model has beside its parts' weights: word frequencies, normalisers and a cache's settings."""
 
@@ -122,6 +125,6 @@ class Run:
         """How many of these texts it was trained on. The lowest fingerprints are a fair sample to estimate from."""
         if not len(self.trained_on):
             return 0
-        share = float(self.trained_on[-1]) / 2**64 if len(self.trained_on) == MOST_FINGERPRINTS else 1
+        share = float(self.trained_on[-1]) / 2**64 if len(self.trained_on) == self.most_fingerprints else 1
         nearest = self.trained_on.take(np.searchsorted(self.trained_on, fingerprints), mode="clip")
         return min(len(fingerprints), round(int((nearest == fingerprints).sum()) / share))

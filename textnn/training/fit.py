@@ -2,11 +2,11 @@
 
 from torch import nn
 
-from textnn.config.models import CountedConfig
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.features import BLOCK_IDS, BLOCK_ROWS
 from textnn.corpus.targets import across_heads, targets_of
 from textnn.models.build import build
+from textnn.models.classifiers import Linear
 from textnn.models.counted import CountedModel
 from textnn.models.language.class_lm import ClassLM
 from textnn.models.language.kneser_ney import KneserNey
@@ -17,15 +17,17 @@ from textnn.models.serving import arrays_of
 from textnn.models.table import Table
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import Torch
-from textnn.runtime.heads import Number, logit_count
+from textnn.runtime.heads import logit_count
 from textnn.runtime.ragged import Array
-from textnn.runtime.run import MOST_FINGERPRINTS, FittedPart, Run
-from textnn.training import encoding, pretrained, start
+from textnn.runtime.run import FittedPart, Run
+from textnn.training import budget, encoding, pretrained, start
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.log import TrainingLog
+from textnn.training.mixing import starting_weights, with_fitted_mix
 from textnn.training.process import seeded
 from textnn.training.ranks import ALONE, Ranks
 from textnn.training.setup import Setup
+from textnn.training.solver import solve_linear
 from textnn.training.tasks import Classification, Labelled, LanguageModelling, Task
 from textnn.training.trainer import Trainer
 
@@ -43,26 +45,32 @@ class Fitter:
         """With `first`, the run that was validated, this is the refit, which keeps its epochs and calibration."""
         job = setup.job
         tokenizers = [featurizer.tokenizer for featurizer in setup.featurizers]
-        trains = not all(isinstance(part.model, CountedConfig) for part in job.config.parts)
-        validates = trains and first is None and self.ranks.leads
+        validates = any(part.is_stepped for part in job.config.parts) and first is None and self.ranks.leads
         valid = Corpus(job.splits.valid, tokenizers) if job.splits.valid and validates else None
         for encoder in setup.encoders.values() if first is None and self.ranks.leads else ():
             encoding.encode_ahead(encoder, list(filter(None, (job.splits.train, job.splits.valid, job.splits.test))))
-        parts = [self._fit_part(setup, number, valid, first) for number in range(len(job.config.parts))]
+        idle = self.ranks.leaders(_idle_parts(setup, first)) if first else []
+        parts = [
+            first.parts[number] if first and number in idle else self._fit_part(setup, number, valid, first)
+            for number in range(len(job.config.parts))
+        ]
         self._log.write()
         heads = job.heads
         if first is not None:
             heads = [new.calibrated_as(old) for new, old in zip(heads, first.heads, strict=True)]
-        return Run(
+        fingerprints = budget.most_fingerprints(job.config)
+        run = Run(
             parts,
             heads,
             job.columns,
-            setup.corpus.rows.lowest_keys(MOST_FINGERPRINTS),
+            setup.corpus.rows.lowest_keys(fingerprints),
             self.data_digest,
             setup.corpus.alphabet(),
             job.config.data.max_text_chars,
             Torch(job.config.train.device),
+            most_fingerprints=fingerprints,
         )
+        return with_fitted_mix(run, job) if first is None and self.ranks.leads else run
 
     def _fit_part(self, setup: Setup, number: int, valid: Corpus | None, first: Run | None) -> FittedPart:
         config = setup.job.config
@@ -71,11 +79,10 @@ class Fitter:
             arrays, best_epoch = _probe(setup, number, first) if self.ranks.leads else {}, None
         else:
             arrays, best_epoch = self._fit_module(setup, number, valid, first)
-        averaged = any(isinstance(head, Number) for head in setup.job.heads)  # each part gives the whole value
-        weight = (
-            first.parts[number].weight if first else config.weights[number] / (sum(config.weights) if averaged else 1)
-        )
-        return FittedPart(part.model.model_dump(mode="json"), featurizer, arrays, weight, best_epoch, part.train.limits)
+        weight = first.parts[number].weight if first else starting_weights(setup.job)[number]
+        model = part.model.model_dump(mode="json")
+        fitted = FittedPart(model, featurizer, arrays, weight, best_epoch, part.train.limits)
+        return budget.in_8_bits(fitted) if config.train.table_storage == "int8" else fitted
 
     def _fit_module(
         self, setup: Setup, number: int, valid: Corpus | None, first: Run | None
@@ -86,13 +93,17 @@ class Fitter:
         best_epoch = None
         with seeded(config.seed + 1_000_003 * number, device):
             model = build(part.model, featurizer, logit_count(setup.job.heads))
-            if not isinstance(model, CountedModel):
+            if part.is_stepped:
                 _start(model, setup, number)
                 task = _task(model.to(device), setup, number, valid)
                 best_epoch = self._train(task, setup, number, first)
-            elif self.ranks.leads:
+            elif self.ranks.leads and isinstance(model, CountedModel):
                 _count(model, setup, number)
-        return arrays_of(model, halved=config.train.table_storage == "float16"), best_epoch
+            elif self.ranks.leads and isinstance(model, Linear):
+                _start(model, setup, number)
+                texts = setup.corpus.encoded(part.model, featurizer).take(slice(0, len(setup.corpus.rows)))
+                solve_linear(model, texts, setup.job.heads, setup.targets, part.train, config.seed)
+        return arrays_of(model, halved=config.train.table_storage != "float32"), best_epoch
 
     def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
         config, phase = setup.job.config, "refit" if first else "fit"
@@ -104,6 +115,13 @@ class Fitter:
         self._log.follow(trainer, part, number, phase)
         self.steps += trainer.state.step - before
         return trainer.state.best_epoch
+
+
+def _idle_parts(setup: Setup, first: Run) -> list[int]:
+    """Those that the refit can leave as they are. New labels change their shape, and a budget counts on one index."""
+    if logit_count(setup.job.heads) != logit_count(first.heads) or setup.job.config.train.max_mb:
+        return []
+    return [number for number, part in enumerate(first.parts) if not part.weight]
 
 
 def _probe(setup: Setup, number: int, first: Run | None) -> dict[str, Array]:

@@ -153,7 +153,7 @@ def _check_without_validation(config: Config) -> None:
     lost = {
         "early stopping": config.data.split.valid or any(train.patience for train in trains),
         "refit": config.train.refit,
-        "fitting of the mixture's weights": config.is_language and config.mix and config.mix[0].weight is None,
+        "fitting of the mixture's weights": config.fits_weights,
         "tuning of thresholds": config.predict.tune_thresholds,
     }
     if any(lost.values()):

@@ -21,6 +21,7 @@ from textnn.runtime.heads import logit_count
 from textnn.runtime.logits import warn_if_truncated
 from textnn.runtime.tokenizer import Tokenizer, learn_bpe
 from textnn.training import pretrained
+from textnn.training.budget import within_budget
 from textnn.training.encoding import encoders_for
 from textnn.training.job import Job
 from textnn.training.start import check_memory
@@ -60,6 +61,19 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
         _warn_of_long_validation(corpus.size * len(job.splits.valid) // len(rows))
     vectors = [_vectors(job, part, by, corpus) for part, by in zip(parts, tokenizers, strict=True)]
     job = replace(job, config=_resolved(job.config, vectors))
+    featurizers = _featurizers(job, tokenizers, corpus, vectors)
+    while smaller := within_budget(job, featurizers, corpus, encoders):
+        job = replace(job, config=smaller)
+        featurizers = _featurizers(job, tokenizers, corpus, vectors)
+    for part, featurizer in zip(job.config.parts, featurizers, strict=True):
+        if not isinstance(part.model, TransformerConfig):
+            check_memory(part, featurizer, logit_count(job.heads), corpus.size)
+    return Setup(job, corpus, targets_of(rows, job.heads), featurizers, vectors, encoders)
+
+
+def _featurizers(
+    job: Job, tokenizers: list[Tokenizer], corpus: Corpus, vectors: list[Vectors | None]
+) -> list[Featurizer]:
     featurizers: list[Featurizer] = []
     for number, (part, tokenizer) in enumerate(zip(job.config.parts, tokenizers, strict=True)):
         if job.config.is_language and featurizers:  # mixed language models share a vocabulary
@@ -68,9 +82,7 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
             earlier = job.earlier.parts[number].featurizer if job.earlier else None
             extra = _extra_words(part, vectors[number])
             featurizers.append(fit_featurizer(part, tokenizer, corpus, job.heads, extra, earlier))
-        if not isinstance(part.model, TransformerConfig):
-            check_memory(part, featurizers[-1], logit_count(job.heads), corpus.size)
-    return Setup(job, corpus, targets_of(rows, job.heads), featurizers, vectors, encoders)
+    return featurizers
 
 
 def _warn_of_long_validation(tokens: int) -> None:

@@ -16,8 +16,10 @@ def config_for(data: Summary, kind: str | None, pretrained: Pretrained | None, o
     """`kind` is the type of model, if the user named one."""
     if kind is not None:
         recipe = _starter_recipe(data, kind, pretrained)
+    elif data.labels:
+        recipe = classifier_recipe(data, pretrained, overridden({"train": {}}, overrides)["train"].get("max_mb"))
     else:
-        recipe = classifier_recipe(data, pretrained) if data.labels else language_recipe(data, pretrained)
+        recipe = language_recipe(data, pretrained)
     progress.note(f"Recipe: {recipe.description}")
     settings = overridden(recipe.settings, _with_what_they_imply(overrides, recipe.settings))
     return check(Config, settings, "the recipe, with your overrides")
@@ -45,5 +47,6 @@ def _with_what_they_imply(overrides: Settings, recipe: Settings) -> Settings:
         for number, part in enumerate([] if "mix" in overrides else recipe.get("mix", []))
         for key, value in (implied | overrides).items()
         if "train" in part and key.startswith("train.") and key.split(".")[1] not in RUN_WIDE
+        if "cost" not in part["model"] or key == "train.class_weights"
     }
     return shared | implied | overrides
