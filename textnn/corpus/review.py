@@ -19,7 +19,7 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, by_head
 from textnn.runtime.ragged import Array, Ragged
-from textnn.runtime.run import MOST_FINGERPRINTS, Run
+from textnn.runtime.run import Run
 
 Fields = dict[str, list[Any]]
 
@@ -49,7 +49,7 @@ def trained_on(run: Run, rows: Examples) -> Array:
     """A mask. A run keeps only its lowest fingerprints, and those speak for the higher ones."""
     keys = rows.keys()
     seen = np.isin(keys, run.trained_on)
-    return seen | (keys > run.trained_on[-1]) if len(run.trained_on) == MOST_FINGERPRINTS and seen.any() else seen
+    return seen | (keys > run.trained_on[-1]) if len(run.trained_on) == run.most_fingerprints and seen.any() else seen
 
 
 @dataclass(frozen=True)

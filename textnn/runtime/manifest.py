@@ -17,7 +17,7 @@ from .features import Bag, Featurizer
 from .heads import head_of
 from .ngrams import NgramIndex, NgramKind
 from .ragged import Array
-from .run import Columns, FittedPart, Run
+from .run import MOST_FINGERPRINTS, Columns, FittedPart, Run
 from .tensors import read_tensors
 from .tokenizer import Tokenizer, TokenizerSettings
 from .vocabulary import Vocabulary
@@ -25,6 +25,7 @@ from .vocabulary import Vocabulary
 MANIFEST, WEIGHTS = "model.json", "model.safetensors"
 VOCABULARY, FEATURES = "vocabulary.json", "features.safetensors"
 VERSIONS = {"format_version": 2, "tokenizer_version": tokenizer.VERSION, "ngram_hash_version": ngrams.VERSION}
+_STEPS = ".steps"
 
 Json = dict[str, Any]
 Upgrade = Callable[[Path, Json], Json]
@@ -36,7 +37,7 @@ def run_files(run: Run, textnn_version: str) -> dict[str, bytes]:
     import safetensors.numpy
 
     vocabularies, arrays = pack([part.featurizer for part in run.parts])
-    weights = {f"{n}.{name}": array for n, part in enumerate(run.parts) for name, array in part.arrays.items()}
+    weights = {f"{n}.{name}": array for n, part in enumerate(run.parts) for name, array in _narrowed(part).items()}
     weights |= {f"run.{name}": array for name, array in run.arrays.items()}
     files = {
         WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()}),
@@ -50,6 +51,7 @@ def run_files(run: Run, textnn_version: str) -> dict[str, bytes]:
         "heads": [head.as_json() for head in run.heads],
         "parts": [described(part) for part in run.parts],
         "data_digest": run.data_digest,
+        "most_fingerprints": run.most_fingerprints,
         "max_text_chars": run.max_text_chars,
         "unicode": {"alphabet": run.alphabet, "probe": tokenizer.probe(run.alphabet), **tokenizer.unicode_versions()},
         "checksums": {name: xxh3_64_hexdigest(data) for name, data in files.items()},
@@ -133,6 +135,12 @@ def pack(featurizers: Sequence[Featurizer]) -> tuple[list[Json], dict[str, Array
     return entries, arrays
 
 
+def _narrowed(part: FittedPart) -> dict[str, Array]:
+    """Its arrays as they are saved."""
+    narrow = {name: np.rint(part.arrays[name] / np.float32(step)).astype(np.int8) for name, step in part.steps.items()}
+    return part.arrays | narrow | {name + _STEPS: step for name, step in part.steps.items()}
+
+
 def _restored(folder: Path, manifest: Json) -> Run:
     arrays, features_checksum = read_tensors(inside(folder, FEATURES))
     weights, weights_checksum = read_tensors(inside(folder, WEIGHTS))
@@ -145,7 +153,10 @@ def _restored(folder: Path, manifest: Json) -> Run:
     featurizers = unpack(manifest["parts"], json.loads(vocabularies), arrays)
     for number, (part, featurizer) in enumerate(zip(manifest["parts"], featurizers, strict=True)):
         own = {name.partition(".")[2]: array for name, array in weights.items() if name.startswith(f"{number}.")}
-        parts.append(FittedPart(part["model"], featurizer, own, part["weight"], part["best_epoch"], part["limits"]))
+        steps = {name: own.pop(name + _STEPS) for name in list(own) if name + _STEPS in own}
+        own |= {name: own[name] * step for name, step in steps.items()}
+        facts = part["weight"], part["best_epoch"], part["limits"]
+        parts.append(FittedPart(part["model"], featurizer, own, *facts, steps=steps))
     return Run(
         parts,
         [head_of(head) for head in manifest["heads"]],
@@ -154,6 +165,7 @@ def _restored(folder: Path, manifest: Json) -> Run:
         manifest["data_digest"],
         manifest["unicode"]["alphabet"],
         int(manifest["max_text_chars"]),
+        most_fingerprints=manifest.get("most_fingerprints", MOST_FINGERPRINTS),
         arrays={name.removeprefix("run."): array for name, array in weights.items() if name.startswith("run.")},
     )
 

@@ -39,6 +39,7 @@ FEWEST_ROWS = 100
 """Of a table. With fewer words or n-grams, a model is no use."""
 _FINGERPRINTS_SHARE, _EXAMPLES_SHARE = 0.01, 0.02  # of the budget
 _PROBE_BYTES = 4 * 3 * 1024  # for each logit, on three layers of a large encoder
+_LEAST_STEP = 2.0**-24  # that float16 holds
 _ALLOWANCE = 1.04  # for those shares of a greater budget
 _EXAMPLES = ("mistakes", "confusions", "surprising")
 _BYTES_PER_ARRAY, _BYTES_PER_EPOCH, _BYTES_PER_HEAD, _BYTES_PER_LABEL = 120, 400, 8000, 300
@@ -86,7 +87,7 @@ def in_8_bits(part: FittedPart) -> FittedPart:
     for name, matrix in part.arrays.items():
         if matrix.ndim == 2 and matrix.dtype.kind == "f" and np.isfinite(matrix).all():
             largest = np.abs(matrix).max(axis=0, initial=0).astype(np.float32)
-            steps[name] = (largest / 127).clip(min=np.finfo(matrix.dtype).tiny).astype(matrix.dtype)
+            steps[name] = (largest / 127).clip(min=_LEAST_STEP).astype(matrix.dtype)
             levels = np.rint(matrix / steps[name].astype(np.float32)).clip(-127, 127).astype(np.int8)
             arrays[name] = levels * steps[name]
     return replace(part, arrays=arrays, steps=steps)
