@@ -4,11 +4,12 @@ import asyncio
 import json
 import re
 from base64 import b64encode
-from collections.abc import Callable, Coroutine
-from dataclasses import asdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
@@ -32,10 +33,10 @@ MOST_EXPLAINED = 10_000_000
 MOST_PROMPT = 2_000
 MOST_SAMPLED = 4_000
 BODY_SECONDS = 30
-_QUICK_BYTES = 4_000
-"""A plain request under this size is answered on the event loop: handing it to a thread would cost more."""
+_SHORT_BYTES = 4_000
 
 Records = list[dict[str, Any]]
+Answer = Callable[[Any], Records]
 
 
 class _Body(BaseModel, strict=True, extra="forbid"):
@@ -74,9 +75,7 @@ class SampleBody(_Body):
 class NextWordsBody(_Body):
     prefix: Annotated[str, Field(max_length=MOST_PROMPT)]
     top_k: Annotated[int, Field(ge=1, le=1_000)] = 10
-
-
-Body = TypeVar("Body", bound=_Body)
+    unknown: bool = True
 
 
 def create_app(run: Run) -> FastAPI:
@@ -87,7 +86,9 @@ def create_app(run: Run) -> FastAPI:
     routes = _classifier_routes(model) if isinstance(model, Classifier) else _language_routes(model)
     for path, (kind, answer) in routes.items():
         schema = {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}
-        app.post(path, name=path[1:], openapi_extra={"requestBody": schema})(_endpoint(kind, answer, turn))
+        respond = _Endpoint(kind, answer, turn, 0 if "transformer" in run.kinds else _SHORT_BYTES).respond
+        app.add_route(path, respond, ["POST"])  # a plain route answers sooner; the next one only describes it
+        app.post(path, name=path[1:], openapi_extra={"requestBody": schema})(respond)
 
     task = "number" if any(head.kind == "number" for head in run.heads) else "classify" if run.heads else "lm"
     status = {"status": "ok", "task": task, "model": repr(model)}
@@ -110,7 +111,7 @@ def create_app(run: Run) -> FastAPI:
     return app
 
 
-def _classifier_routes(model: Classifier) -> dict[str, tuple[type[_Body], Callable[[Any], Records]]]:
+def _classifier_routes(model: Classifier) -> dict[str, tuple[type[_Body], Answer]]:
     labels = len(model.labels)
 
     def predict(body: PredictBody) -> Records:
@@ -125,7 +126,7 @@ def _classifier_routes(model: Classifier) -> dict[str, tuple[type[_Body], Callab
     return {"/predict": (PredictBody, predict)}
 
 
-def _language_routes(model: LanguageModel) -> dict[str, tuple[type[_Body], Callable[[Any], Records]]]:
+def _language_routes(model: LanguageModel) -> dict[str, tuple[type[_Body], Answer]]:
     def score(body: ScoreBody) -> Records:
         return [{k: v for k, v in asdict(s).items() if v is not None} for s in model.score(**body.options())]
 
@@ -144,24 +145,50 @@ def _limit(asked: int, most: int, what: str, advice: str) -> None:
         raise HTTPException(413, f"the request asks for {asked:,} {what}, and the limit is {most:,}. {advice}")
 
 
-def _endpoint(
-    kind: type[Body], answer: Callable[[Body], Records], turn: asyncio.Semaphore
-) -> Callable[[Request], Coroutine[None, None, Response]]:
-    def respond(body: Body) -> Response:
+@dataclass
+class _Batch:
+    texts: list[str] = field(default_factory=list)
+    results: Records | None = None
+
+
+class _Endpoint:
+    """Short requests are answered on the event loop, since a thread would cost more, and the others in turn."""
+
+    def __init__(self, kind: type[_Body], answer: Answer, turn: asyncio.Semaphore, short_bytes: int) -> None:
+        self.kind, self.answer, self.turn, self.short_bytes = kind, answer, turn, short_bytes
+        self._open: dict[object, _Batch] = {}
+
+    async def respond(self, request: Request) -> Response:
+        sent = await _read(request)
+        body = _parse(self.kind, sent)
+        options = body.options()
         try:
-            return Response(json.dumps({"results": answer(body)}), media_type="application/json")
+            if (
+                len(sent) < self.short_bytes
+                and "texts" in options
+                and not (options.get("explain") or "tags" in options)
+            ):
+                results = await self._with_others(body)
+            else:
+                async with self.turn:
+                    results = await asyncio.to_thread(self.answer, body)
         except TextnnError as error:
             raise HTTPException(422, str(error)) from None
+        return Response(json.dumps({"results": results}), media_type="application/json")
 
-    async def endpoint(request: Request) -> Response:
-        sent = await _read(request)
-        body = _parse(kind, sent)
-        if len(sent) < _QUICK_BYTES and not isinstance(body, SampleBody) and not getattr(body, "explain", False):
-            return respond(body)
-        async with turn:
-            return await asyncio.to_thread(respond, body)
-
-    return endpoint
+    async def _with_others(self, body: _Body) -> Records:
+        """Requests that arrive together with the same options share one call. None waits for another to come."""
+        options = dict(vars(body))
+        texts, key = options.pop("texts"), tuple(options.values())
+        batch = self._open.setdefault(key, _Batch())
+        first = len(batch.texts)
+        batch.texts += texts
+        await asyncio.sleep(0)
+        if self._open.get(key) is batch:
+            del self._open[key]
+            with suppress(TextnnError, HTTPException):  # then each is tried alone, and gets its own answer
+                batch.results = self.answer(body.model_copy(update={"texts": batch.texts}))
+        return self.answer(body) if batch.results is None else batch.results[first : first + len(texts)]
 
 
 async def _read(request: Request) -> bytearray:
@@ -178,7 +205,7 @@ async def _read(request: Request) -> bytearray:
     return sent
 
 
-def _parse(kind: type[Body], sent: bytearray) -> Body:
+def _parse(kind: type[_Body], sent: bytearray) -> _Body:
     try:
         return kind.model_validate_json(sent)
     except ValidationError as error:

@@ -44,5 +44,6 @@ def serve(
         raise TextnnError(f"can't listen on {host}:{port}: {error}. Choose another --host or --port.") from None
     shown = f"[{host}]" if ":" in host else host
     progress.note(f"Serving {path} at http://{shown}:{listener.getsockname()[1]}/ until Ctrl-C")
-    config = uvicorn.Config(app, log_level="warning", access_log=False, limit_concurrency=_MOST_CONNECTIONS)
+    # h11 puts a limit on the headers, and httptools none.
+    config = uvicorn.Config(app, http="h11", log_level="warning", access_log=False, limit_concurrency=_MOST_CONNECTIONS)
     uvicorn.Server(config).run([listener])
