@@ -1,8 +1,11 @@
 """Real processes, joined on loopback."""
 
 import json
+import os
+import shutil
 import signal
 import socket
+import subprocess
 import sys
 import time
 
@@ -131,3 +134,30 @@ def test_ranks_with_different_data_are_refused(launch, files, tmp_path):
         assert "ranks 0 and 1 differ in the " in rank.communicate(timeout=120)[1]
         assert rank.returncode == 2
     assert not list(tmp_path.glob("rank*/runs/*"))
+
+
+# Two private networks, joined by one link. The host's name resolves to loopback in both, as on Debian.
+TWO_MACHINES = """
+hostname localhost; ip link set lo up; touch other
+unshare --net=other ip link set lo up
+ip link add first type veth peer name second netns "$PWD/other"
+ip address add 10.0.0.1/24 dev first; ip link set first up
+nsenter --net=other sh -c "ip address add 10.0.0.2/24 dev second; ip link set second up"
+[ $# = 0 ] && exit
+RANK=1 MASTER_ADDR=10.0.0.1 nsenter --net=other "$@" &
+RANK=0 MASTER_ADDR=localhost "$@"
+wait $!
+"""
+
+
+def test_two_machines_find_each_other_though_their_names_lead_to_loopback(files, tmp_path):
+    isolated = ["unshare", "--map-root-user", "--net", "--uts", "--mount", "--pid", "--kill-child", "--mount-proc"]
+    isolated += ["sh", "-ec", TWO_MACHINES, "sh"]
+    if not shutil.which("unshare") or subprocess.run(isolated, cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("needs network namespaces")
+    command = [sys.executable, "-m", "textnn", "train", files / "topics.csv", "model.type=linear", "--json"]
+    env = os.environ | {"WORLD_SIZE": "2", "MASTER_PORT": "29500", "OMP_NUM_THREADS": "1"}
+    env.pop("GLOO_SOCKET_IFNAME", None)
+    ended = subprocess.run([*isolated, *command], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
+    assert ended.returncode == 0, ended.stderr
+    assert json.loads(ended.stdout)["ranks"] == 2

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from textnn.config.checking import check
 from textnn.config.schema import RECORDED, Config
+from textnn.config.section import Length, Section
 from textnn.config.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
 from textnn.data.atomic import PARTIAL, leftovers, write_text
 from textnn.runtime.errors import MachineError, TextnnError
@@ -38,6 +39,16 @@ _WORKINGS = (f"{CHECKPOINTS}/*fit-*.safetensors", f"{CHECKPOINTS}/{HALF_SAVED}",
 _OURS = (MANIFEST, *_WORKINGS, *_RESULTS, f"{CHECKPOINTS}/{_STARTED}")
 
 Mode = Literal["new", "resume", "overwrite"]
+
+
+class _Epoch(Section, extra="ignore"):
+    """What a report draws of a line of metrics.jsonl."""
+
+    part: int
+    phase: str
+    epoch: Length
+    train_loss: float
+    valid: dict[str, float] | None
 
 
 @dataclass(frozen=True)
@@ -130,6 +141,16 @@ class RunFolder:
         except (ValueError, LookupError, TypeError, AttributeError):
             pass
         raise TextnnError(f"{self / EVALUATION} is damaged. Delete it: the model does not need it.")
+
+    def read_history(self, parts: int) -> list[dict[str, Any]]:
+        """The lines of metrics.jsonl. Empty if the file was deleted, as it may be."""
+        lines = (self / METRICS).read_bytes().splitlines() if (self / METRICS).exists() else []
+        for number, line in enumerate(lines, 1):
+            with suppress(ValueError):
+                if 0 <= _Epoch.model_validate_json(line).part < parts:
+                    continue
+            raise TextnnError(f"{self / METRICS}, line {number}, is damaged. Delete it: the model does not need it.")
+        return [json.loads(line) for line in lines]
 
     def require_finished(self) -> None:
         if not self.path.is_dir():
