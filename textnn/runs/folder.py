@@ -18,7 +18,7 @@ from textnn.config.section import Length, Section
 from textnn.config.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
 from textnn.data.atomic import PARTIAL, leftovers, write_text
 from textnn.runtime.errors import MachineError, TextnnError
-from textnn.runtime.manifest import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
+from textnn.runtime.files import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
 
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"

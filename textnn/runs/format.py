@@ -10,7 +10,8 @@ import numpy as np
 import textnn
 from textnn import runtime
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.manifest import MANIFEST, Json, read_run, run_files
+from textnn.runtime.files import MANIFEST
+from textnn.runtime.manifest import Json, read_run, run_files
 from textnn.runtime.run import FittedPart, Forward, Run
 
 if TYPE_CHECKING:

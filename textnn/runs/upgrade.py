@@ -9,7 +9,8 @@ from pydantic import Field
 from textnn.config.section import Count, Many, Positive, Section
 from textnn.runs.folder import RunFolder
 from textnn.runtime import progress
-from textnn.runtime.manifest import VOCABULARY, Json, inside
+from textnn.runtime.files import VOCABULARY, inside
+from textnn.runtime.manifest import Json
 
 
 class _Columns(Section):

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_hexdigest
 from . import fasttext, ngrams, progress, tokenizer
 from .errors import TextnnError
 from .features import Bag, Featurizer
+from .files import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
 from .heads import head_of
 from .ngrams import NgramIndex, NgramKind
 from .ragged import Array
@@ -22,8 +23,6 @@ from .tensors import read_tensors
 from .tokenizer import Tokenizer, TokenizerSettings
 from .vocabulary import Vocabulary
 
-MANIFEST, WEIGHTS = "model.json", "model.safetensors"
-VOCABULARY, FEATURES = "vocabulary.json", "features.safetensors"
 VERSIONS = {"format_version": 2, "tokenizer_version": tokenizer.VERSION, "ngram_hash_version": ngrams.VERSION}
 _STEPS = ".steps"
 
@@ -87,14 +86,6 @@ def reading(folder: Path) -> Iterator[None]:
     except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         cause = " ".join(str(error).split())[:200]
         raise TextnnError(f"{folder} is damaged or incomplete ({cause}). Copy it again, or train it again.") from None
-
-
-def inside(folder: Path, name: str) -> Path:
-    """A file of a run. A run from a stranger must not lead anywhere else."""
-    path = folder / name
-    if not path.resolve().is_relative_to(folder.resolve()):
-        raise TextnnError(f"{path} is a link that leads outside the run. Put a real copy in its place.")
-    return path
 
 
 def checksum_of(manifest: Json) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 
 from .context import contexts, with_line_ends
 from .features import Featurizer, Texts
+from .files import FEATURES, MANIFEST
 from .inputs import as_strings
-from .manifest import FEATURES, MANIFEST, Json, unpack
+from .manifest import Json, unpack
 from .ragged import Array, Ragged
 from .tensors import read_tensors
 from .threads import thread_count
