@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 from textnn.config.schema import Config
-from textnn.corpus.encoded import Corpus, RunningText
+from textnn.config.training import Adam
+from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
 from textnn.runtime import progress
 from textnn.runtime.cache import Cache
@@ -16,7 +17,9 @@ from textnn.runtime.mixture import Mixture, one_row
 from textnn.runtime.ragged import Array, Ragged
 from textnn.runtime.run import Run
 from textnn.runtime.vocabulary import LINE_END, UNKNOWN
+from textnn.training import rules
 from textnn.training.process import seeded
+from textnn.training.setup import Setup
 
 _VALID_TOKENS = 30_000
 _MOST_COSINES = 6_000_000
@@ -25,8 +28,9 @@ _LEAST_CACHE_GAIN = 0.005  # in the loss
 
 _LEAST_VOCABULARY = 1000  # a smaller softmax costs about what a normaliser does
 _NORMALISER_TOKENS, _NORMALISER_WIDTH = 100_000, 128
-_NORMALISER_STEPS, _NORMALISER_BATCH = 2500, 256
+_NORMALISER_STEPS, _NORMALISER_BATCH, _NORMALISER_RATE = 2500, 256, 0.01
 _STRETCHES = 100
+_SHUFFLED, _GARBLED = 0.15, 0.05  # shares of the lines
 
 
 def validated(run: Run, config: Config, valid: Examples) -> Run:
@@ -34,10 +38,7 @@ def validated(run: Run, config: Config, valid: Examples) -> Run:
     fits_weights = config.mix and config.mix[0].weight is None
     if not (fits_weights or config.predict.cache):
         return run
-    featurizer = run.parts[0].featurizer
-    corpus = Corpus(next(valid.pieces("Calibrating")), [featurizer.tokenizer])
-    text = one_row(corpus.running_text(featurizer).ids.ids[:_VALID_TOKENS])
-    model = Mixture(run)
+    model, text = Mixture(run), one_row(_opening(run, valid)[:_VALID_TOKENS])
     log_probs = np.array([part.log_probs(text) for part in model.models])
     weights = _mixture_weights(log_probs) if fits_weights else np.array([part.weight for part in run.parts])
     run = replace(run, parts=[replace(p, weight=float(w)) for p, w in zip(run.parts, weights, strict=True)])
@@ -48,22 +49,32 @@ def validated(run: Run, config: Config, valid: Examples) -> Run:
     return run if cache is None else replace(run, arrays=cache.arrays())
 
 
-def completed(run: Run, config: Config, text: RunningText, validated: Run | None) -> Run:
-    """With all that comes from its training text. A refit keeps the `validated` run's cache settings."""
-    model, sample = Mixture(run), _stretches(text.ids.ids)
+def completed(run: Run, first: Run, setup: Setup) -> Run:
+    """With word frequencies and normalisers. `first` is the run that was validated, of which `run` may be a refit."""
+    config, valid = setup.job.config, setup.job.splits.valid
+    model, text = Mixture(run), setup.corpus.running_text(run.parts[0].featurizer)
+    sample = _stretches(text.ids.ids)
     arrays = {"unigrams": np.log((text.counts + 0.5) / (text.counts + 0.5).sum()).astype(np.float32)}
-    if (
-        cache := Cache.of(validated.arrays)
-        if validated
-        else config.predict.cache and Cache(config.predict.cache, sample)
-    ):
-        arrays |= (cache if validated is run else replace(cache, centre=_centre(model, sample))).arrays()
-    for number in model.networks if len(model.vocabulary) >= _LEAST_VOCABULARY else ():
-        if not run.parts[number].model.get("direct_order"):  # its sums depend on more than its state
-            with seeded(config.seed, torch.device("cpu")):
-                layers = _normaliser(model, number, _varied(sample, np.random.default_rng(config.seed)))
-            arrays |= {f"normaliser.{number}.{name}": layer for name, layer in layers.items()}
+    if config.predict.cache and not valid:
+        arrays |= Cache(config.predict.cache, _centre(model, sample)).arrays()
+    elif cache := Cache.of(first.arrays):
+        arrays |= (cache if run is first else replace(cache, centre=_centre(model, sample))).arrays()
+    numbers = [n for n in model.networks if not run.parts[n].model.get("direct_order")]  # whose logits need no ids
+    if numbers and len(model.vocabulary) >= _LEAST_VOCABULARY:
+        unseen = _opening(run, valid)[:_NORMALISER_TOKENS] if valid else sample
+        ids = np.concatenate([unseen, sample])[:_NORMALISER_TOKENS]
+        lines, typical = _varied(ids, np.random.default_rng(config.seed))
+        typical[len(unseen) :] = False  # a network is surer of its training text
+        with seeded(config.seed, torch.device("cpu")):
+            for number in numbers:
+                arrays |= _normaliser(model, number, lines, typical)
     return replace(run, arrays=arrays)
+
+
+def _opening(run: Run, rows: Examples) -> Array:
+    """The ids of their first piece."""
+    featurizer = run.parts[0].featurizer
+    return Corpus(next(rows.pieces("Calibrating")), [featurizer.tokenizer]).running_text(featurizer).ids.ids
 
 
 def _mixture_weights(log_probs: Array) -> Array:
@@ -115,35 +126,41 @@ def _stretches(ids: Array) -> Array:
     return ids[firsts[:, None] + np.arange(length)].ravel()
 
 
-def _varied(ids: Array, random: np.random.Generator) -> Ragged:
-    """Lines alone, and some of the sort that a filter meets: shuffled, or with many unknown words."""
+def _varied(ids: Array, random: np.random.Generator) -> tuple[Ragged, Array]:
+    """Lines alone, with some shuffled or full of unknown words, as a filter meets them; and which ids were left."""
     lines = by_line(one_row(ids))
     lots, words = random.random(len(lines))[lines.owners], ids != LINE_END
-    ids = ids[np.lexsort([np.where(lots < 0.15, random.random(len(ids)), 0), ~words, lines.owners])]
-    return Ragged(np.where(words & (random.random(len(ids)) < (lots - 0.9) * 10), UNKNOWN, ids), lines.offsets)
+    shuffled, garbled = lots < _SHUFFLED, lots > 1 - _GARBLED
+    ids = ids[np.lexsort([shuffled * random.random(len(ids)), ~words, lines.owners])]
+    lost = words & (random.random(len(ids)) > (1 - lots) / _GARBLED)
+    return Ragged(np.where(lost, UNKNOWN, ids), lines.offsets), ~shuffled & ~garbled
 
 
 @torch.enable_grad()
-def _normaliser(model: Mixture, number: int, lines: Ragged) -> dict[str, Array]:
-    """A small network from a state to the log of the softmax's sum there, by least squares."""
+def _normaliser(model: Mixture, number: int, lines: Ragged, typical: Array) -> dict[str, Array]:
+    """A small network from a state to the log of the softmax's sum there. It is unbiased on the `typical` places."""
     network = model.networks[number]
     states = np.concatenate(list(network.states(lines)))
-    log_sums = model.target_logits(number, states, lines.ids) - network.log_probs(lines)
+    exact = network.log_probs(lines)
+    log_sums = model.target_logits(number, states, lines.ids) - exact
     mean, deviation = states.mean(axis=0), states.std(axis=0) + 1e-6
     x, y = torch.from_numpy((states - mean) / deviation), torch.from_numpy(log_sums - log_sums.mean()).float()
     first, second = nn.Linear(x.shape[1], _NORMALISER_WIDTH), nn.Linear(_NORMALISER_WIDTH, 1)
     layers = nn.Sequential(first, nn.ReLU(), second, nn.Flatten(0))
-    optimizer = torch.optim.AdamW(layers.parameters(), weight_decay=0.1, fused=True)
+    rule, weights = Adam(type="adamw", weight_decay=0.1), list(layers.parameters())  # torch.optim is slow to import
+    moments = [rules.new_state(rule, weight.detach()) for weight in weights]
     steps = min(_NORMALISER_STEPS, len(x) // 4 + 1)
     for step, batch in enumerate(torch.randint(len(x), (steps, _NORMALISER_BATCH))):
-        optimizer.param_groups[0]["lr"] = 1e-2 * (1 - step / steps)
-        optimizer.zero_grad()
-        (layers(x[batch]) - y[batch]).square().mean().backward()
-        optimizer.step()
+        grads = torch.autograd.grad((layers(x[batch]) - y[batch]).square().mean(), weights)
+        updates = [rules.Update(w.detach(), g.contiguous(), m) for w, g, m in zip(weights, grads, moments, strict=True)]
+        rules.apply(rule, updates, _NORMALISER_RATE * (1 - step / steps), step)
     layers.requires_grad_(False)
     inner = (first.weight.numpy() / deviation).T
-    offset = second.bias.item() + log_sums.mean() + (y - layers(x)).mean().item()
+    estimates, shift = (exact + (y - layers(x)).numpy())[typical], 0.0
+    for _ in range(10 if typical.any() else 0):  # scoring cuts an estimate off at 0, which lowers their mean
+        shift += np.minimum(estimates - shift, 0).mean() - exact[typical].mean()
+    offset = second.bias.item() + log_sums.mean() + shift
     return {
-        "inner": np.vstack([inner, first.bias.numpy() - mean @ inner]),
-        "outer": np.append(second.weight.numpy(), np.float32(offset)),
+        f"normaliser.{number}.inner": np.vstack([inner, first.bias.numpy() - mean @ inner]),
+        f"normaliser.{number}.outer": np.append(second.weight.numpy(), np.float32(offset)),
     }

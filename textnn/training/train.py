@@ -18,7 +18,7 @@ from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Number
 from textnn.runtime.language_model import LanguageModel
 from textnn.runtime.run import Run
-from textnn.training import resume
+from textnn.training import language, resume
 from textnn.training.calibration import calibrated
 from textnn.training.encoding import caching
 from textnn.training.fit import Fitter
@@ -63,8 +63,9 @@ def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
         with folder.writing(resumed) as draft:
             draft.write_config(job.config, origin)
             fitter = Fitter(draft, digest, ranks)
-            run, valid = fit_and_validate(setup, fitter)
-            run = _refitted(run, setup, fitter)
+            first, valid = fit_and_validate(setup, fitter)
+            run, setup = _refitted(first, setup, fitter)
+            run = run if run.heads else language.completed(run, first, setup)
             _record_evaluation(run, valid, job, draft)
             save_run(run, draft)
         return _result(run, job, folder, ranks, fitter.steps, started)
@@ -98,14 +99,14 @@ def fit_and_validate(setup: Setup, fitter: Fitter) -> tuple[Run, Evaluation | No
     return run, evaluate(run, job.splits.valid)
 
 
-def _refitted(run: Run, setup: Setup, fitter: Fitter) -> Run:
+def _refitted(run: Run, setup: Setup, fitter: Fitter) -> tuple[Run, Setup]:
     job = setup.job
     if not (job.config.train.refit and job.splits.valid):
-        return run
+        return run, setup
     rows = Examples.join([job.splits.train, job.splits.valid])
     with progress.quiet():
         setup = set_up(_with_all_labels(job, rows), rows, setup)
-    return fitter.fit(setup, first=run)
+    return fitter.fit(setup, first=run), setup
 
 
 def _with_all_labels(job: Job, rows: Examples) -> Job:

@@ -1,0 +1,64 @@
+import random
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+import textnn
+from textnn.training import language
+
+
+@pytest.fixture(scope="module")
+def articles():
+    """Runs of lines that each keep to a few of many names."""
+    draw, lines = random.Random(0), []
+    for _ in range(60):
+        names = [f"name{draw.randrange(60)}" for _ in range(2)]
+        lines += [f"{draw.choice(names)} {draw.choice(['met', 'saw'])} {draw.choice(names)} today" for _ in range(15)]
+    return lines
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [("ngram_lm", {}), ("kneser_ney", {"model.order": 1, "train.refit": True}), ("ngram_lm", {"data.split.valid": 0})],
+    ids=["validated", "refitted", "unvalidated"],
+)
+def test_a_cache_helps_running_text_and_leaves_lines_alone(fit, articles, kind, keys):
+    model = textnn.load(fit(kind, {"predict.cache": 100, "data.split.valid": 0.3} | keys, articles[:750]).path)
+    figures, scores = model.evaluate(articles[750:]), model.score(articles[750:], spelling=False)
+    assert figures["perplexity"] < 0.8 * figures["line_perplexity"]
+    assert np.exp(-sum(s.log_prob for s in scores) / figures["tokens"]) == pytest.approx(figures["line_perplexity"])
+    assert next(word for word, _ in model.next_words("name7 met name7 today\n" * 5, None) if "name" in word) == "name7"
+
+
+def test_a_cache_that_does_not_help_is_left_out(fit, capsys):
+    model = fit("kneser_ney", {"predict.cache": 100})
+    assert "does not help" in capsys.readouterr().err
+    assert model._model.cache is None
+
+
+@pytest.mark.parametrize("kind", ["ngram_lm", "rnn_lm"])
+def test_fast_scores_are_near_the_exact_ones_and_say_that_they_are_estimates(cli, fit, articles, monkeypatch, kind):
+    monkeypatch.setattr(language, "_LEAST_VOCABULARY", 10)
+    monkeypatch.setattr(language, "_NORMALISER_STEPS", 300)
+    model = fit(kind, {"train.batch_size": 256}, articles[:750])
+    fast = cli("score", model.path, *articles[750:], "--fast", "--json")
+    assert "estimates" in fast.err
+    estimates, exact = [row["log_prob"] for row in fast.records], [s.log_prob for s in model.score(articles[750:])]
+    assert estimates != exact
+    assert sum(estimates) == pytest.approx(sum(exact), rel=0.01)
+    assert spearmanr(estimates, exact).statistic > 0.9
+
+
+def test_score_adds_only_the_fields_that_were_asked_for(cli, fit):
+    run, usual = fit("kneser_ney").path, ["log_prob", "tokens", "oov", "perplexity"]
+    plain = cli("score", run, "the \x1bcat", "--json", "--fast")
+    assert "exact" in plain.err
+    assert list(plain.json) == usual
+    full = cli("score", run, "the \x1bcat", "--json", "--per-token", "--fluency", "--no-spelling").json
+    assert list(full) == [*usual, "fluency", "per_token"]
+    assert full["log_prob"] > plain.json["log_prob"]
+    assert full["per_token"][1] == {"text": "\x1b", "log_prob": pytest.approx(-5, abs=4), "unknown": True}
+    shown = cli("score", run, "the \x1bcat", "--per-token").out
+    assert shown.count("\n") == 5
+    assert "\x1b" not in shown
