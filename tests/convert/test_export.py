@@ -17,7 +17,7 @@ EVERYTHING = {
         {"model": {"type": "linear"}, "tokenizer": {"type": "bpe", "max_size": 280}},
     ],
 }
-TEXTS = ["", "soup", "the old cat chased the unheard of 猫", "goal match " * 900, *["a bone"] * 40, ""]
+TEXTS = ["", "soup", "the old cat chased the unheard of 猫", "goal match " * 900, *["a bone"] * 600, ""]
 
 
 def export(cli, model):
@@ -25,7 +25,8 @@ def export(cli, model):
     return cli("export", model.path, "--format", "onnx", "--out", "exported")
 
 
-def test_a_classifier_gives_the_same_probabilities_in_onnx(cli, fit):
+def test_a_classifier_gives_the_same_probabilities_in_onnx(cli, fit, monkeypatch):
+    monkeypatch.setattr("textnn.convert.onnx_graphs._MOST_WHOLE", 600)  # one bag of naive Bayes fits, and one not
     model = fit("cnn", EVERYTHING)
     assert export(cli, model).status == 0
     exported = Model("exported")
@@ -41,8 +42,8 @@ def test_a_language_model_gives_the_same_probabilities_in_onnx(cli, fit):
     model = fit("ngram_lm", {"model.history": 7, "model.tied": True, "model.gated": True})
     assert export(cli, model).status == 0
     exported = Model("exported")
-    expected = [[dict(model.next_words(text, None))[token] for token in exported.labels] for text in TEXTS]
-    np.testing.assert_allclose(exported.probabilities(TEXTS), expected, atol=1e-4)
+    expected = [[dict(model.next_words(text, None))[token] for token in exported.labels] for text in TEXTS[:140]]
+    np.testing.assert_allclose(exported.probabilities(TEXTS[:140]), expected, atol=1e-4)
 
 
 def test_an_export_that_disagrees_is_not_kept(cli, fit, monkeypatch):

@@ -21,6 +21,8 @@ from textnn.runtime.ragged import Ragged
 from textnn.runtime.run import Run
 
 Inputs = dict[str, Tensor]
+_LISTED = (0, 1, 2, 4, 8)  # how many labels an n-gram of naive Bayes may list. Fewer are faster
+_MOST_WHOLE = 4_000_000  # numbers in the rows of the n-grams that have more
 
 
 def refuse_uncovered(run: Run) -> None:
@@ -141,11 +143,14 @@ class _Gains(nn.Module):
     def __init__(self, gains: Ragged, labels: int) -> None:
         super().__init__()
         assert gains.weights is not None
-        listed = min((1, 2, 4, 8), key=lambda most: 2 * most * len(gains) + labels * (gains.lengths > most).sum())
-        common = gains.lengths > listed
+        fitting = (most for most in _LISTED if labels * (gains.lengths > most).sum() <= _MOST_WHOLE)
+        self.listed = listed = next(fitting, _LISTED[-1])
+        common = gains.lengths > (listed or -1)
         whole = gains.take(common.nonzero()[0]).matrix(labels).toarray()
-        self.whole = nn.Buffer(F.pad(torch.from_numpy(whole), (0, 0, 1, 0)))
-        self.rows = nn.Buffer(torch.from_numpy((common.cumsum() * common).astype(np.int32)[:, None]))
+        self.whole = nn.Buffer(F.pad(torch.from_numpy(whole), (0, 0, 0, 1)))
+        self.rows = nn.Buffer(
+            torch.from_numpy(np.where(common, common.cumsum() - 1, len(whole)).astype(np.int32)[:, None])
+        )
         rare = ~common[gains.owners]
         ids, values = np.zeros((len(gains), listed), np.int32), np.zeros((len(gains), listed), np.float32)
         places = gains.owners[rare], gains.positions[rare]
@@ -153,6 +158,8 @@ class _Gains(nn.Module):
         self.labels, self.values = nn.Buffer(torch.from_numpy(ids)), nn.Buffer(torch.from_numpy(values))
 
     def forward(self, ids: Tensor, weights: Tensor) -> Tensor:
+        if not self.listed:
+            return (weights[:, None] @ F.embedding(ids, self.whole))[:, 0]
         total = (weights[:, None] @ F.embedding(F.embedding(ids, self.rows)[..., 0], self.whole))[:, 0]
         values = F.embedding(ids, self.values) * weights[..., None]
         return total.scatter_add(1, F.embedding(ids, self.labels).long().flatten(1), values.flatten(1))

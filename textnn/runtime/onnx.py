@@ -13,9 +13,10 @@ from .inputs import as_strings
 from .manifest import Json, unpack
 from .ragged import Array, Ragged
 from .tensors import read_tensors
-from .threads import thread_count
+from .threads import in_parallel, thread_count
 
-_MOST_TOKENS, _MOST_ROWS = 1024, 32
+_MOST_TOKENS, _MOST_ROWS = 2048, 128
+_SHARE = 512  # texts that one thread takes at a time
 
 
 def classifier_inputs(
@@ -68,7 +69,7 @@ class Model:
         arrays = read_tensors(Path(folder, FEATURES))[0]
         self._featurizers = unpack(manifest["parts"], manifest["vocabularies"], arrays)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = thread_count()
+        options.intra_op_num_threads = 1 if manifest["heads"] else thread_count()  # a classifier shares out texts
         self._session = onnxruntime.InferenceSession(Path(folder, "model.onnx"), options)
         self._inputs = [given.name for given in self._session.get_inputs()]
 
@@ -82,8 +83,11 @@ class Model:
                 blocks.append(np.exp(self._run(inputs)))
             return np.concatenate(blocks)
         order = np.argsort([len(text) for text in texts], kind="stable")  # texts of like length need little padding
-        blocks += map(self._run, classifier_inputs(self._models, self._featurizers, [texts[i] for i in order]))
-        return np.concatenate(blocks)[np.argsort(order)]
+        shares = [[texts[i] for i in order[first : first + _SHARE]] for first in range(0, len(texts), _SHARE)]
+        return np.concatenate(blocks + in_parallel(self._classify, shares))[np.argsort(order)]
+
+    def _classify(self, texts: list[str]) -> Array:
+        return np.concatenate([self._run(batch) for batch in classifier_inputs(self._models, self._featurizers, texts)])
 
     def _run(self, inputs: dict[str, Array]) -> Array:
         return self._session.run(None, {name: inputs[name] for name in self._inputs})[0]
