@@ -27,7 +27,7 @@ def train(
 
     `source` is a config (a YAML file or a dictionary) or data: whatever the command reads, or a list of
     texts, of (text, label) pairs or of dictionaries, a DataFrame or a `Dataset`.
-    `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings.
+    `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings. `data.valid` and `data.test` may be rows too.
     """
     from textnn.config.loading import parse_overrides
     from textnn.runs.folder import choose_mode

@@ -163,8 +163,7 @@ def test_training_and_prediction_see_the_same_fields(fit, cache, files):
 
 
 def test_a_sample_of_fingerprints_estimates_the_rows_that_were_trained_on(fit, monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_FINGERPRINTS", 200)
-    monkeypatch.setattr("textnn.runtime.run.MOST_FINGERPRINTS", 200)
+    monkeypatch.setattr("textnn.training.budget.MOST_FINGERPRINTS", 200)
     run = fit("kneser_ney", {"data.split.valid": 0}, [f"line {i}" for i in range(2000)])._run
     assert len(run.trained_on) == 200
     assert run.count_seen(fingerprints(pa.array([f"line {i}" for i in range(1000, 4000)]))) == pytest.approx(
@@ -197,6 +196,10 @@ def test_the_cache_may_be_deleted_or_damaged_at_any_time(fit, cache, monkeypatch
     expected = saved(fit("dan", {"model.features": BAGS}))
     for path in entries(cache):
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert saved(fit("dan", {"model.features": BAGS})) == expected
+    for path in entries(cache):
+        content = path.read_bytes()
+        path.write_bytes(content[:-40] + bytes(byte ^ 1 for byte in content[-40:-24]) + content[-24:])
     assert saved(fit("dan", {"model.features": BAGS})) == expected
     shutil.rmtree(cache)
     sync, seen = os.fsync, set()

@@ -1,5 +1,7 @@
+import pytest
+
 from textnn.config.data import DataConfig
-from textnn.corpus.audit import Audit
+from textnn.corpus.audit import Audit, corpus_warnings
 from textnn.corpus.columnar import as_table
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
@@ -8,7 +10,7 @@ CLEAN = [("one", "a"), ("two", "a"), ("three", "b"), ("four", "b")]
 
 
 def warnings(**splits):
-    audit = Audit()
+    audit = Audit(["label"] * isinstance(splits["train"][0], tuple), None, DataConfig())
     for split, rows in splits.items():
         for batch in Reader([InMemory(split, rows)], DataConfig(), "detect"):
             audit.add(as_table(batch), split)
@@ -40,3 +42,28 @@ def test_overlap_is_counted_for_labelled_rows_only():
     valid, test = warnings(train=CLEAN, valid=CLEAN[:1], test=[*CLEAN[:2], ("new", "a")])
     assert "1 of the 1 validation row" in valid and "2 of the 3 test rows" in test
     assert warnings(train=["Amen.", "Amen."], test=["Amen."]) == []
+
+
+@pytest.mark.parametrize(
+    ("labels", "fix"),
+    [
+        (["a", "b", "a b"], "\"' '\""),
+        (["a,b", "b,c", "c,a"], "','"),
+        (["a,", "b,"], "','"),
+        (["food#price", "food#taste", "wine#price"], None),
+        (["good", "very good", "bad", "very bad"], None),
+        (["C#", "C", "C++"], None),
+    ],
+)
+def test_labels_that_look_joined(labels, fix):
+    found = warnings(train=[(f"text {n}", label) for n, label in enumerate(labels * 2)])
+    assert [warning.partition("data.label_separator=")[2] for warning in found] == ([fix] if fix else [])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "labelled"),
+    [("{n} {text}", True), ("{text}\t{n}", True), ("{text}@c{n}", True), ("C{n}:x {text}", True), ("{text} .", False)],
+)
+def test_a_corpus_that_looks_labelled(pattern, labelled):
+    lines = [pattern.format(n=n % 3, text=f"w{n} is, or so, w{n}") for n in range(40)]
+    assert ["looks labelled" in warning for warning in corpus_warnings(lines)] == [True] * labelled

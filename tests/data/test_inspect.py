@@ -12,6 +12,7 @@ from textnn.runtime.errors import TextnnError
 
 INPUTS = Path(__file__).parent / "inputs"
 CASES = [json.loads(line) for line in (INPUTS / "cases.jsonl").read_text().splitlines()]
+SHAPES = [json.loads(line) for line in (INPUTS / "shapes/cases.jsonl").read_text().splitlines()]
 
 
 def run(*arguments):
@@ -35,11 +36,32 @@ def test_inputs_as_people_have_them(case):
         assert [part for part in case["error_mentions"] if part not in str(caught.value)] == []
 
 
+@pytest.mark.parametrize("case", SHAPES, ids=lambda case: case["file"])
+def test_inputs_as_other_tools_write_them(case, cli):
+    arguments = [INPUTS / "shapes" / case["file"], *case.get("args", [])]
+    ended = cli("inspect", *arguments, "--json")
+    if "says" in case:
+        (warning,) = (line for line in ended.json["warnings"] if case["says"] in line)
+        quick = "model.type=naive_bayes" if ended.json["labels"] else "model.type=kneser_ney"
+        assert warning in ended.err and warning in cli("train", *arguments, quick).err
+    elif "or_says" in case:
+        ended.refused(case["or_says"])
+    else:
+        expected = {key: case[key] for key in ("rows", "labels", "unlabelled") if key in case}
+        assert {key: ended.json[key] for key in expected} == expected
+
+
+def test_pieces_are_learned_for_bpe(write):
+    found = json.loads(run(write("a.txt", "low lower lowest\n" * 9), "tokenizer.type=bpe", "--json").stdout)
+    assert found["lengths"]["max"] == 3
+
+
 def test_dump_gives_each_kind_of_label_its_shape(write):
     table = write("a.csv", 'text,kind,team\none,"a,b",x\ntwo,a,\nthree,b,y\n')
     assert [row["label"] for row in dump(table, "data.label=kind")] == [["a", "b"], ["a"], ["b"]]
     assert [row["label"] for row in dump(table, "data.label=team")] == ["x", None, "y"]
     assert dump(table, "data.label=[kind,team]")[1]["label"] == {"kind": ["a"], "team": None}
+    assert dump(write("a.jsonl", '{"text": "a", "label": {"x": 0.1}}'))[0]["label"] == {"x": 0.1}
     assert dump(write("a.txt", "just prose\n")) == [{"text": "just prose", "label": None}]
 
 
@@ -66,10 +88,16 @@ def test_a_label_cannot_restyle_the_terminal(write):
     assert "\\x1b[31m[bold]red" in result.stdout
 
 
-def test_inspect_imports_neither_torch_nor_datasets():
+def test_inspect_imports_neither_torch_nor_pandas():
     program = (
         "import sys; from textnn.cli.inspect import inspect; inspect(sys.argv[1]);"
-        "sys.exit(bool({'torch', 'datasets'} & set(sys.modules)))"
+        "sys.exit(bool({'torch', 'datasets', 'pandas'} & set(sys.modules)))"
     )
     done = subprocess.run([sys.executable, "-c", program, INPUTS / "rows.jsonl"], capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_many_unknown_words_get_a_warning(write, cli):
+    path = write("a.txt", "".join(f"w{n} a w{n}x b\n" if n % 2 else f"w{n} c v{n}\n" for n in range(50)))
+    for command in (["inspect", path], ["train", path, "model.type=kneser_ney"]):
+        assert "of the words are unknown" in cli(*command).err

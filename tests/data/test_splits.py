@@ -8,6 +8,7 @@ from textnn.config.data import SplitConfig
 from textnn.corpus.splits import TEST, TRAIN, VALID, fingerprints, split_blocks, split_groups, split_named, split_rows
 from textnn.data.rows import Rows
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.ragged import Ragged
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 shares = st.sampled_from([0.0, 0.1, 0.45])
@@ -43,6 +44,16 @@ def test_what_belongs_together_stays_together_in_any_order(table, config, groupe
     assert set(strata[sides == TRAIN]) == set(strata)
     order = np.random.default_rng(0).permutation(len(table))
     assert (split(order, 100 - 7 * strata) == sides[order]).all()
+
+
+@quick
+@given(st.lists(st.sets(st.integers(0, 12), max_size=3), min_size=1, max_size=30), configs, st.booleans())
+def test_with_several_labels_a_row_each_keeps_a_training_row(rows, config, grouped):
+    labels, keys = Ragged.of([sorted(row) for row in rows]), keys_of(range(len(rows)))
+    strata = np.array([min(row, default=-1) for row in rows])
+    groups = [keys_of(np.arange(len(rows)) // 2)] * grouped
+    sides = (split_groups if grouped else split_rows)(keys, *groups, strata, config, [labels])
+    assert set(labels.take(np.flatnonzero(sides == TRAIN)).ids) == set(labels.ids)
 
 
 def test_each_label_gives_its_share_even_from_a_sorted_file():

@@ -8,7 +8,7 @@ import typer
 
 from textnn.cli.output import emit, emit_json, table
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.progress import counted, listing, printable, warn
+from textnn.runtime.progress import counted, listing, printable
 
 if TYPE_CHECKING:
     from textnn.corpus.inspection import Inspection
@@ -48,8 +48,6 @@ def inspect(
         emit(table(["", ""], _figures(found)))
         if found.labels:
             emit("\n" + _label_table(found))
-    for warning in found.warnings:
-        warn(warning)
 
 
 def _figures(found: "Inspection") -> Iterator[tuple[str, str]]:

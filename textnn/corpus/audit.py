@@ -1,5 +1,6 @@
-"""What is in the data, and what is wrong with it. It keeps a few numbers for each row, and no text."""
+"""What is in the data, and what is wrong with it. An audit keeps a few numbers for each row, and no text."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,11 +11,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from textnn.config.data import DataConfig
 from textnn.corpus.columnar import label_columns
 from textnn.corpus.splits import CODES, TRAIN, fingerprints
 from textnn.corpus.spool import Array, Sorter, changes
 from textnn.corpus.targets import are_measurements
+from textnn.data.labels import SEPARATORS
 from textnn.runtime.progress import counted, listing
+from textnn.runtime.ragged import Ragged, offsets_of
+
+SAMPLED_LINES = 2_000
+_MOST_UNKNOWN = 0.25
+_JOINERS, _FREE_PARTS = SEPARATORS + "#+/& ", 0.75
+_ROWS_A_LABEL = 3
+_LABELS_IN_LINES = [  # where, how it is set off, and how many values must cover what share of the lines
+    ("start", r"""^["']?(\w[\w.-]{0,30})["']? *[\t,;|:#@]""", 100, 0.8),
+    ("end", r"""[\t,;|:#@] *["']?([\w.-]{0,30}\w)["']?$""", 100, 0.8),
+    ("start", r"^([-+]?\d+|\w+) ", 5, 0.99),
+    ("end", r" ([-+]?\d+|\w+)$", 5, 0.99),
+]
 
 
 @dataclass(frozen=True)
@@ -31,12 +46,9 @@ class Repeats:
 
 
 class Audit:
-    """`names` are the label columns, where there are several. `scratch` takes what outgrows memory.
+    """`names` are the label columns. `scratch` takes what outgrows memory."""
 
-    `numbers` says that the labels are values, which need neither recur nor agree.
-    """
-
-    def __init__(self, names: Sequence[str] = (), scratch: Path | None = None, numbers: bool = False) -> None:
+    def __init__(self, names: Sequence[str], scratch: Path | None, config: DataConfig) -> None:
         self.rows: Counter[str] = Counter()
         self.empty: Counter[str] = Counter()
         self.unlabelled: Counter[str] = Counter()
@@ -44,22 +56,27 @@ class Audit:
         self.labels: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
         """For each split and label column, the rows of each label."""
         self.multi_label: set[int] = set()
-        """The label columns in which some row has several labels."""
-        self._columns, self._numbers = names, numbers
+        """The label columns in which some row has several labels, or says that none applies."""
+        self._columns, self._config = names, config
         self._sources: dict[str, int] = {}
         self._texts = Sorter(scratch)
 
-    def add(self, rows: pa.Table, split: str) -> None:
+    def add(self, table: pa.Table, split: str) -> None:
+        for rows in table.to_batches():
+            self._add(rows, split)
+
+    def _add(self, rows: pa.RecordBatch, split: str) -> None:
         filled = pc.utf8_length(pc.utf8_trim_whitespace(rows["text"])).to_numpy() > 0
         columns = label_columns(rows)
-        labels = np.zeros((len(rows), len(columns)), np.uint64)  # a hash of each set of names, or 0 for none
+        labels = np.zeros((len(rows), len(columns)), np.uint64)  # a hash of each set of names, or 0 if it is missing
         for column, name in enumerate(columns):
-            labels[:, column] = self._count_labels(column, rows[name].combine_chunks(), split)
+            soft = f"soft_{name}" in rows.column_names
+            labels[:, column] = self._count_labels(column, rows[name], split, soft)
         self.rows[split] += len(rows)
         self.empty[split] += int((~filled).sum())
         if columns:
             self.unlabelled[split] += int((~labels.any(axis=1)).sum())
-        names = rows["source"].combine_chunks()
+        names = rows["source"]
         numbers = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
         sources = np.array(numbers, np.int32)[names.indices.to_numpy()]
         sides = np.full(len(rows), CODES[split], np.int8)
@@ -82,6 +99,12 @@ class Audit:
                 example = self._places(labels[rows], sources[rows], lines[rows])
         return Repeats(duplicates, conflicts, example, overlap)
 
+    def classes(self) -> dict[int, Counter[str]]:
+        """The training labels of each column that holds classes. Values need neither recur nor agree."""
+        counts = {column: self.labels["train", column] for column in range(len(self._columns))}
+        numbers = self._config.label_type == "number"
+        return {column: own for column, own in counts.items() if not (numbers or are_measurements(own, own.total()))}
+
     def warnings(self) -> list[str]:
         """What a user should know before training on these rows."""
         found = []
@@ -89,14 +112,10 @@ class Audit:
             found.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
             found.append(f"{_rows_have(unlabelled)} no label, and will be left out")
-        classes = {
-            column: counts
-            for (split, column), counts in self.labels.items()
-            if split == "train" and not (self._numbers or are_measurements(counts, counts.total()))
-        }
+        classes = self.classes()
         for column, counts in classes.items():
             found += self._label_warnings(column, counts)
-        if self.labels:
+        if self._columns:
             repeats = self.repeats()
             if repeats.conflicts and classes:
                 texts = counted(repeats.conflicts, "text")
@@ -109,16 +128,17 @@ class Audit:
                     )
         return found
 
-    def _count_labels(self, column: int, lists: pa.Array, split: str) -> Array:
+    def _count_labels(self, column: int, lists: pa.Array, split: str, soft: bool) -> Array:
+        """Of soft labels only the likeliest counts."""
         encoded = lists.flatten().dictionary_encode()
-        ids = encoded.indices.to_numpy()
-        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-        counts = zip(encoded.dictionary.to_pylist(), np.bincount(ids).tolist(), strict=True)
-        self.labels[split, column].update(dict(counts))
-        if (lengths > 1).any():
+        labels = Ragged(encoded.indices.to_numpy(), offsets_of(np.diff(lists.offsets.to_numpy())))
+        labels = labels.keep(labels.positions == 0) if soft else labels
+        counts = labels.counts(len(encoded.dictionary)).tolist()
+        self.labels[split, column].update(dict(zip(encoded.dictionary.to_pylist(), counts, strict=True)))
+        hashes = lists.is_valid().cast(pa.uint64()).to_numpy().copy()
+        if (labels.lengths != hashes).any():
             self.multi_label.add(column)
-        hashes = np.zeros(len(lists), np.uint64)
-        np.add.at(hashes, np.repeat(np.arange(len(lists)), lengths), fingerprints(encoded.dictionary)[ids])
+        np.add.at(hashes, labels.owners, fingerprints(encoded.dictionary)[labels.ids])
         return hashes
 
     def _label_warnings(self, column: int, counts: Counter[str]) -> list[str]:
@@ -129,6 +149,8 @@ class Audit:
         found = []
         if variants := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
             found.append(f"labels{where} that differ only in case or form are kept apart: {listing(variants)}")
+        if self._config.label_separator is None and self._config.label_type != "single":
+            found += _joined_warnings(list(counts), where)
         if single := sorted(name for name, count in counts.items() if count == 1):
             labels = counted(len(single), "label")
             found.append(f"{labels}{where} with only one example, which stays in training: {listing(single)}")
@@ -142,6 +164,49 @@ class Audit:
         if source == other_source:
             return f"{source}, lines {line} and {other_line}"
         return f"{source}, line {line} and {other_source}, line {other_line}"
+
+
+def corpus_warnings(lines: Sequence[str]) -> list[str]:
+    """What a user should know before training a language model, from a sample of its lines."""
+    lines, found = [line.strip() for line in lines], []
+    if sum(line.startswith("<s>") or line.endswith("</s>") for line in lines) > len(lines) / 2:
+        found.append(
+            "the lines are wrapped in <s> and </s>, which count as words that are easy to predict, and so flatter "
+            "the perplexity. Remove them: the ends of lines are marked without them"
+        )
+    for edge, pattern, most, share in _LABELS_IN_LINES:
+        values = Counter(match[1] for line in lines if (match := re.search(pattern, line[:80] + " " + line[-80:])))
+        common = {value: count for value, count in values.most_common(most) if count >= _ROWS_A_LABEL}
+        if len(common) > 1 and sum(common.values()) >= share * len(lines):
+            found.append(
+                f"this text looks labelled: its lines {edge} with one of {listing(sorted(common))}. For a classifier, "
+                "save it as a table of text and label, or set data.separator. It is read for a language model"
+            )
+            break
+    return found
+
+
+def unknown_words_warnings(share: float) -> list[str]:
+    """`share` is of the tokens in held-out text."""
+    advice = "Give more text, lower tokenizer.min_count, or set tokenizer.type to bpe or character"
+    warning = f"{share:.0%} of the words are unknown, so perplexity means little. {advice}"
+    return [warning] if share > _MOST_UNKNOWN else []
+
+
+def _joined_warnings(names: list[str], where: str) -> list[str]:
+    """Joined labels have parts that also occur alone, or both before and after the separator."""
+    if trailing := [name for name in names if len(name) > 1 and name[-1] in SEPARATORS]:
+        fix = f"data.label_separator='{trailing[0][-1]}'"
+        return [f"labels{where} end in a separator: {listing(map(repr, trailing))}. To drop it, set {fix}"]
+    for separator in _JOINERS:
+        joined = [[part.strip() for part in name.split(separator)] for name in names if separator in name]
+        parts = {part for each in joined for part in each}
+        free = {each[0] for each in joined} & {each[-1] for each in joined} | parts.intersection(names)
+        if len(free) > 1 and len(free) >= _FREE_PARTS * len(parts):
+            examples = listing((name for name in names if separator in name), 3)
+            value = "\"' '\"" if separator == " " else f"'{separator}'"
+            return [f"labels{where} look joined: {examples}. If a row has several, set data.label_separator={value}"]
+    return []
 
 
 def _conflicts(keys: Array, labels: Array) -> Array:

@@ -2,12 +2,12 @@
 
 import json
 import os
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from textnn.corpus.spool import Spool
 from textnn.runtime.errors import MachineError
 from textnn.runtime.ragged import Array, Ragged
 
+_CHECKSUM_BYTES = 8
 _ATTEMPTS = 5  # since the folder may be deleted at any moment
 
 
@@ -43,15 +44,16 @@ class Cache:
         return replace(self, key=digest.hexdigest())
 
     def find(self) -> pa.Table | None:
-        """The result, if it is there and whole."""
-        if self.folder is None or not self._path.exists():
+        """The result, if it is there and as it was written."""
+        if self.folder is None:
             return None
-        from datasets.table import MemoryMappedTable
-
         try:
-            return MemoryMappedTable.from_file(str(self._path)).table
+            stat = self._path.stat()
+            if _is_intact(self._path, (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)):
+                return pa.ipc.open_stream(pa.memory_map(str(self._path))).read_all()
         except (OSError, pa.ArrowInvalid):
-            return None
+            pass
+        return None
 
     def table(self, make: Callable[[], Iterable[pa.Table]]) -> pa.Table:
         if self.folder is None:
@@ -114,15 +116,16 @@ class Cache:
     def _write(self, tables: Iterable[pa.Table]) -> None:
         for leftover in self._path.parent.glob(f"{self.key}.*.partial"):
             leftover.unlink()
-        partial = self._path.with_suffix(f".{uuid.uuid4().hex}.partial")
-        options = pa.ipc.IpcWriteOptions(allow_64bit=True)  # which the writer of `datasets` does not offer
+        partial = self._path.with_suffix(f".{os.urandom(4).hex()}.partial")
+        options = pa.ipc.IpcWriteOptions(allow_64bit=True)
         try:
-            with partial.open("wb") as file:
+            with partial.open("wb+") as file:
                 with ExitStack() as stack:
                     writer = None
                     for table in tables:
                         writer = writer or stack.enter_context(pa.ipc.new_stream(file, table.schema, options=options))
                         writer.write_table(table)
+                file.write(_checksum(file, file.tell(), self._path.name))
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(self._path)
@@ -135,6 +138,22 @@ class Cache:
             f"can't write to the cache in {self.folder}: {cause}. Make room there, point TEXTNN_CACHE at another "
             "disk, or set data.cache=false to hold the data in memory."
         )
+
+
+def _checksum(file: IO[bytes], size: int, name: str) -> bytes:
+    """Of a file's name and its first bytes. It leaves the file just after them."""
+    digest = xxhash.xxh3_64(name.encode())
+    file.seek(0)
+    while file.tell() < size and (piece := file.read(min(size - file.tell(), 1 << 20))):
+        digest.update(piece)
+    return digest.digest()
+
+
+@lru_cache(1024)
+def _is_intact(path: Path, stamp: tuple[int, ...]) -> bool:
+    """A file ends in its checksum. The stamp is there so that one that has changed is checked again."""
+    with path.open("rb") as file:
+        return _checksum(file, stamp[1] - _CHECKSUM_BYTES, path.name) == file.read()
 
 
 def as_row(arrays: Mapping[str, Array | pa.Array]) -> pa.Table:

@@ -4,12 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from textnn.corpus.splits import fingerprints, split_named
+from textnn.data.reader import numbers, strings
 from textnn.data.rows import Rows
 
 
 def as_table(rows: Rows) -> pa.Table:
+    source = numbers(np.zeros(len(rows), np.int32)), strings([rows.source]).cast(pa.string())
     columns = {
-        "source": pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [rows.source]),
+        "source": pa.DictionaryArray.from_arrays(*source),
         "line": rows.line,
         "row": rows.number,
         "text": rows.text,
@@ -21,7 +23,9 @@ def as_table(rows: Rows) -> pa.Table:
         **{f"soft_label{head}": lists for head, lists in rows.probabilities.items()},
         **{f"label{head}": labels for head, labels in enumerate(rows.labels)},
     }
-    return pa.table({name: column for name, column in columns.items() if column is not None})
+    return pa.table(
+        {name: numbers(c) if isinstance(c, np.ndarray) else c for name, c in columns.items() if c is not None}
+    )
 
 
 def label_columns(table: pa.Table) -> list[str]:

@@ -40,7 +40,7 @@ def evaluate(run: Run, rows: Examples, precision: float | None = None) -> Evalua
 
 def figures_on(run: Run, data: object) -> dict[str, Any]:
     """For data that is handed over in Python."""
-    rows = read_to_score(run, as_source(data), DataConfig())
+    rows = read_to_score(run, [as_source(data)], DataConfig())
     warn_if_trained_on(run, rows)
     return evaluate(run, rows).figures
 

@@ -13,6 +13,7 @@ from textnn.corpus.cache import Cache
 from textnn.corpus.columnar import label_columns
 from textnn.corpus.splits import fingerprints
 from textnn.corpus.spool import changes
+from textnn.data.reader import numbers, strings
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import MisalignedTags, Texts
@@ -57,7 +58,7 @@ class Examples:
         if mask.all():
             return self
         if not self.is_cached:
-            return Examples(self.table.filter(mask))
+            return Examples(self.table.filter(numbers(mask)))
         kept = self._mask.copy()
         kept[self._mask] = mask
         return Examples(self.table, self.cache.at(kept), kept)
@@ -100,7 +101,7 @@ class Examples:
 
     def is_labelled(self) -> list[Array]:
         """For each label column, a mask that is false where the label is missing, and true where none applies."""
-        masks = [self.table[column].is_valid().to_numpy() for column in label_columns(self.table)]
+        masks = [self.table[column].is_valid().combine_chunks().to_numpy(False) for column in label_columns(self.table)]
         return masks if self.kept is None else [mask[self.kept] for mask in masks]
 
     def labelled(self) -> "Examples":
@@ -149,7 +150,7 @@ class Examples:
     def _batches(self, table: pa.Table) -> Iterator[pa.RecordBatch]:
         start = 0
         for batch in table.to_batches():
-            yield batch if self.kept is None else batch.filter(self.kept[start : start + len(batch)])
+            yield batch if self.kept is None else batch.filter(numbers(self.kept[start : start + len(batch)]))
             start += len(batch)
 
     def _labels(self, column: str) -> Tokens:
@@ -160,9 +161,9 @@ class Examples:
             return list(dict.fromkeys(name for batch in batches() for name in batch[0].flatten().unique().to_pylist()))
 
         def numbered() -> Iterator[Ragged]:
-            known = pa.array(names, pa.string())
+            known = strings(names).cast(pa.string())
             for batch in batches():
-                lengths = pc.list_value_length(batch[0]).fill_null(0).to_numpy()
+                lengths = np.diff(batch[0].offsets.to_numpy())
                 labels = Ragged(pc.index_in(batch[0].flatten(), known).to_numpy(), offsets_of(lengths))
                 yield _with_probabilities(labels, batch[1]) if soft else labels
 

@@ -1,22 +1,57 @@
-"""What callers hand to a trained model."""
+"""The one road from sources to checked rows, for training and for scoring."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from textnn.config.data import DataConfig
+from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
 from textnn.corpus.examples import Examples
 from textnn.corpus.reading import read_examples
-from textnn.data.rows import InMemory, Source
+from textnn.corpus.splitting import Splits, split
+from textnn.corpus.targets import is_continuous
+from textnn.data.reader import strings
+from textnn.data.rows import Columns, InMemory, Purpose, Source, SplitName
 from textnn.runtime import inputs, progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.features import Featurizer
 from textnn.runtime.run import Run
+from textnn.runtime.vocabulary import UNKNOWN
+
+_ROWS_TO_KNOW_AN_ID, _DISTINCT_AS_IDS = 50, 0.9
+
+
+@dataclass(frozen=True)
+class Data:
+    """All that the config names, before any rows are held out."""
+
+    columns: Columns
+    train: Examples
+    valid: Examples | None
+    test: Examples | None
+    config: DataConfig
+
+    @cached_property
+    def pool(self) -> Examples | None:
+        """`data.unlabelled`, read as `predict` reads, since its file need not be like that of the labelled rows."""
+        if not self.config.unlabelled:
+            return None
+        shared = self.config.model_dump(include={"encoding", "on_error", "max_text_chars", "cache"})
+        purpose: Purpose = "predict" if self.columns.tags else "language"
+        return read_examples(self.config.unlabelled, DataConfig(**shared), purpose, self.columns, "test")[1]
+
+    def splits(self, config: DataConfig) -> Splits:
+        return split(self.train, self.valid, self.test, config)
 
 
 def as_strings(texts: str | Iterable[str]) -> pa.Array:
-    return pa.array(inputs.as_strings(texts), pa.large_string())
+    return strings(inputs.as_strings(texts))
 
 
 def as_source(data: object) -> Source:
@@ -25,9 +60,46 @@ def as_source(data: object) -> Source:
     return InMemory(f"the {type(data).__name__}", data)
 
 
-def read_to_score(run: Run, source: Source, config: DataConfig) -> Examples:
-    """New rows, found by the run's column names."""
-    _, rows = read_examples([source], config, "classify" if run.heads else "language", run.columns, "test")
+def sources_of(config: DataConfig, objects: Mapping[SplitName, object] = {}) -> dict[SplitName, Sequence[Source]]:
+    """Of training, and then of the other splits that have any. `objects` are rows in memory."""
+    named: dict[SplitName, Sequence[Source]] = {"train": config.train, "valid": config.valid, "test": config.test}
+    named |= {name: [as_source(rows)] for name, rows in objects.items()}
+    return {name: sources for name, sources in named.items() if sources or name == "train"}
+
+
+def read_data(
+    config: DataConfig, purpose: Purpose, objects: Mapping[SplitName, object] = {}, parent: Run | None = None
+) -> Data:
+    """Labels are spelt as the parent's, and those of held-out rows as in training."""
+    found: dict[SplitName, Examples] = {}
+    columns, known = None, [head.labels for head in parent.heads] if parent else []
+    for name, sources in sources_of(config, objects).items():
+        own, found[name] = read_examples(sources, config, purpose, columns, name, known)
+        if columns is None:
+            columns, purpose = own, "classify" if own.label else "language"
+            known = [
+                [*old, *new.lexicon] for old, new in zip(chain(known, repeat(())), found[name].labels(), strict=False)
+            ]
+    assert columns is not None
+    audited = found["train"].cache
+    if audited.folder is not None:
+        audited = audited.at("audit", *((name, rows.identity) for name, rows in found.items()))
+    warnings = audited.value(lambda: _audit(found, columns, config))
+    for name, rows in found.items():
+        found[name] = rows.labelled()
+        if not found[name]:
+            raise TextnnError(f"no row of data.{name} has a label. Check data.label.")
+    if config.label_type != "number":
+        _check_labels(columns.label, found["train"], config)
+    for warning in warnings:
+        progress.warn(warning)
+    return Data(columns, found["train"], found.get("valid"), found.get("test"), config)
+
+
+def read_to_score(run: Run, sources: Sequence[Source], config: DataConfig) -> Examples:
+    """New rows, found by the run's column names, with their labels spelt as the run's."""
+    purpose: Purpose = "classify" if run.heads else "language"
+    _, rows = read_examples(sources, config, purpose, run.columns, "test", [head.labels for head in run.heads])
     labelled = rows.labelled()
     if not labelled:
         raise TextnnError("no row has a label, so there is nothing to score. Check data.label.")
@@ -40,3 +112,52 @@ def warn_if_trained_on(run: Run, rows: Examples) -> None:
     seen = run.count_seen(rows.keys())
     if seen > (0 if run.heads else len(rows) // 10):  # short lines recur in any corpus
         progress.warn(f"the model was trained on {seen:,} of these {len(rows):,} rows, which flatters its scores")
+
+
+def warn_of_unknown_words(rows: Examples, featurizer: Featurizer) -> None:
+    ids = featurizer.vocabulary.encode(featurizer.tokenizer(_sample(rows))).ids
+    for warning in unknown_words_warnings(np.count_nonzero(ids == UNKNOWN) / max(len(ids), 1)):
+        progress.warn(warning)
+
+
+def _sample(rows: Examples) -> list[str]:
+    return rows.texts_at(np.arange(0, len(rows), 1 + len(rows) // SAMPLED_LINES))
+
+
+def _audit(found: dict[SplitName, Examples], columns: Columns, config: DataConfig) -> list[str]:
+    train = found["train"]
+    if not columns.label:
+        return corpus_warnings(_sample(train))
+    audit = Audit(columns.label, train.cache.folder, config)
+    for name, rows in found.items():
+        for piece in rows.pieces("Checking"):
+            audit.add(piece.table, name)
+            for column, counts in audit.classes().items() if rows.is_cached else ():
+                _check_count(columns.label[column], len(counts), config)  # before ids fill memory
+    return audit.warnings()
+
+
+def _check_labels(names: Sequence[str], rows: Examples, config: DataConfig) -> None:
+    """Refuse a column that no classifier could learn."""
+    for name, column, labelled in zip(names, rows.labels(), rows.is_labelled(), strict=True):
+        labels, distinct = column.texts, len(column.lexicon)
+        filled = int(np.count_nonzero(labels.lengths))
+        if distinct < (1 if filled < labelled.sum() or labels.weights is not None else 2):
+            found = f"only one label, {column.lexicon[0]!r:.60}" if distinct else "no labels"
+            raise TextnnError(f"the column {name!r} has {found}. A classifier needs two: check data.label.")
+        if is_continuous(column):
+            continue
+        if filled >= _ROWS_TO_KNOW_AN_ID and distinct > _DISTINCT_AS_IDS * len(labels.ids):
+            raise TextnnError(
+                f"the column {name!r} has {distinct:,} distinct values in {filled:,} rows, so it looks like an id. "
+                "Name the label column with data.label, or set data.label_type=number if it is a measurement."
+            )
+        _check_count(name, distinct, config)
+
+
+def _check_count(name: str, distinct: int, config: DataConfig) -> None:
+    if distinct > config.max_labels:
+        raise TextnnError(
+            f"the column {name!r} has at least {distinct:,} labels, over the limit of {config.max_labels:,}. "
+            "Check data.label, or raise data.max_labels."
+        )

@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from textnn.config.data import DataConfig
 from textnn.config.schema import Reading
 from textnn.config.tokenizer import TokenizerConfig
-from textnn.corpus.audit import Audit
-from textnn.corpus.columnar import as_table
-from textnn.corpus.splits import CODES, split_named
+from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
+from textnn.corpus.inputs import sources_of
+from textnn.corpus.reading import tables_of
+from textnn.corpus.splits import CODES
 from textnn.data.reader import Reader
-from textnn.data.rows import Columns, Purpose, Rows, SplitName
+from textnn.data.rows import Columns, Rows
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.progress import bar, note, quiet
+from textnn.runtime.progress import note, quiet, warn
 from textnn.runtime.ragged import Array
-from textnn.runtime.tokenizer import Tokenizer
+from textnn.runtime.tokenizer import Tokenizer, learn_bpe
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,20 @@ class Inspection:
 def inspect_data(reading: Reading) -> Inspection:
     if reading.tokenizer.type == "pretrained":
         raise TextnnError("tokenizer.type: inspect has no model to take a tokenizer from. Use another type.")
-    readers = _readers(reading.data)
-    columns = readers["train"].columns
-    audit = Audit(columns.label)
-    tally = _Tally(reading.tokenizer)
-    with bar("reading", "rows") as progress:
-        for split, rows in _batches(readers):
-            audit.add(as_table(rows), split)
-            if split == "train":
-                tally.add(rows)
-            progress.update(len(rows))
+    config, tally = reading.data, _Tally(reading.tokenizer)
+    sources = sources_of(config)
+    readers = [Reader(sources.pop("train"), config, "detect")]
+    columns = readers[0].columns
+    audit = Audit(columns.label, None, config)
+    for split, table in _by_split(readers[0]):
+        audit.add(table, split)
+        if split == "train":
+            tally.add(table["text"].to_pylist())
+    known = [list(audit.labels["train", column]) for column in range(len(columns.label))]
+    for name, given in sources.items():
+        readers.append(Reader(given, config, "classify" if columns.label else "language", columns, name, known=known))
+        for table in tables_of(readers[-1]):
+            audit.add(table, name)
     repeats = audit.repeats()
     labels = _label_counts(audit, columns, "train")
     valid, test = (
@@ -93,13 +99,16 @@ def inspect_data(reading: Reading) -> Inspection:
         else None
         for s in ("valid", "test")
     )
+    found = audit.warnings() + ([] if columns.label else tally.warnings())
+    for warning in found:
+        warn(warning)
     return Inspection(
         rows=audit.rows["train"],
         labels=labels,
         multi_label=bool(audit.multi_label),
         columns=columns,
-        notes=[line for reader in readers.values() for line in reader.notes],
-        skipped=readers["train"].skipped,
+        notes=[line for reader in readers for line in reader.notes],
+        skipped=readers[0].skipped,
         empty=audit.empty["train"],
         unlabelled=audit.unlabelled["train"],
         duplicates=repeats.duplicates,
@@ -108,7 +117,7 @@ def inspect_data(reading: Reading) -> Inspection:
         vocabulary=tally.words(),
         valid=valid,
         test=test,
-        warnings=audit.warnings(),
+        warnings=[*(line for reader in readers for line in reader.warnings), *found],
     )
 
 
@@ -119,36 +128,32 @@ def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
         note(line)
     names = reader.columns.label
     with quiet():
-        several = {i for rows in reader for i, lists in enumerate(rows.labels) if (np.diff(lists.offsets) > 1).any()}
+        several = {i for rows in reader for i, lists in enumerate(rows.labels) if _has_several(lists.to_pylist())}
     for rows in reader:
-        columns = [
-            lists.to_pylist() if i in several else [next(iter(each or ()), None) for each in lists.to_pylist()]
-            for i, lists in enumerate(rows.labels)
-        ]
+        columns = [_label_cells(rows, i, i in several) for i in range(len(names))]
         for text, *labels in zip(rows.text.to_pylist(), *columns, strict=True):
             label = dict(zip(names, labels, strict=True)) if len(names) > 1 else next(iter(labels), None)
             yield {"text": text, "label": label}
 
 
-def _readers(config: DataConfig) -> dict[SplitName, Reader]:
-    train = Reader(config.train, config, "detect")
-    purpose: Purpose = "classify" if train.columns.label else "language"
-    others: dict[SplitName, tuple[str, ...]] = {"valid": config.valid, "test": config.test}
-    readers: dict[SplitName, Reader] = {"train": train}
-    for split, sources in others.items():
-        if sources:
-            readers[split] = Reader(sources, config, purpose, train.columns, split)
-    return readers
+def _has_several(lists: list[list[str] | None]) -> bool:
+    return any(names is not None and len(names) != 1 for names in lists)
 
 
-def _batches(readers: dict[SplitName, Reader]) -> Iterator[tuple[str, Rows]]:
-    for split, reader in readers.items():
-        for rows in reader:
-            if rows.split is None:
-                yield split, rows
-            else:
-                sides = split_named(rows)
-                yield from ((name, rows.take(np.flatnonzero(sides == code))) for name, code in CODES.items())
+def _label_cells(rows: Rows, column: int, several: bool) -> list[Any]:
+    lists = rows.labels[column].to_pylist()
+    if column not in rows.probabilities:
+        return lists if several else [names and names[0] for names in lists]
+    pairs = zip(lists, rows.probabilities[column].to_pylist(), strict=True)
+    return [names and {name: round(p, 6) for name, p in zip(names, own, strict=True)} for names, own in pairs]
+
+
+def _by_split(reader: Reader) -> Iterator[tuple[str, pa.Table]]:
+    for table in tables_of(reader):
+        if "split" not in table.column_names:
+            yield "train", table
+        else:
+            yield from ((name, table.filter(table["split"].to_numpy() == code)) for name, code in CODES.items())
 
 
 def _label_counts(audit: Audit, columns: Columns, split: str) -> dict[str, int]:
@@ -166,12 +171,27 @@ class _Tally:
         self._config, self._tokenizer = config, Tokenizer(config)
         self._counts: Counter[str] = Counter()
         self._lengths: list[Array] = []
+        self._sample: list[str] = []
+        self._stride = 1
 
-    def add(self, rows: Rows) -> None:
-        if len(rows):
-            tokens = self._tokenizer(rows.text)
-            self._counts.update(dict(zip(tokens.lexicon, tokens.counts().tolist(), strict=True)))
-            self._lengths.append(tokens.texts.lengths.astype(np.int32))
+    def add(self, texts: list[str]) -> None:
+        if not texts:
+            return
+        if self._config.type == "bpe" and not self._lengths:  # the first batch stands for all
+            self._tokenizer = learn_bpe(self._config, self._config.max_size, texts)
+        tokens = self._tokenizer(texts)
+        self._counts.update(dict(zip(tokens.lexicon, tokens.counts().tolist(), strict=True)))
+        self._lengths.append(tokens.texts.lengths.astype(np.int32))
+        self._sample += texts[:: self._stride]
+        while len(self._sample) > SAMPLED_LINES:
+            self._sample, self._stride = self._sample[::3], 3 * self._stride
+
+    def warnings(self) -> list[str]:
+        """For a language model. A word that was seen once stands for one that new text brings (Good and Turing)."""
+        counts = np.sort(np.fromiter(self._counts.values(), np.int64))[::-1]
+        known = counts[: self._config.max_size]
+        share = 1 - known[known >= max(self._config.min_count, 2)].sum() / max(counts.sum(), 1)
+        return corpus_warnings(self._sample) + unknown_words_warnings(share)
 
     def lengths(self) -> Lengths:
         lengths = np.concatenate(self._lengths or [np.zeros(1)])

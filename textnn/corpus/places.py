@@ -14,10 +14,14 @@ import platformdirs
 import psutil
 import xxhash
 
+import textnn
 from textnn.corpus.cache import Cache
 from textnn.data.hub import hub_files
 from textnn.data.rows import Source
 from textnn.data.sources import files_of
+
+_LAYOUT = 2
+"""Raise it whenever the same file would give other rows, tokens or fields within one version of the package."""
 
 
 def cache_root() -> Path:
@@ -65,7 +69,7 @@ class Place:
     def _cache(self) -> Cache:
         """A link may give a file another name, and names decide formats and labels, so they start the key."""
         hub = _stamps([path for source in self._hub for path in hub_files(source)])
-        return Cache(self.home / _digest([self._stamps, hub, _code()]), self._names)
+        return Cache(self.home / _digest([self._stamps, hub, _versions()]), self._names)
 
 
 def _stamps(files: Sequence[Path]) -> str:
@@ -74,10 +78,10 @@ def _stamps(files: Sequence[Path]) -> str:
 
 
 @cache
-def _code() -> str:
-    """Of the code that fills the cache, so that an upgrade can't meet what another version made."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    return _digest([sources, unicodedata.unidata_version, *map(version, ("pyarrow", "regex", "tokenizers"))])
+def _versions() -> list[object]:
+    """Of all that fills the cache, so that an upgrade can't meet what another version made."""
+    libraries = map(version, ("pyarrow", "regex", "tokenizers"))
+    return [_LAYOUT, textnn.__version__, unicodedata.unidata_version, *libraries]
 
 
 def _digest(value: object) -> str:

@@ -1,5 +1,6 @@
 """From sources to examples: in memory while they are small, and else in the cache."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
@@ -24,61 +25,44 @@ def read_examples(
     purpose: Purpose,
     inherited: Columns | None = None,
     split: SplitName = "train",
+    known: Sequence[Sequence[str]] = (),
 ) -> tuple[Columns, Examples]:
-    """The columns that were read, and every row, labelled or not."""
+    """The columns that were read, and every row, labelled or not. The arguments are those of `Reader`."""
     place = None if config.cache is False else Place(sources)
-    keys = config.model_dump(exclude={"train", "valid", "test", "cache", "max_labels", "split"})
-    reading = (keys, config.split.group, config.split.column, inherited, split)
+    keys = config.model_dump(exclude={"train", "valid", "test", "unlabelled", "cache", "max_labels", "split"})
+    reading = (keys, config.split.group, config.split.column, inherited, split, list(map(list, known)))
     if place is not None and (found := _recall(place.earlier().at(*reading), purpose)):
         return found
-    warnings: list[str] = []
-
-    def warn(warning: str) -> None:
-        warnings.append(warning)
-        progress.warn(warning)
-
-    with progress.recorded() as notes:
-        reader = Reader(sources, config, purpose, inherited, split, warn=warn)
-        warnings.clear()
-        if split == "train" or isinstance(sources[0], str):  # rows that Python hands over to be scored need no word
-            for note in reader.notes:
-                progress.note(note)
-    tables = _tables(reader)
-    first, small = _first_tables(tables) if config.cache == "auto" else ([], False)
+    reader = Reader(sources, config, purpose, inherited, split, known=known)
+    if split == "train" or isinstance(sources[0], str):  # rows that Python hands over to be scored need no word
+        for note in reader.notes:
+            progress.note(note)
+    begun = tables_of(reader)
+    first, small = _first_tables(begun) if config.cache == "auto" else ([], False)
     cache = Cache() if small or place is None else _claimed(place).at(*reading)
-    rows = _stored(reader, chain(first, tables), cache.at(reader.plan), warnings)
+    passes = [chain(first, begun)]  # another is needed if the cache is deleted meanwhile
+    rows = cache.at(reader.plan)
+    table = rows.table(lambda: passes.pop() if passes else tables_of(reader))
+    if passes:  # the rows were there, but only a pass shows what was left out of them
+        if found := _recall(cache, purpose):
+            return found
+        deque(passes.pop(), 0)
+    account = {"columns": asdict(reader.columns), "plan": reader.plan, "notes": reader.notes}
     for asked in {purpose, "classify"} if reader.columns.label else {purpose}:  # labels that are detected stay so
-        cache.at(asked).value(lambda: {"columns": asdict(reader.columns), "plan": reader.plan, "notes": notes})
-    return reader.columns, rows
-
-
-def _stored(reader: Reader, begun: Iterator[pa.Table], cache: Cache, warnings: list[str]) -> Examples:
-    passes = [begun]  # another is needed if the cache is deleted meanwhile
-
-    def read() -> Iterator[pa.Table]:
-        yield from passes.pop() if passes else _tables(reader)
-        cache.at("warnings").value(lambda: warnings)
-
-    table = cache.table(read)
-    if passes:  # another process has read them
-        _warn_again(cache)
-    return Examples(table, cache)
+        cache.at(asked).value(lambda: account | {"warnings": reader.warnings})
+    return reader.columns, Examples(table, rows)
 
 
 def _recall(cache: Cache, purpose: Purpose) -> tuple[Columns, Examples] | None:
-    """The rows as an earlier run read them. What it said of them is said again."""
-    facts = cache.at(purpose).find_value()
-    if facts is None or (table := cache.at(facts["plan"]).find()) is None:
+    """The rows as an earlier run read them, with its account of how, and of what it left out."""
+    account = cache.at(purpose).find_value()
+    if account is None or (table := cache.at(account["plan"]).find()) is None:
         return None
-    for note in [*facts["notes"], f"Using the cache in {cache.folder}"]:
+    for note in [*account["notes"], f"Using the cache in {cache.folder}"]:
         progress.note(note)
-    _warn_again(cache.at(facts["plan"]))
-    return Columns.of(facts["columns"]), Examples(table, cache.at(facts["plan"]))
-
-
-def _warn_again(rows: Cache) -> None:
-    for warning in rows.at("warnings").find_value() or ():
+    for warning in account["warnings"]:
         progress.warn(warning)
+    return Columns.of(account["columns"]), Examples(table, cache.at(account["plan"]))
 
 
 def _first_tables(tables: Iterator[pa.Table]) -> tuple[list[pa.Table], bool]:
@@ -92,7 +76,7 @@ def _first_tables(tables: Iterator[pa.Table]) -> tuple[list[pa.Table], bool]:
     return first, True
 
 
-def _tables(reader: Reader) -> Iterator[pa.Table]:
+def tables_of(reader: Reader) -> Iterator[pa.Table]:
     with progress.bar("Reading", "rows") as bar:
         for rows in reader:
             yield as_table(rows)

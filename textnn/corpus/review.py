@@ -32,7 +32,9 @@ _REPEAT_COST = 0.1
 def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
     """With their labels, if the source has any."""
     try:
-        columns, rows = read_examples([source], config, "classify", run.columns)
+        columns, rows = read_examples(
+            [source], config, "classify", run.columns, known=[head.labels for head in run.heads]
+        )
     except NoLabels:
         pass
     else:

@@ -3,6 +3,8 @@
 A corpus may have tens of millions of rows, so arrays are reused where they can be.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import xxhash
@@ -12,6 +14,7 @@ from textnn.corpus.spool import Array, changes
 from textnn.data.names import SPLITS, plain
 from textnn.data.rows import Rows
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.ragged import Ragged
 
 TRAIN, VALID, TEST = 0, 1, 2
 CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
@@ -24,13 +27,19 @@ def fingerprints(strings: pa.Array) -> Array:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(encoded))
 
 
-def split_rows(keys: Array, strata: Array, config: SplitConfig) -> Array:
-    """Each distinct text goes to one side, and each stratum's lowest seeded hashes are held out."""
+def split_rows(keys: Array, strata: Array, config: SplitConfig, labels: Sequence[Ragged] = ()) -> Array:
+    """Each distinct text goes to one side, and each stratum's lowest seeded hashes are held out.
+
+    `labels` are each row's, in any number of columns. Each of them keeps a training row, as each stratum does.
+    """
     units = _ranks(_seeded(keys, config.seed))
-    return _split_units(units, np.broadcast_to(1.0, units.max(initial=-1) + 1), _rank_strata(keys, strata), config)
+    weights = np.broadcast_to(1.0, units.max(initial=-1) + 1)
+    return _with_every_label(_split_units(units, weights, _rank_strata(keys, strata), config), units, labels)
 
 
-def split_groups(keys: Array, groups: Array, strata: Array, config: SplitConfig) -> Array:
+def split_groups(
+    keys: Array, groups: Array, strata: Array, config: SplitConfig, labels: Sequence[Ragged] = ()
+) -> Array:
     """As `split_rows`, but rows that share a group or a text stay together. An empty group is no group."""
     from scipy.sparse import coo_array, csgraph
 
@@ -46,7 +55,8 @@ def split_groups(keys: Array, groups: Array, strata: Array, config: SplitConfig)
     names = np.full(count, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(names, components, groups)
     units = _ranks(_seeded(names, config.seed))[components]
-    return _split_units(units, np.bincount(units).astype(float), _rank_strata(keys, strata), config)
+    sides = _split_units(units, np.bincount(units).astype(float), _rank_strata(keys, strata), config)
+    return _with_every_label(sides, units, labels)
 
 
 def split_blocks(count: int, config: SplitConfig) -> Array:
@@ -138,6 +148,19 @@ def _split_units(units: Array, weights: Array, strata: Array, config: SplitConfi
         trained = np.bincount(strata[sides[units] == TRAIN], minlength=len(anchors))
         sides[anchors[trained == 0]] = TRAIN
     return sides[units]
+
+
+def _with_every_label(sides: Array, units: Array, labels: Sequence[Ragged]) -> Array:
+    """A label whose rows are all held out takes its last unit back."""
+    for column in labels:
+        if column is labels[0] and np.diff(column.offsets).max() <= 1:  # these labels are the strata
+            continue
+        owners = column.owners
+        lost = ~np.isin(column.ids, column.ids[sides[owners] == TRAIN])
+        last = np.full(column.ids.max(initial=0) + 1, -1)
+        np.maximum.at(last, column.ids[lost], units[owners[lost]])
+        sides[np.isin(units, last)] = TRAIN
+    return sides
 
 
 def _anchors(units: Array, weights: Array, strata: Array) -> Array:

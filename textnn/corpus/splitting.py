@@ -55,12 +55,13 @@ def _sides(rows: Examples, shares: SplitConfig, numbers: bool) -> Array:
     if not (shares.valid or shares.test or shares.folds):
         return np.full(len(rows), splits.TRAIN, np.int8)
     strata = (_bands if numbers else _strata)(rows.labels()[0]) if "label0" in names else None
+    labels = [] if numbers else [column.texts for column in rows.labels()]
     if "group" in names:
         strata = np.zeros(len(rows), np.int8) if strata is None else strata
-        return splits.split_groups(rows.keys(), rows.numbers("group"), strata, shares)
+        return splits.split_groups(rows.keys(), rows.numbers("group"), strata, shares, labels)
     if strata is None:
         return splits.split_blocks(len(rows), shares)
-    return splits.split_rows(rows.cache.at("keys").array(rows.keys), strata, shares)
+    return splits.split_rows(rows.cache.at("keys").array(rows.keys), strata, shares, labels)
 
 
 def _bands(column: Tokens) -> Array:

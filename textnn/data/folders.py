@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile, zip_longest
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from textnn.data.files import UNDECODED, File, bare_name
 from textnn.data.formats.choice import FORMATS, file_table
 from textnn.data.formats.lines import text_table
-from textnn.data.names import SPLITS, TEXT, words
+from textnn.data.names import LABEL, MEASURES, SPLITS, TEXT, words
 from textnn.data.rows import Request
-from textnn.data.table import Malformed, Record, Table, is_empty
+from textnn.data.table import Cells, Malformed, Record, Table, is_empty
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing
 
@@ -19,7 +20,8 @@ _NOT_DATA = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|_temporary|"
     r"(README|LICEN[CS]E)(\..*)?|(?i:readme\.(md|txt)|thumbs\.db|desktop\.ini)"
 )
-_LABEL_FILES = {"label", "labels", "lab", "lbl", "y", "target", "targets", "classes", "categories", "gold"}
+_LABEL_FILES = {"label", "labels", "y"}
+_PERHAPS_LABEL_FILES = LABEL | {f"{name}s" for name in LABEL | MEASURES} | {"lab", "lbl", "tags", "gold", "key"}
 _TEXT_FILES = TEXT | {"x", "in", "input", "inputs", "data", "docs"}
 _SPLIT_WORD = re.compile(rf"^({'|'.join(SPLITS)})[-_ ]|[-_ ]({'|'.join(SPLITS)})$", re.IGNORECASE)
 
@@ -91,12 +93,14 @@ def _partition(path: Path) -> dict[str, str | None]:
 
 def _texts_beside_labels(files: list[File], request: Request) -> list[Table]:
     """Files that match line for line, if the words by which their names differ say that some hold the labels."""
-    names = [set(words(bare_name(file.path))) for file in files]
-    shared = set.intersection(*names) if names else set()
-    labels = [file for file, own in zip(files, names, strict=True) if (own - shared) & _LABEL_FILES]
-    others = [(file, own) for file, own in zip(files, names, strict=True) if not (own - shared) & _LABEL_FILES]
-    texts = [file for file, own in others if len(others) == len(labels) or (own - shared) & _TEXT_FILES]
-    if not labels or not texts or any(FORMATS.get(file.suffix, "csv") != "csv" for file in (*labels, *texts)):
+    if len(files) < 2 or any(FORMATS.get(file.suffix, "csv") != "csv" for file in files):
+        return []
+    names = {file.name: set(words(bare_name(file.path))) for file in files}
+    shared = set.intersection(*names.values())
+    labels = [file for file in files if _holds_labels(file, names[file.name] - shared)]
+    others = [file for file in files if all(file is not other for other in labels)]
+    texts = [file for file in others if len(others) == len(labels) or (names[file.name] - shared) & _TEXT_FILES]
+    if not labels or not texts:
         return []
     if len(texts) != len(labels):
         raise TextnnError(
@@ -104,9 +108,15 @@ def _texts_beside_labels(files: list[File], request: Request) -> list[Table]:
             "Name only the two files that belong together, as a list."
         )
     tables = [_side_by_side(*pair, request) for pair in zip(texts, labels, strict=True)]
-    if unread := [file.name for file, _ in others if file not in texts]:
+    if unread := [file.name for file in others if file not in texts]:
         tables[0].form += f" (not read: {listing(unread)})"
     return tables
+
+
+def _holds_labels(file: File, name: set[str]) -> bool:
+    if name & _LABEL_FILES and file.suffix not in FORMATS:
+        return True
+    return bool(name & _PERHAPS_LABEL_FILES | name & _LABEL_FILES) and " " not in file.head().replace(", ", ",").strip()
 
 
 def _side_by_side(texts: File, labels: File, request: Request) -> Table:
@@ -118,7 +128,7 @@ def _side_by_side(texts: File, labels: File, request: Request) -> Table:
             first, second = (record and record[1] for record in pair)
             if first is not None and second is not None:
                 fault = next((cells for cells in (first, second) if isinstance(cells, Malformed)), None)
-                yield pair[0][0], fault or [*first, *second]
+                yield pair[0][0], fault or _joined(first, second)
             elif isinstance(rest := first or second, Malformed) or not is_empty(rest):
                 short, long = (texts, labels) if first is None else (labels, texts)
                 raise TextnnError(
@@ -131,6 +141,14 @@ def _side_by_side(texts: File, labels: File, request: Request) -> Table:
     names = ("text", "label") if left.fixed and right.fixed else None
     form = f"{left.form}, with the labels in {labels.name}"
     return Table(texts.name, form, records, names, warnings=texts.warnings + labels.warnings)
+
+
+def _joined(first: Any, second: Any) -> Cells | Malformed:
+    """Two tables of several columns each must start with the same one: an id, or the index of a DataFrame."""
+    if min(len(first), len(second)) < 2:
+        return [*first, *second]
+    unlike = Malformed("the file of labels has another id here. Put both files in the same order.")
+    return [*first, *second[1:]] if first[0] == second[0] else unlike
 
 
 def _differing_parts(names: list[str]) -> list[str]:

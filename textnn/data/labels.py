@@ -7,7 +7,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -116,12 +116,12 @@ class LabelReader:
         return self._spellings.get(_as_number(name)) or self._spellings.get(_plain_form(name), name)
 
 
-def find_separator(names: Collection[str], candidates: str = SEPARATORS, least: float = 0.5) -> str | None:
-    """The character that joins labels, if more than a share of the parts that it would give also occur alone."""
+def find_separator(names: Iterable[str]) -> str | None:
+    """The character that joins labels, if most of the parts that it would give also occur alone."""
     alone = set(map(_tidied, names))
-    for separator in candidates:
+    for separator in SEPARATORS:
         parts = {_tidied(part) for name in alone if separator in name for part in name.split(separator)} - {""}
-        if len(parts & alone) > least * len(parts):
+        if 2 * len(parts & alone) > len(parts):
             return separator
     return None
 
@@ -137,7 +137,7 @@ def _spellings(names: Sequence[str], known: Sequence[str]) -> dict[object, str]:
 
     A model's labels are also known by their value, since whatever read its data may have turned 01 into 1.
     """
-    values = Counter(map(_as_number, known))
+    values = Counter(map(_as_number, set(known)))
     by_value = {value: name for name in known if values[value := _as_number(name)] == 1 and math.isfinite(value)}
     return {_plain_form(name): name for name in [*names, *known]} | by_value  # type: ignore[return-value]
 

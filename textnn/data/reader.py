@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -59,16 +59,15 @@ class Reader:
         split: SplitName = "train",
         keep: Sequence[str] | Literal["all"] = (),
         known: Sequence[Sequence[str]] = (),
-        warn: Callable[[str], None] = progress.warn,
     ) -> None:
         if not sources:
             raise TextnnError(f"There is no data to read. Name a file, or set data.{split}.")
-        self._request, self._warn = Request(config, purpose, inherited, split, keep), warn
+        self._request = Request(config, purpose, inherited, split, keep)
         self._name = listing(source if isinstance(source, str) else source.name for source in sources)
         self._plans = [self._sniff(table) for table in source_tables(sources, self._request)]
-        filled = [plan for plan in self._plans if plan.choice.text]
-        columns = filled[0].choice.columns if filled else Columns(("text",), ())
-        cells = [[c for plan in filled for c in plan.choice.label_cells[i]] for i in range(len(columns.label))]
+        filled = [plan for plan in self._plans if plan.text]
+        columns = (filled or self._plans)[0].columns
+        cells = [[c for plan in filled for c in plan.label_cells[i]] for i in range(len(columns.label))]
         self.columns = replace(columns, label_separator=self._label_separator(cells, inherited))
         self._labels = [
             LabelReader(name, cells[i], config, self.columns.label_separator, known[i] if i < len(known) else ())
@@ -77,11 +76,13 @@ class Reader:
         self.formats = {plan.table.format for plan in self._plans}
         self.notes = self._describe(filled, inherited)
         """What was read and what was chosen, in lines for the user."""
-        self.plan = repr([self.columns, *(plan.describe() for plan in filled)])
+        self.plan = repr([self.columns, *(plan.description for plan in filled)])
         """All that was chosen. Under one config, readers with the same plan give the same rows."""
         self.skipped = 0
         """The number of malformed rows that the latest pass left out."""
-        self._give_warnings()
+        self.warnings: list[str] = []
+        """All that it has warned of."""
+        self._warn()
         if not filled and purpose != "predict":
             next(iter(self))  # raises: the first malformed row, or that there are none
 
@@ -92,19 +93,17 @@ class Reader:
                 count += len(rows)
                 yield rows
         self.skipped = reading.omitted["malformed row"]
-        self._give_warnings()
-        for warning in reading.warnings():
-            self._warn(warning)
+        self._warn(*reading.warnings())
         if not count and self._request.purpose != "predict":
             raise TextnnError(f"{self._name} has no rows. Give data with at least one row below any header.")
 
     def _sniff(self, table: Table) -> Plan:
         """The first table that has rows settles the purpose, and names the columns for the rest."""
         plan = sniff(table, request := self._request)
-        if plan.choice.text:
-            detected: Purpose = "classify" if plan.choice.labels else "language"
+        if plan.text:
+            detected: Purpose = "classify" if plan.labels else "language"
             purpose = detected if request.purpose == "detect" else request.purpose
-            self._request = replace(request, purpose=purpose, inherited=request.inherited or plan.choice.columns)
+            self._request = replace(request, purpose=purpose, inherited=request.inherited or plan.columns)
         return plan
 
     def _label_separator(self, columns: list[list[Any]], inherited: Columns | None) -> str | None:
@@ -116,14 +115,15 @@ class Reader:
         plain = config.label_type in ("auto", "multi") and all(isinstance(cell, str) for cell in cells)
         return find_separator([cell for cell in cells if not cell.startswith(("[", "{"))]) if plain else None
 
-    def _give_warnings(self) -> None:
-        """Each once, and of many files only the first few."""
-        warnings = [plan.table.warnings.pop(0) for plan in self._plans for _ in list(plan.table.warnings)]
-        for warning in _first_few(warnings, "more such warning"):
-            self._warn(warning)
+    def _warn(self, *omissions: str) -> None:
+        """Of many files, only the first few are named."""
+        fresh = [plan.table.warnings.pop(0) for plan in self._plans for _ in list(plan.table.warnings)]
+        for warning in [*_first_few(fresh, "more such warning"), *omissions]:
+            progress.warn(warning)
+            self.warnings += [warning] * (warning not in self.warnings)
 
     def _describe(self, plans: list[Plan], inherited: Columns | None) -> list[str]:
-        notes = _first_few([plan.describe() for plan in plans], "more file")
+        notes = _first_few([plan.description for plan in plans], "more file")
         separator = self.columns.label_separator
         if separator and not inherited and self._request.config.label_separator is None:
             notes.append(
@@ -132,7 +132,9 @@ class Reader:
             )
         if any(labels.vectors for labels in self._labels):
             notes.append("a label cell holds a number for each label, so labels are named by position, from 0")
-        if inherited and inherited.tags and any("tags" not in plan.choice.roles for plan in plans):
+        if self._labels and self._request.config.weight is not None and any("weight" not in p.roles for p in plans):
+            notes.append(f"no column {self._request.config.weight} was found, so these rows count alike (data.weight)")
+        if inherited and inherited.tags and any("tags" not in plan.roles for plan in plans):
             notes.append(f"no column {inherited.tags} was found, so there are no tags (data.tags names one)")
         return notes
 
@@ -166,9 +168,8 @@ class _Pass:
 
     def _rows(self, plan: Plan) -> Iterator[_Row | None]:
         """None asks for a batch of the rows so far."""
-        choice, limit = plan.choice, self._config.max_text_chars
-        texts, others = choice.text, [*choice.roles.values(), *choice.carried]
-        columns, weight = list(zip(self._labels, choice.labels, strict=False)), choice.roles.get("weight")
+        texts, others, limit = plan.text, [*plan.roles.values(), *plan.carried], self._config.max_text_chars
+        columns, weight = list(zip(self._labels, plan.labels, strict=False)), plan.roles.get("weight")
         for line, cells in self._records(plan):
             if cells is None:
                 yield None
@@ -177,7 +178,7 @@ class _Pass:
             try:
                 if isinstance(cells, Malformed):
                     raise BadLabel(cells.reason)
-                labels = [read(column.cell(cells)) for read, column in columns] if columns else []
+                labels = [read(cells[at] if isinstance(at, int) else _object(cells, at)) for read, at in columns]
                 if weight is not None:
                     row_weight(cells[weight])
             except BadLabel as fault:
@@ -226,7 +227,8 @@ class _Pass:
     def _fitted(self, plan: Plan, line: int, cells: Sequence[Any]) -> Cells | Malformed:
         """A row with fewer or more cells than there are columns, where it can mean only one thing."""
         header, separator = plan.header, plan.table.separator
-        least = max([header.fields.start, *(i + 1 for i in plan.choice.read)])
+        read = [*plan.text, *plan.roles.values(), *(at for at in plan.labels if isinstance(at, int))]
+        least = max([header.fields.start, *(i + 1 for i in read)])
         beyond = not is_empty(cells[header.width :])
         if least <= len(cells) < header.fields.stop:
             if beyond:
@@ -252,7 +254,7 @@ class _Pass:
     def _batch(self, plan: Plan, rows: list[_Row]) -> Rows:
         lines, row_numbers, texts, labels, others = zip(*rows, strict=True)
         columns = iter(zip(*others, strict=True))
-        roles = dict(zip(plan.choice.roles, columns, strict=False))
+        roles = dict(zip(plan.roles, columns, strict=False))
         weights = roles.pop("weight", None)
         by_column = list(zip(*labels, strict=True))
         skipping = self._purpose == "predict" and self._config.on_error == "skip"
@@ -262,7 +264,7 @@ class _Pass:
             strings([text or "" for text in texts]),
             [_lists(each, strings([n for own in each for n in own or ()]).cast(pa.string())) for each in by_column],
             broken=np.array([text is None for text in texts]) if skipping else None,
-            kept=[_kept(plan, position, cells) for position, cells in zip(plan.choice.carried, columns, strict=True)],
+            kept=[_kept(plan, position, cells) for position, cells in zip(plan.carried, columns, strict=True)],
             probabilities={i: _probabilities(each) for i, each in enumerate(by_column) if self._labels[i].soft},
             weight=None if weights is None else np.array([row_weight(cell) for cell in weights], np.float32),
             number=np.array(row_numbers, np.int64),
@@ -281,6 +283,10 @@ def _first_few(lines: list[str], noun: str) -> list[str]:
 
 def _repeats(names: tuple[str, ...], cells: Sequence[Any]) -> bool:
     return len(names) > 1 and names == tuple(as_text(cell).strip() for cell in cells[: len(names)])
+
+
+def _object(cells: Cells, columns: dict[str, int]) -> dict[str, Any]:
+    return {key: cells[position] for key, position in columns.items()}
 
 
 def _joined(cells: Iterable[Any]) -> str:
@@ -308,15 +314,13 @@ def strings(texts: Sequence[str]) -> pa.Array:
 
 
 def numbers(values: np.typing.NDArray[Any]) -> pa.Array:
-    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    buffer = pa.py_buffer(np.packbits(values, bitorder="little") if values.dtype == bool else values.copy())
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
 def _lists(rows: Sequence[Labels], values: pa.Array) -> pa.Array:
     offsets = offsets_of(np.array([len(labels or ()) for labels in rows])).astype(np.int32)
-    present = np.packbits([labels is not None for labels in rows], bitorder="little")
-    buffers = [pa.py_buffer(present), pa.py_buffer(offsets)]
-    return pa.Array.from_buffers(pa.list_(values.type), len(rows), buffers, children=[values])
+    return pa.ListArray.from_arrays(numbers(offsets), values, mask=numbers(np.array([each is None for each in rows])))
 
 
 def _probabilities(rows: Sequence[Labels]) -> pa.Array:

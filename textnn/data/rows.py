@@ -53,12 +53,6 @@ class Rows:
     def __len__(self) -> int:
         return len(self.text)
 
-    def take(self, places: NDArray[Any]) -> "Rows":
-        tags, group, split = (c if c is None else c.take(places) for c in (self.tags, self.group, self.split))
-        labels = [lists.take(places) for lists in self.labels]
-        broken = None if self.broken is None else self.broken[places]
-        return Rows(self.source, self.line[places], self.text.take(places), labels, tags, group, split, broken)
-
 
 @dataclass(frozen=True)
 class Columns:
@@ -104,18 +98,22 @@ class Request:
         return bool(self.config.header is not None or self.config.text or self.config.label)
 
     @property
-    def roles(self) -> dict[str, str | int]:
-        """The columns to read beside text and labels, by the keys that name them."""
+    def roles(self) -> dict[str, tuple[str, str | int]]:
+        """The columns that must be read beside text and labels: for each role, its key and what that names."""
         config = self.config
-        roles = {"data.tags": config.tags} if self.purpose != "language" else {}
+        roles = {"tags": ("data.tags", config.tags)} if self.purpose != "language" else {}
         if self.split == "train" and self.purpose != "predict":
-            roles |= {"data.split.column": config.split.column, "data.split.group": config.split.group}
-            roles |= {"data.weight": config.weight}
-        return {key: column for key, column in roles.items() if column is not None}
+            roles["split"] = "data.split.column", config.split.column
+            roles |= {"group": ("data.split.group", config.split.group), "weight": ("data.weight", config.weight)}
+        return {role: (key, column) for role, (key, column) in roles.items() if column is not None}
 
     @property
     def expected_names(self) -> list[str]:
         """The names that would mark a header, beside the usual ones."""
-        given = [*self.config.text, *(self.config.label if self.wants_labels else ()), *self.roles.values()]
+        given = [
+            *self.config.text,
+            *(self.config.label if self.wants_labels else ()),
+            *(c for _, c in self.roles.values()),
+        ]
         inherited = [*self.inherited.text, *self.inherited.label] if self.inherited else []
         return [name for name in [*given, *inherited] if isinstance(name, str)]

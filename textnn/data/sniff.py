@@ -4,20 +4,22 @@ The first rows show the titles and the header. One pass over the rest, made only
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
-from textnn.data.columns import Choice, choose_columns
+from textnn.data.columns import Chooser
 from textnn.data.names import TEXT, USUAL, plain
-from textnn.data.rows import Columns, Request
+from textnn.data.rows import Columns, NoLabels, Request
 from textnn.data.survey import Survey, clipped, is_number
-from textnn.data.table import MOST_COLUMNS, Cells, Table
+from textnn.data.table import MOST_COLUMNS, Cells, Entries, Frozen, Table
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.progress import listing
+from textnn.runtime.progress import counted, listing
 
 _HEAD_ROWS, _MOST_TITLES = 200, 30
 _ROWS_FOR_KEYS, _USUAL_KEYS = 10_000, 32
 _WORDS_IN_A_NAME = 3
+_TEXT_ALONE = Columns(("text",), ())
 _MOST_HEADER_COPIES = 0.1
 """Of the rows: more than joining files with their headers would leave."""
 _REGULAR, _VERY_REGULAR, _ROWS_TO_RULE_OUT_PROSE = 0.6, 0.9, 20
@@ -34,39 +36,76 @@ class Header:
     """How many cells a row may have. Where rows have keys, it starts at the number that the first rows show."""
     line: int = 0
     """The rows start below this line."""
-    titles: tuple[int, ...] = ()
-    guessed: bool = False
+    remarks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Columns are by position. A table without rows has no text."""
+
     table: Table
     header: Header
-    choice: Choice
-    """It has no text if the table has no rows."""
-
-    def describe(self) -> str:
-        table, header, choice = self.table, self.header, self.choice
-        parts = [table.form]
-        if header.titles:
-            parts.append(f"a title on {table.unit} {listing(header.titles)}")
-        if header.names is None:
-            parts.append("no header (data.header=true if there is one)")
-        elif header.guessed:
-            parts.append(f"{table.unit} {header.line} taken as the header (data.header=false if it is data)")
-        return f"{table.name}: {'; '.join([*parts, *choice.description])}"
+    description: str = ""
+    columns: Columns = _TEXT_ALONE
+    text: Sequence[int] = ()
+    labels: Sequence[int | dict[str, int]] = ()
+    """A dict gives the column of each key of an object."""
+    label_cells: Sequence[Iterable[Frozen]] = ((),)
+    """The distinct ones, for each of `labels`."""
+    roles: dict[str, int] = field(default_factory=dict)
+    carried: Sequence[int] = ()
 
 
 def sniff(table: Table, request: Request) -> Plan:
-    if table.names is None:
-        header, survey = _find_header(table, request)
+    header, survey = _find_header(table, request) if table.names is None else _own_header(table, request)
+    chooser = Chooser(table, header.names or ("",) * header.width, survey, request)
+    if table.fixed:
+        plan = replace(_fixed_plan(table, header, request), carried=chooser.carried())
+    elif next(table.rows(after=header.line), None) is None:
+        return Plan(table, header)  # there may still be malformed rows to report
     else:
-        header, survey = _own_header(table, request)
-    if not table.fixed and next(table.rows(after=header.line), None) is None:  # there may still be malformed rows
-        return Plan(table, header, Choice(Columns((), ()), ()))
-    choice = choose_columns(table, header.names, header.width, survey, request)
+        plan = _chosen_plan(table, header, chooser, survey)
+    needed = (request.inherited and request.inherited.label) or request.config.label
+    if request.wants_labels and needed and len(plan.labels) != len(needed):
+        raise TextnnError(
+            f"{table.name} has {counted(len(plan.labels), 'label column')}, and needs {len(needed)} "
+            f"({listing(needed)}). Give it as many, or name them with data.label."
+        )
+    return plan
+
+
+def _fixed_plan(table: Table, header: Header, request: Request) -> Plan:
+    labels = [1] if request.wants_labels and header.width > 1 else []
+    for key, _ in request.roles.values():
+        raise TextnnError(f"{table.name} has no columns: it reads as {table.form}. Remove {key}, or give a table.")
+    if request.purpose == "classify" and not labels:
+        raise NoLabels(
+            f"{table.name} has no labels: it reads as {table.form}. Give a table, fastText lines, or a "
+            "file or folder for each label. If it is a table, set data.format or data.separator."
+        )
+    return Plan(table, header, f"{table.name}: {table.form}", Columns(("text",), ("label",) * len(labels)), [0], labels)
+
+
+def _chosen_plan(table: Table, header: Header, chooser: Chooser, survey: Survey) -> Plan:
+    def saved(role: str, positions: Iterable[int]) -> tuple[str, ...]:
+        """A column without a name of its own is called after its role."""
+        return tuple(chooser.own_name(i) or (f"{role}_{n}" if n > 1 else role) for n, i in enumerate(positions, 1))
+
+    def distinct(label: int | dict[str, int]) -> Iterable[Frozen]:
+        if isinstance(label, int):
+            return survey[label].cells
+        return [Entries([(key, cell)]) for key, i in label.items() for cell in survey[i].cells]
+
+    text, labels, roles = chooser.choose()
+    columns = Columns(
+        saved("text", text), saved("label", labels), *saved("tags", [roles["tags"]] if "tags" in roles else [])
+    )
+    sources = [chooser.groups.get(i, i) for i in labels]
+    cells = list(map(distinct, sources))
     table.settle()
-    return Plan(table, header, choice)
+    named = [f"{role}: {listing(map(chooser.shown, own))}" for role, own in (("text", text), ("label", labels)) if own]
+    description = f"{table.name}: {'; '.join([table.form, *header.remarks, *named])}"
+    return Plan(table, header, description, columns, text, sources, cells, roles, chooser.carried())
 
 
 def is_table(table: Table, request: Request) -> bool:
@@ -178,13 +217,17 @@ def _find_header(table: Table, request: Request) -> tuple[Header, Survey]:
     row = head.rows[index]
     survey = Survey((cells for _, cells in table.rows(after=row.line) if cells != row.as_read), head.fields)
     if named is not None or stated or (stated is None and _is_unlike(row, head.rows[index + 1 :], survey)):
-        return _header_at(head, index, guessed=named is None), survey
-    # With no header below it, a row that lacks a cell is data, unless a blank line sets it apart.
-    first = index if head.stands_apart(index - 1) else int(head.rows[0].cells[0].startswith("sep="))  # Excel's note
-    survey.add(other.as_read for other in head.rows[first:] if other.line < row.line or other.cells == row.cells)
-    width = max((other.width for other in head.rows[first:] if len(other.cells) == head.fields), default=1)
-    titles = tuple(title.line for title in head.rows[:first])
-    return Header(None, width, range(width, head.fields + 1), max(titles, default=0), titles), survey
+        header = _header_at(row, head.rows[index + 1 :], head.fields)
+        remarks = [f"{table.unit} {row.line} taken as the header (data.header=false if it is data)"] * (named is None)
+    else:
+        # With no header below it, a row that lacks a cell is data, unless a blank line sets it apart.
+        index = index if head.stands_apart(index - 1) else int(head.rows[0].cells[0].startswith("sep="))  # Excel's
+        body, remarks = head.rows[index:], ["no header (data.header=true if there is one)"]
+        survey.add(other.as_read for other in body if other.line < row.line or other.cells == row.cells)
+        width = max((other.width for other in body if len(other.cells) == head.fields), default=1)
+        header = Header(None, width, range(width, head.fields + 1), head.rows[index - 1].line if index else 0)
+    titles = [f"a title on {table.unit} {listing(title.line for title in head.rows[:index])}"] * bool(index)
+    return replace(header, remarks=titles + remarks), survey
 
 
 def _is_unlike(row: _Row, below: list[_Row], survey: Survey) -> bool:
@@ -203,14 +246,12 @@ def _parts(cells: list[str]) -> set[str]:
     return {plain(part) for cell in cells for part in cell.split(",")}
 
 
-def _header_at(head: _Head, index: int, guessed: bool) -> Header:
-    row, body = head.rows[index], head.rows[index + 1 :]
+def _header_at(row: _Row, body: list[_Row], usual_fields: int) -> Header:
     # A row may leave out cells at its end that most rows leave empty, and may end in separators as most do.
     usual_width = _commonest([other.width for other in body] or [row.width])
-    most = max(len(row.cells), head.fields if usual_width <= row.width else 0)
+    most = max(len(row.cells), usual_fields if usual_width <= row.width else 0)
     width = max(row.width, min(usual_width, len(row.cells)))
-    titles = tuple(title.line for title in head.rows[:index])
-    return Header(tuple(row.cells[:width]), width, range(min(width, usual_width), most + 1), row.line, titles, guessed)
+    return Header(tuple(row.cells[:width]), width, range(min(width, usual_width), most + 1), row.line)
 
 
 def _commonest(numbers: list[int]) -> int:

@@ -101,8 +101,8 @@ Frozen = str | tuple[Any, ...]
 
 def frozen(cell: Any) -> Frozen:
     """A cell in a form that can be counted: text, a tuple for any kind of list, or `Entries`."""
-    if isinstance(cell, str):
-        return cell
+    if isinstance(cell, str | pa.Scalar):
+        return as_text(cell)
     if hasattr(cell, "tolist") and not isinstance(cell, np.generic):  # an array or a tensor
         cell = cell.tolist()
     if isinstance(cell, Mapping):

@@ -9,6 +9,7 @@ import numpy as np
 from textnn.config.checking import check
 from textnn.config.schema import Config
 from textnn.corpus.examples import Examples
+from textnn.corpus.inputs import read_data
 from textnn.corpus.splitting import Splits
 from textnn.corpus.targets import targets_of
 from textnn.runs.folder import RunFolder
@@ -19,7 +20,7 @@ from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
 from textnn.training.calibration import calibrated
 from textnn.training.fit import Fitter
-from textnn.training.job import Job, read_data
+from textnn.training.job import Job
 from textnn.training.recipes.classifier import classifier_recipe
 from textnn.training.recipes.summary import Summary
 from textnn.training.setup import set_up
@@ -68,7 +69,7 @@ def _own_rows(run: Run) -> Examples | None:
         assert run.folder is not None
         config = RunFolder(run.folder).read_config().data.model_copy(update={"valid": (), "test": ()})
         with progress.quiet():
-            rows = read_data(config.train, config, "classify").train
+            rows = read_data(config, "classify").train
     except TextnnError as error:
         progress.warn(f"can't read the run's training rows again, so these rows alone judge each other. {error}")
         return None

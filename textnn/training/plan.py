@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from textnn.config.checking import check
 from textnn.config.data import DataConfig
@@ -15,6 +15,7 @@ from textnn.config.loading import Settings, anchored, overridden, read_settings
 from textnn.config.models import CountedConfig, embedding_of
 from textnn.config.schema import Common, Config, Part
 from textnn.config.starters import starter
+from textnn.data.rows import SplitName
 from textnn.runs.folder import Mode, RunFolder, default_path, portable
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
@@ -32,8 +33,8 @@ class Plan:
     overrides: Settings
     task: TaskName | None
     """None when the data is to decide it."""
-    rows: object | None = None
-    """Training rows that are held in memory."""
+    objects: Mapping[SplitName, object] = field(default_factory=dict)
+    """Rows that are held in memory."""
     pretrained: str | None = None
     encoder: str | None = None
     source: list[str] = field(default_factory=list)
@@ -52,9 +53,14 @@ class Plan:
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         name = _run_name(path or "run")
         overrides = overrides if teacher is None else {**overrides, "train.teacher": teacher}
+        objects, overrides = _take_objects(overrides, "data.")
         if path is not None and path.lower().endswith((".yaml", ".yml")):
             plan = _with_config(name, read_settings(Path(path)), dict(overrides), path)
-        elif isinstance(source, Mapping) and set(source) & {"data", "model", "train"}:
+        elif isinstance(source, Mapping) and _is_config(source):
+            if isinstance(source.get("data"), Mapping):
+                own, data = _take_objects(source["data"], "")
+                objects = {name: rows for name, rows in own.items() if f"data.{name}" not in overrides} | objects
+                source = {**source, "data": data}
             plan = _with_config(name, anchored(source, Path()), dict(overrides), "the config")
         else:
             if "data.train" in overrides:
@@ -64,12 +70,12 @@ class Plan:
                 plan = _with_config(name, {}, changes, "overrides")
             else:
                 plan = _with_recipe(name, changes)
-            plan = replace(plan, rows=None if path else source)
-        if plan.rows is None and not plan.data.train:
+            objects |= {} if path or source is None else {"train": source}
+        if "train" not in objects and not plan.data.train:
             raise TextnnError(f"{path or 'the config'}: data.train is missing. Add it, or pass data.train=FILE.")
         named = [anchored(path, Path(), "data.train")] if path else []
         named += plan.data.train if not path or "data.train" in overrides else []
-        plan = replace(plan, source=list(map(portable, named)))._steered(task, pretrained)
+        plan = replace(plan, objects=objects, source=list(map(portable, named)))._steered(task, pretrained)
         if encoder is None and teacher is None:
             return plan
         if plan.task == "lm":
@@ -108,6 +114,23 @@ class Plan:
             raise TextnnError(f"--pretrained has no effect on {kind}, which has no word vectors. Remove it.")
         source = anchored(pretrained, Path(), "model.embedding.pretrained")
         return replace(self, task=task or self.task, pretrained=source)
+
+
+def _is_config(source: Mapping[Any, Any]) -> bool:
+    """Under `train`, a dict of splits holds rows, and a config holds keys."""
+    rows = source.get("train") is not None and not isinstance(source["train"], Mapping)
+    return bool(source.keys() & {"data", "model"}) or ("train" in source and not rows)
+
+
+def _take_objects(settings: Mapping[str, Any], prefix: str) -> tuple[dict[SplitName, object], Settings]:
+    """The rows in memory among these keys, and the keys without them. A list of strings names files."""
+    objects: dict[SplitName, object] = {}
+    for name in get_args(SplitName):
+        value = settings.get(prefix + name)
+        items = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(item, Iterable) and not isinstance(item, str | bytes) for item in items):
+            objects[name] = value
+    return objects, {**settings, **{prefix + name: [] for name in objects}}
 
 
 def asked_type(overrides: Settings) -> Any:

@@ -11,6 +11,7 @@ from textnn.convert.vectors import Vectors
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
 from textnn.corpus.features import fit_featurizer
+from textnn.corpus.inputs import warn_of_unknown_words
 from textnn.corpus.targets import Targets, targets_of
 from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.models.transformer import Encoder
@@ -68,6 +69,8 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
     for part, featurizer in zip(job.config.parts, featurizers, strict=True):
         if not isinstance(part.model, TransformerConfig):
             check_memory(part, featurizer, logit_count(job.heads), corpus.size)
+    if job.config.is_language and before is None:
+        warn_of_unknown_words(job.splits.valid or rows, featurizers[0])
     return Setup(job, corpus, targets_of(rows, job.heads), featurizers, vectors, encoders)
 
 

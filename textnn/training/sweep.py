@@ -14,6 +14,7 @@ from textnn.config.loading import Settings
 from textnn.config.schema import RECORDED, Config
 from textnn.config.training import HIGHER_IS_BETTER
 from textnn.config.yaml_text import dump_yaml
+from textnn.corpus.inputs import Data, read_data
 from textnn.data.atomic import leftovers, write_text
 from textnn.runs.folder import BEST_CONFIG, BEST_RUN, SWEEP, RunFolder, exclusive, portable
 from textnn.runtime import progress
@@ -21,7 +22,7 @@ from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import usual_metric
 from textnn.training import search
 from textnn.training.fit import Fitter
-from textnn.training.job import Data, job_of, read_data
+from textnn.training.job import job_of
 from textnn.training.plan import Plan
 from textnn.training.resume import HARMLESS
 from textnn.training.search import Trial
@@ -74,7 +75,7 @@ class Sweep:
 
     def _read_data(self, reading: str, language: bool) -> Data:
         config = DataConfig.model_validate(json.loads(reading))
-        return read_data(config.train, config, "language" if language else "classify")
+        return read_data(config, "language" if language else "classify")
 
     def _data(self, config: Config) -> Data:
         """Trials never read `data.test`."""

@@ -17,7 +17,7 @@ from textnn.runtime.errors import TextnnError
 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
 _GAP = re.compile(r"[^\s\ufeff,]|\Z")
-_LARGEST_OBJECT = 100_000_000
+_PIECE, _LARGEST_OBJECT = 1 << 20, 100_000_000
 _ROWS_READ_WHOLE = 10
 """An array is streamed only if it is longer than this many of the longest rows, since ijson knows no NaN or lines."""
 
@@ -25,7 +25,7 @@ _ROWS_READ_WHOLE = 10
 def json_table(file: File, split: SplitName) -> Table:
     """A value a line, an array of rows, or one object that holds the rows, whatever the file's suffix."""
     file = replace(file, config=file.config.model_copy(update={"encoding": file.config.encoding or "utf-8"}))
-    head = file.head(1 << 20).lstrip()
+    head = file.head(_PIECE).lstrip()
     first, *others = [line.strip() for line in re.split(r"[\r\n]+", head, maxsplit=2)]
     named_lines = file.config.format == "jsonl" or file.suffix in (".jsonl", ".ndjson")
     spread = first in ("[", "{") or bool(re.match(r"\[\s*[{\[]", first))
@@ -106,7 +106,7 @@ def _streamed_items(file: File) -> Iterator[Any]:
 
     with file.open_text() as stream:
         try:
-            for item in ijson.items(SimpleNamespace(read=read), "item", buf_size=1 << 20):
+            for item in ijson.items(SimpleNamespace(read=read), "item", buf_size=_PIECE):
                 count, pending = count + 1, 0
                 yield item
         except (ijson.JSONError, UnicodeError):

@@ -45,7 +45,7 @@ def fasttext_table(file: File) -> Table:
 def looks_like_fasttext(head: str, named_as_table: bool = False) -> bool:
     """A table's cells may hold such labels too, but then it has a header, or a separator beside them."""
     marker = _LABEL_IN_NO_CELL if named_as_table else _LABEL
-    marked = [bool(marker.search(line)) for line in re.split(r"[\r\n]", head) if line.strip()]
+    marked = [bool(marker.search(line)) for line in re.split(r"[\r\n\ufeff]", head) if line.strip()]
     return 2 * sum(marked) >= len(marked) > 0 and (marked[0] or not named_as_table)
 
 
