@@ -1,4 +1,4 @@
-"""scikit-learn and fastText, each tuned on a tenth of the training rows and then refitted on all."""
+"""scikit-learn and fastText. The SVMs and fastText are tuned on a tenth of the training rows, then refitted on all."""
 
 import random
 import re
@@ -33,18 +33,65 @@ def _is_short(rows: Rows) -> bool:
     return mean(len(text) for _, text in rows) < 500
 
 
-def fit_svm(rows: Rows, options: dict[str, Any]) -> Predict:
-    """A linear SVM on sublinear TF-IDF of n-grams of up to so many `words`, and perhaps of 2 to 5 `characters`."""
+def _tfidf(longest: int, characters: bool) -> Any:
+    """Sublinear TF-IDF of n-grams of up to so many words, and perhaps of 2 to 5 characters."""
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.pipeline import make_pipeline, make_union
+    from sklearn.pipeline import make_union
+
+    features = [TfidfVectorizer(tokenizer=words, token_pattern=None, ngram_range=(1, longest), sublinear_tf=True)]
+    if characters:
+        features.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True))
+    return make_union(*features)
+
+
+def _fitted(features: Any, model: Any, rows: Sequence[tuple[Any, str]]) -> Any:
+    from sklearn.pipeline import make_pipeline
+
+    labels, texts = zip(*rows, strict=True)
+    return make_pipeline(features, model).fit(texts, labels)
+
+
+def fit_svm(rows: Rows, options: dict[str, Any]) -> Predict:
     from sklearn.svm import LinearSVC
 
-    sizes = 1, options["words"]
-    features = [TfidfVectorizer(tokenizer=words, token_pattern=None, ngram_range=sizes, sublinear_tf=True)]
-    if options.get("characters"):
-        features.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True))
-    labels, texts = zip(*rows, strict=True)
-    return make_pipeline(make_union(*features), LinearSVC(C=options["C"])).fit(texts, labels).predict
+    model = LinearSVC(C=options["C"], class_weight=options.get("class_weight"))
+    return _fitted(_tfidf(options["words"], options.get("characters", False)), model, rows).predict
+
+
+def balanced_svm(rows: Rows) -> Predict:
+    return tuned(fit_svm, [{"words": 1, "class_weight": "balanced", "C": c} for c in (0.1, 0.3, 1)], rows)
+
+
+def character_bayes(rows: Rows) -> Predict:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+
+    features = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), min_df=2, sublinear_tf=True)
+    return _fitted(features, MultinomialNB(alpha=0.003), rows).predict
+
+
+def rare_label_figures(train: Rows, test: Rows) -> dict[str, float]:
+    """Of balanced logistic regression, for the rarer of two labels, in per cent."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
+    model = _fitted(_tfidf(2, True), LogisticRegression(class_weight="balanced"), train)
+    labels, texts = zip(*test, strict=True)
+    rarer = min(model.classes_, key=labels.count)
+    truth = [label == rarer for label in labels]
+    scores = model.predict_proba(texts)[:, list(model.classes_).index(rarer)]
+    return {
+        "average_precision": 100 * average_precision_score(truth, scores),
+        "roc_auc": 100 * roc_auc_score(truth, scores),
+    }
+
+
+def ridge_spearman(train: Rows, test: Rows) -> float:
+    from scipy.stats import spearmanr
+    from sklearn.linear_model import Ridge
+
+    model = _fitted(_tfidf(2, True), Ridge(2), [(float(value), text) for value, text in train])
+    return spearmanr([float(value) for value, _ in test], model.predict([text for _, text in test])).statistic
 
 
 def fit_fasttext(rows: Rows, options: dict[str, Any]) -> Predict:
