@@ -25,7 +25,7 @@ from textnn.training.checkpoint import data_changed
 from textnn.training.job import Job
 from textnn.training.plan import Plan
 from textnn.training.ranks import Ranks
-from textnn.training.recipes.choice import _with_what_they_imply
+from textnn.training.recipes.choice import with_what_they_imply
 from textnn.training.setup import Setup
 
 _LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience)")
@@ -54,7 +54,7 @@ def with_earlier_recipe(plan: Plan, folder: RunFolder | None, ranks: Ranks) -> P
     if (settings := ranks.leaders(_earlier_recipe(plan, folder))) is None:
         return plan
     progress.note("Recipe: the config that the run was started with")
-    settings = overridden(settings, _with_what_they_imply(plan.overrides, settings))
+    settings = overridden(settings, with_what_they_imply(plan.overrides, settings))
     config = check(Config, settings, "the run's config, with your overrides", RECORDED)
     moved = dict.fromkeys(_pretrained_keys(config), plan.pretrained)
     return replace(plan, config=check(Config, overridden(settings, moved), "the run's config", RECORDED))

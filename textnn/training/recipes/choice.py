@@ -21,7 +21,7 @@ def config_for(data: Summary, kind: str | None, pretrained: Pretrained | None, o
     else:
         recipe = language_recipe(data, pretrained)
     progress.note(f"Recipe: {recipe.description}")
-    settings = overridden(recipe.settings, _with_what_they_imply(overrides, recipe.settings))
+    settings = overridden(recipe.settings, with_what_they_imply(overrides, recipe.settings))
     return check(Config, settings, "the recipe, with your overrides")
 
 
@@ -34,7 +34,7 @@ def _starter_recipe(data: Summary, kind: str, pretrained: Pretrained | None) -> 
     return Recipe(f"the config of `textnn init --model {kind}`", settings)
 
 
-def _with_what_they_imply(overrides: Settings, recipe: Settings) -> Settings:
+def with_what_they_imply(overrides: Settings, recipe: Settings) -> Settings:
     """A recipe's own keys give way to the user's, and a `train` key reaches every part that is trained."""
     implied: Settings = {}
     if overrides.get("train.loss", "cross_entropy") != "cross_entropy":

@@ -98,7 +98,7 @@ def _naive_bayes(features: list[Settings]) -> Settings:
 
 def _linear(data: Summary, features: list[Settings]) -> Settings:
     bags = [bag | {"idf_power": 1.25, "scale": 1.0} for bag in features]
-    model = {"type": "linear", "words": False, "features": bags, "cost": 0.3}
+    model = {"type": "linear", "words": False, "features": bags, "cost": 0.25 if data.labels <= FEW_LABELS else 0.6}
     return {"model": model, "train": {"class_weights": "balanced"}} if _has_classes(data) else {"model": model}
 
 
