@@ -47,6 +47,7 @@ _LONG_RUN = 64
 _FLAGS = rf"[\U0001f1e6-\U0001f1ff]{{{_LONG_RUN}}}(?=[\U0001f1e6-\U0001f1ff])"
 _MARKS = rf"[\p{{M}}\P{{ccc=0}}]{{{_LONG_RUN},}}"
 _LONGEST_WORD = 100_000  # that is cut into pieces at once, at some hundreds of bytes a piece
+_MOST_PIECES = 1 << 22  # the trainer reserves room for as many as it is asked for
 _LONGEST_BPE_WORD = 256  # learning takes the square of a word's length
 
 
@@ -279,7 +280,9 @@ def learn_bpe(config: _Settings, max_size: int | None, texts: Iterable[str]) -> 
     pieces.pre_tokenizer = pre_tokenizers.ByteLevel()
     pieces.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=max_size or 4000, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
+        vocab_size=min(max_size or 4000, _MOST_PIECES),
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
     )
     step = _LONGEST_BPE_WORD
     lines = (" ".join(w[i : i + step] for w in plain.split(text) for i in range(0, len(w), step)) for text in texts)

@@ -70,18 +70,19 @@ void Tokenizer::split(std::string_view text, Tokens& tokens) const {
   tokens.size_ = 0;
   const char *at = text.data(), *end = at + text.size();
   while (at < end) {
-    if (type_ == Type::kWord) at = split_ascii(at, end, tokens);
+    if (type_ == Type::kWord || type_ == Type::kWhitespace) at = split_ascii(at, end, tokens);
     if (at < end) at = split_chunk(at, end, tokens);
   }
 }
 
-// Words, up to the start of the first chunk that is not ASCII or that may hold <unk>. No branch is taken at a token's
+// Tokens, up to the start of the first chunk that is not ASCII or that may hold <unk>. No branch is taken at a token's
 // edge, since none could be predicted: each byte is written, and kept or overwritten.
 const char* Tokenizer::split_ascii(const char* at, const char* end, Tokens& tokens) const {
+  const bool whole_chunks = type_ == Type::kWhitespace;
   const char* stop = at;
   for (; stop < end; ++stop) {
     while (end - stop > 8 && !may_stop(stop)) stop += 8;
-    if (!kAscii[uint8_t(*stop)] || (*stop == '<' && end - stop > 4 && lower(stop[1]) == 'u')) break;
+    if (!kAscii[uint8_t(*stop)] || (!whole_chunks && *stop == '<' && end - stop > 4 && lower(stop[1]) == 'u')) break;
   }
   while (stop < end && stop > at && !(kAscii[uint8_t(stop[-1])] & kSpace)) --stop;
   tokens.reserve(stop - at);
@@ -91,7 +92,7 @@ const char* Tokenizer::split_ascii(const char* at, const char* end, Tokens& toke
   const bool lowercase = lowercase_;
   for (bool in_word = false; at < stop; ++at) {
     const uint8_t flags = kAscii[uint8_t(*at)];
-    const bool word = flags & kWord, kept = !(flags & kSpace);
+    const bool kept = !(flags & kSpace), word = whole_chunks ? kept : flags & kWord;
     bytes[size] = lowercase ? lower(*at) : *at;
     size += kept;
     count += kept & !(word & in_word);
