@@ -66,7 +66,8 @@ class Audit:
             self._add(rows, split)
 
     def _add(self, rows: pa.RecordBatch, split: str) -> None:
-        filled = pc.utf8_length(pc.utf8_trim_whitespace(rows["text"])).to_numpy() > 0
+        """Arrow's own `to_numpy` would import pandas."""
+        filled = np.from_dlpack(pc.utf8_length(pc.utf8_trim_whitespace(rows["text"]))) > 0
         columns = label_columns(rows)
         labels = np.zeros((len(rows), len(columns)), np.uint64)  # a hash of each set of names, or 0 if it is missing
         for column, name in enumerate(columns):
@@ -78,9 +79,11 @@ class Audit:
             self.unlabelled[split] += int((~labels.any(axis=1)).sum())
         names = rows["source"]
         numbers = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
-        sources = np.array(numbers, np.int32)[names.indices.to_numpy()]
+        sources = np.array(numbers, np.int32)[np.from_dlpack(names.indices)]
         sides = np.full(len(rows), CODES[split], np.int8)
-        self._texts.add(*(c[filled] for c in (rows["key"].to_numpy(), sides, labels, sources, rows["line"].to_numpy())))
+        self._texts.add(
+            *(c[filled] for c in (np.from_dlpack(rows["key"]), sides, labels, sources, np.from_dlpack(rows["line"])))
+        )
 
     def repeats(self) -> Repeats:
         duplicates = conflicts = 0
@@ -131,11 +134,11 @@ class Audit:
     def _count_labels(self, column: int, lists: pa.Array, split: str, soft: bool) -> Array:
         """Of soft labels only the likeliest counts."""
         encoded = lists.flatten().dictionary_encode()
-        labels = Ragged(encoded.indices.to_numpy(), offsets_of(np.diff(lists.offsets.to_numpy())))
+        labels = Ragged(np.from_dlpack(encoded.indices), offsets_of(np.diff(np.from_dlpack(lists.offsets))))
         labels = labels.keep(labels.positions == 0) if soft else labels
         counts = labels.counts(len(encoded.dictionary)).tolist()
         self.labels[split, column].update(dict(zip(encoded.dictionary.to_pylist(), counts, strict=True)))
-        hashes = lists.is_valid().cast(pa.uint64()).to_numpy().copy()
+        hashes = np.from_dlpack(lists.is_valid().cast(pa.uint64())).copy()
         if (labels.lengths != hashes).any():
             self.multi_label.add(column)
         np.add.at(hashes, labels.owners, fingerprints(encoded.dictionary)[labels.ids])

@@ -101,7 +101,7 @@ class Examples:
 
     def is_labelled(self) -> list[Array]:
         """For each label column, a mask that is false where the label is missing, and true where none applies."""
-        masks = [self.table[column].is_valid().combine_chunks().to_numpy(False) for column in label_columns(self.table)]
+        masks = [self.table[column].is_valid().to_numpy() for column in label_columns(self.table)]
         return masks if self.kept is None else [mask[self.kept] for mask in masks]
 
     def labelled(self) -> "Examples":
