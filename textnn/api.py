@@ -19,6 +19,7 @@ def train(
     pretrained: str | None = None,
     encoder: str | os.PathLike[str] | None = None,
     teacher: str | os.PathLike[str] | None = None,
+    max_mb: float | None = None,
     resume: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
@@ -40,6 +41,7 @@ def train(
     with progress.quiet(quiet):
         overrides = [overrides] if isinstance(overrides, str) else overrides
         changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
+        changes = changes if max_mb is None else {**changes, "train.max_mb": max_mb}
         plan = Plan.of(source, changes, task, pretrained, encoder, teacher)
         result = training.train(plan, Path(out or plan.default_out(mode)), mode)
         progress.note(f"Saved in {result.path}")

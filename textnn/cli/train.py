@@ -43,6 +43,9 @@ def train(
     teacher: Annotated[
         str | None, Option(metavar="RUN", help="A run that labels data.unlabelled, for this one to learn from.")
     ] = None,
+    max_mb: Annotated[
+        float | None, Option(metavar="N", help="Make the best model whose run takes at most N megabytes.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Train a classifier or a language model.
@@ -57,7 +60,8 @@ def train(
     from textnn.training.plan import Plan
 
     mode = choose_mode(resume, overwrite)
-    plan = Plan.of(source, parse_overrides(overrides or []), task, pretrained, encoder, teacher)
+    changes = parse_overrides(overrides or []) | ({} if max_mb is None else {"train.max_mb": max_mb})
+    plan = Plan.of(source, changes, task, pretrained, encoder, teacher)
     out = out or plan.default_out(mode)
     if not _is_one_of_several():
         RunFolder(out).check_free(mode)  # before torch, which takes seconds to import

@@ -37,6 +37,7 @@ from textnn.training.job import Job
 
 FEWEST_ROWS = 100
 """Of a table. With fewer words or n-grams, a model is no use."""
+_BYTES_PER_PART = 3000
 _FINGERPRINTS_SHARE, _EXAMPLES_SHARE = 0.01, 0.02  # of the budget
 _PROBE_BYTES = 4 * 3 * 1024  # for each logit, on three layers of a large encoder
 _LEAST_STEP = 2.0**-24  # that float16 holds
@@ -155,7 +156,7 @@ class _Size:
         by_label = (_json_bytes(labels) + _BYTES_PER_LABEL * len(labels)) * min(2, heads)
         evaluations = (bool(splits.valid) + bool(splits.test)) * (_BYTES_PER_HEAD * heads + by_label)
         epochs = sum(part.train.epochs for part in config.parts if part.is_stepped) * (1 + config.train.refit)
-        described = 3 * _json_bytes(config.model_dump(mode="json")) + _json_bytes([labels, self.corpus.alphabet()])
+        described = _BYTES_PER_PART * (1 + len(config.parts)) + _json_bytes([labels, self.corpus.alphabet()])
         shares = 8 * most_fingerprints(config) + int(_EXAMPLES_SHARE * 1e6 * (config.train.max_mb or 0))
         return described + evaluations + _BYTES_PER_EPOCH * epochs + shares
 

@@ -19,8 +19,11 @@ from textnn.training.budget import first_ngrams
 from textnn.training.job import Job
 from textnn.training.tasks import class_weights
 
-PULL = 20.0
-"""Nats for the squared distance of the parts' shares from the safe ones, so a handful of rows can't move them far."""
+PULL, HALF_PULL_ROWS = 30.0, 200
+"""Nats for the squared distance of the parts' shares from the safe ones, so a handful of rows can't move them far.
+
+It fades with the rows, or it would hold on to a part that plainly adds nothing.
+"""
 LEAST_GAIN = 0.003
 """A part that lowers the loss by a smaller share gets the weight 0, and prediction skips it."""
 _MOST_SPREAD = 50.0  # of a part's logits: rows that are all right would raise it for ever
@@ -106,6 +109,7 @@ class _Objective:
     def __init__(self, logits: Array, heads: Sequence[Head], columns: Sequence[Targets]) -> None:
         self.heads = [replace(head, temperature=1.0) for head in heads]
         self.columns = columns
+        self.pull = PULL / (1 + logits.shape[1] / HALF_PULL_ROWS)
         self.targets = [column.dense(head) for head, column in zip(heads, columns, strict=True)]
         logits = np.array([np.hstack(list(map(_centred, heads, by_head(part, heads)))) for part in logits])
         self.spreads = np.sqrt(np.square(logits).mean(axis=(1, 2), dtype=np.float64)).clip(min=1e-6)
@@ -128,8 +132,8 @@ class _Objective:
             errors.append((linked - targets) * weights[:, None])
         spread = spreads.sum() + 1e-9
         away = spreads / spread - self.safe_shares
-        pull = 2 * PULL * (away - away @ spreads / spread) / spread
-        return total + PULL * away @ away, np.tensordot(self.logits, np.hstack(errors), 2) + pull
+        slope = 2 * self.pull * (away - away @ spreads / spread) / spread
+        return total + self.pull * away @ away, np.tensordot(self.logits, np.hstack(errors), 2) + slope
 
 
 def _centred(head: Head, logits: Array) -> Array:

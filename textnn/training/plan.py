@@ -165,7 +165,7 @@ def _run_name(path: str) -> str:
 
 
 _ADAPTABLE = ("dropout", "word_dropout", "drop_connect", "dropout_per", "freeze", "line_start_rate")
-_NOT_INHERITED = ("device", "precision", "class_weights", "max_steps", "max_minutes", "teacher")
+_NOT_INHERITED = ("device", "precision", "class_weights", "max_steps", "max_minutes", "max_mb", "teacher")
 
 
 def adapted_config(run: Path, settings: Settings, overrides: Settings, where: str) -> Config:

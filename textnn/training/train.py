@@ -1,6 +1,5 @@
 """Training a run, from a plan to a finished folder."""
 
-import json
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from textnn.runtime.heads import Number
 from textnn.runtime.language_model import LanguageModel
 from textnn.runtime.run import Run
 from textnn.training import language, resume
+from textnn.training.budget import evaluation_text
 from textnn.training.calibration import calibrated
 from textnn.training.encoding import caching
 from textnn.training.fit import Fitter
@@ -134,7 +134,7 @@ def _record_evaluation(run: Run, valid: Evaluation | None, job: Job, folder: Run
         "test": test and asdict(test),
         "samples": [] if run.heads else LanguageModel(run).sample(n=5, max_tokens=60, seed=0),
     }
-    write_text(folder / EVALUATION, json.dumps(record, ensure_ascii=False))
+    write_text(folder / EVALUATION, evaluation_text(record, run, job.config, folder))
 
 
 def _result(run: Run, job: Job, folder: RunFolder, ranks: Ranks, steps: int, started: float) -> Result:
