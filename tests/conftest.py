@@ -78,7 +78,10 @@ def fit(tmp_path_factory, files):
         base = {"data.train": files / ("stories.txt" if language else "topics.csv"), "model.type": kind}
         if kind not in ("naive_bayes", "class_lm", "kneser_ney"):
             base |= {"train.epochs": 2, "train.optimizer.lr": 0.02, "train.batch_size": 64 if language else 16}
-            base |= {"train.precision": "float32"} | ({} if kind == "linear" else {"model.embedding.dim": 8})
+            base |= {"train.precision": "float32"} | (
+                {} if kind in ("linear", "fasttext") else {"model.embedding.dim": 8}
+            )
+        base |= {"model.bucket": 5000} if kind == "fasttext" else {}
         base |= {"cnn": {"model.filters": 6}, "rnn": {"model.state": 6}, "rnn_lm": {"model.state": 12}}.get(kind, {})
         base |= {"model.hidden": [12]} if kind in ("dan", "ngram_lm") else {}
         if rows is not None:

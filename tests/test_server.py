@@ -63,8 +63,27 @@ def test_predictions_are_those_of_the_command(classifier, cli):
 def test_scores_and_samples_are_those_of_the_commands(language_model, cli):
     printed = cli("score", language_model.path, "the old cat", "zebra", "--json").records
     assert call(language_model, "/score", {"texts": ["the old cat", "zebra"]}) == (200, {"results": printed})
+    printed = cli(
+        "score", language_model.path, "a zebra", "--per-token", "--fluency", "--no-spelling", "--json"
+    ).records
+    body = {"texts": ["a zebra"], "per_token": True, "fluency": True, "spelling": False}
+    assert call(language_model, "/score", body) == (200, {"results": printed})
     printed = cli("sample", language_model.path, "--prompt", "the", "-n", 3, "--seed", 1, "--json").records
     assert call(language_model, "/sample", {"prompt": "the", "n": 3, "seed": 1}) == (200, {"results": printed})
+
+
+def test_requests_that_come_together_get_their_own_answers(classifier, topics):
+    bodies = [{"texts": [text for text, _ in topics[n : n + n % 3]], "top_k": 1 + n % 2} for n in range(24)]
+    callers = [http.client.HTTPConnection(urlsplit(classifier.url).netloc, timeout=20) for _ in bodies]
+    for caller, body in zip(callers, map(json.dumps, bodies), strict=True):
+        caller.putrequest("POST", "/predict")
+        caller.putheader("Content-Length", len(body))
+        caller.endheaders(body[:-1].encode())
+    for caller in callers:
+        caller.send(b"}")
+    assert [json.load(caller.getresponse()) for caller in callers] == [
+        call(classifier, "/predict", b)[1] for b in bodies
+    ]
 
 
 def test_it_describes_itself(classifier, language_model):

@@ -1,6 +1,6 @@
 """The `model` section of each type of classifier."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -138,6 +138,35 @@ class NaiveBayesConfig(_Classifier):
         return self
 
 
+class FastTextConfig(Section):
+    """fastText's own model (Joulin et al. 2017), with its tokens and hashes, for `export --format fasttext`."""
+
+    type: Literal["fasttext"] = "fasttext"
+    dim: Count = 16
+    """The width of a vector."""
+    word_ngrams: Size = 2
+    """The longest word n-gram."""
+    minn: Annotated[int, Field(ge=0, le=32)] = 0
+    """The shortest character n-gram."""
+    maxn: Annotated[int, Field(ge=0, le=32)] = 0
+    """The longest character n-gram, or 0 for none."""
+    bucket: Annotated[int, Field(ge=1, le=1_000_000_000)] = 200_000
+    """How many rows the n-grams are hashed into."""
+    max_words: Count = 250_000
+    """The most words in the dictionary."""
+    dropout: Share = 0.0
+    """The share of a text's words and n-grams left out at each training step."""
+
+    features: ClassVar[tuple[BagConfig, ...]] = ()
+    words: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.minn > self.maxn > 0:
+            raise ValueError("minn is over maxn. Lower it, or set maxn to 0 for no character n-grams.")
+        return self
+
+
 def _need_features(config: LinearConfig | DanConfig) -> None:
     if not config.features:
         raise ValueError("words is false and there are no features, so nothing is read. Add features.")
@@ -145,4 +174,4 @@ def _need_features(config: LinearConfig | DanConfig) -> None:
 
 
 NetworkConfig = DanConfig | CnnConfig | RnnConfig | AttentionConfig
-ClassifierConfig = LinearConfig | NetworkConfig | NaiveBayesConfig
+ClassifierConfig = LinearConfig | NetworkConfig | NaiveBayesConfig | FastTextConfig

@@ -217,6 +217,9 @@ class Config(Section):
             raise ValueError(f"{part.prefix}train.metric: a classifier has no perplexity. Use loss.")
         if self.data.tags is None and isinstance(part.model, NetworkConfig):
             part.model.refuse("tag_dim", under=f"{part.prefix}model.", because="without data.tags")
+        if all(other.model.type == "fasttext" for other in self.parts):
+            because = "on fasttext, which reads a text as fastText does"
+            self.tokenizer.refuse(*TokenizerConfig.model_fields, under="tokenizer.", because=because)
         if not any(reads_words(other.model) for other in self.parts):
             self.data.refuse("tags", under="data.", because="on a model that reads only n-grams")
             because = "on a model that reads only n-grams, which have their own"

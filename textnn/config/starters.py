@@ -30,6 +30,10 @@ _STARTERS = {
     "naive_bayes": """
         model: {features: [{type: word_ngrams, sizes: [1, 2], weighting: tfidf}], alpha: 0.03}""",
     "transformer": "{model: {}, train: {refit: true}}",
+    "fasttext": """
+        model: {minn: 4, maxn: 5, dropout: 0.5}
+        train: {epochs: 8, schedule: {type: linear}, metric: last, optimizer: {type: adam, lr: 0.01},
+                table_optimizer: {type: adagrad, lr: 0.2, rowwise: true}}""",
     "ngram_lm": f"""
         tokenizer: {{min_count: 2}}
         model: {{{_NETWORK}, dropout: 0.2}}

@@ -6,6 +6,7 @@ from textnn.config.classifiers import (
     AttentionConfig,
     CnnConfig,
     DanConfig,
+    FastTextConfig,
     LinearConfig,
     NaiveBayesConfig,
     NetworkConfig,
@@ -15,6 +16,7 @@ from textnn.config.language_models import ClassLmConfig, KneserNeyConfig, NgramL
 from textnn.config.models import ModelConfig
 from textnn.models.classifiers import Linear, Network
 from textnn.models.encoders import AttentionEncoder, CnnEncoder, DanEncoder, RnnEncoder
+from textnn.models.fasttext import FastText
 from textnn.models.language.class_lm import ClassLM
 from textnn.models.language.kneser_ney import KneserNey
 from textnn.models.language.ngram_lm import NgramLM
@@ -30,6 +32,8 @@ def build(config: ModelConfig, features: Featurizer, labels: int) -> nn.Module:
             return Linear(config, features, labels)
         case NaiveBayesConfig():
             return NaiveBayes(config, features, labels)
+        case FastTextConfig():
+            return FastText(config, features, labels)
         case NgramLmConfig():
             return NgramLM(config, len(features.vocabulary))
         case RnnLmConfig():

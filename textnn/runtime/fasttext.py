@@ -1,16 +1,18 @@
 """fastText's supervised model (Joulin et al. 2017): its tokens and hashes, and its logits, for all of its losses."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
 from . import native
 from .features import Bag, Featurizer
+from .inputs import as_strings
 from .ragged import Array, Ragged
 from .run import FittedPart, Run
 from .threads import in_parallel
@@ -29,11 +31,13 @@ class _Splitter(Tokenizer):
     def __reduce__(self) -> tuple[Any, ...]:
         return _Splitter, (self.config,)
 
-    def _chunks(self, text: str) -> list[str]:
-        return _TOKEN.findall(text)
+    def __call__(self, texts: Iterable[str]) -> Tokens:
+        places = defaultdict[str, int](count().__next__)  # numbers each as it first comes
+        ids = Ragged.of([list(map(places.__getitem__, self.split(text))) for text in as_strings(texts)])
+        return Tokens(list(places), ids)
 
-    def _split(self, chunks: list[str]) -> list[list[str]]:
-        return [[chunk] for chunk in chunks]
+    def split(self, text: str) -> list[str]:
+        return _TOKEN.findall(text)
 
     def word_spans(self, text: str) -> list[tuple[int, int]]:
         return [token.span() for token in _TOKEN.finditer(text)]

@@ -8,6 +8,7 @@ from textnn.corpus.targets import across_heads, targets_of
 from textnn.models.build import build
 from textnn.models.classifiers import Linear
 from textnn.models.counted import CountedModel
+from textnn.models.fasttext import FastText
 from textnn.models.language.class_lm import ClassLM
 from textnn.models.language.kneser_ney import KneserNey
 from textnn.models.language.network import NetworkLM
@@ -97,6 +98,8 @@ class Fitter:
                 _start(model, setup, number)
                 task = _task(model.to(device), setup, number, valid)
                 best_epoch = self._train(task, setup, number, first)
+                if isinstance(model, FastText):
+                    model.untie()
             elif self.ranks.leads and isinstance(model, CountedModel):
                 _count(model, setup, number)
             elif self.ranks.leads and isinstance(model, Linear):
@@ -148,6 +151,8 @@ def _start(model: nn.Module, setup: Setup, number: int) -> None:
     job, featurizer, vectors = setup.job, setup.featurizers[number], setup.vectors[number]
     if isinstance(model, NetworkLM) and getattr(job.config.parts[number].model, "unigram_bias", False):
         start.start_at_unigrams(model.bias, setup.corpus.running_text(featurizer).counts)
+    if isinstance(model, FastText) and job.earlier is None:
+        model.tie()
     if vectors is not None:
         assert isinstance(model.words, Table)
         pretrained.fill(model.words, featurizer, vectors)

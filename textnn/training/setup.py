@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from textnn.config.checking import check
+from textnn.config.classifiers import FastTextConfig
 from textnn.config.loading import overridden
 from textnn.config.models import TransformerConfig, embedding_of
 from textnn.config.schema import Config, Part
@@ -15,7 +16,7 @@ from textnn.corpus.inputs import warn_of_unknown_words
 from textnn.corpus.targets import Targets, targets_of
 from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.models.transformer import Encoder
-from textnn.runtime import progress
+from textnn.runtime import fasttext, progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
 from textnn.runtime.heads import logit_count
@@ -24,6 +25,7 @@ from textnn.runtime.tokenizer import Tokenizer, learn_bpe
 from textnn.training import pretrained
 from textnn.training.budget import within_budget
 from textnn.training.encoding import encoders_for
+from textnn.training.fasttext import fit_dictionary
 from textnn.training.job import Job
 from textnn.training.start import check_memory
 
@@ -81,6 +83,10 @@ def _featurizers(
     for number, (part, tokenizer) in enumerate(zip(job.config.parts, tokenizers, strict=True)):
         if job.config.is_language and featurizers:  # mixed language models share a vocabulary
             featurizers.append(featurizers[0])
+        elif isinstance(part.model, FastTextConfig):
+            featurizers.append(
+                job.earlier.parts[number].featurizer if job.earlier else fit_dictionary(part.model, corpus)
+            )
         else:
             earlier = job.earlier.parts[number].featurizer if job.earlier else None
             extra = _extra_words(part, vectors[number])
@@ -98,6 +104,8 @@ def _warn_of_long_validation(tokens: int) -> None:
 
 def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
     part = job.config.parts[number]
+    if isinstance(part.model, FastTextConfig):
+        return fasttext.TOKENIZER
     if job.earlier is not None:
         earlier = job.earlier.tokenizers[number]
         return Tokenizer(part.tokenizer, earlier.definition, earlier.leading_space)

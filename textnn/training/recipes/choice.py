@@ -6,6 +6,7 @@ from textnn.config.schema import Config
 from textnn.config.starters import starter
 from textnn.config.training import RUN_WIDE
 from textnn.runtime import progress
+from textnn.training.fasttext import fasttext_recipe
 from textnn.training.recipes import Pretrained, Recipe
 from textnn.training.recipes.classifier import classifier_recipe
 from textnn.training.recipes.language import language_recipe, language_tokenizer
@@ -14,7 +15,9 @@ from textnn.training.recipes.summary import Summary
 
 def config_for(data: Summary, kind: str | None, pretrained: Pretrained | None, overrides: Settings) -> Config:
     """`kind` is the type of model, if the user named one."""
-    if kind is not None:
+    if str(kind).lower() == "fasttext":
+        recipe = fasttext_recipe(data)
+    elif kind is not None:
         recipe = _starter_recipe(data, kind, pretrained)
     elif data.labels:
         recipe = classifier_recipe(data, pretrained, overridden({"train": {}}, overrides)["train"].get("max_mb"))
