@@ -1,8 +1,13 @@
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
+from textnn.config.data import DataConfig
+from textnn.corpus.review import Review, read_rows
+from textnn.runs.format import load_run
 
 FLIPPED = {7: "tech", 50: "food", 90: "sport"}
 FIELDS = ["row", "text", "label", "label_probability", "suggested", "probability"]
@@ -44,6 +49,12 @@ def test_a_few_training_rows_are_judged_by_the_runs_other_rows(cli, run, noisy):
     ended = cli("review", run, write("some.jsonl", [*noisy[5:9], {"text": "soup goal", "label": "art"}]), "--json")
     assert "trained on 4 of these rows, so 1 quick model" in ended.err
     assert [(row["row"], row["label_probability"] < 0.3) for row in ended.records[:2]] == [(5, True), (3, True)]
+
+
+def test_a_run_that_keeps_few_fingerprints_is_not_trusted_with_the_other_rows(cli, run, noisy):
+    whole = load_run(run, "cpu")
+    rows = read_rows(whole, write("rows.jsonl", noisy), DataConfig())
+    assert Review(replace(whole, trained_on=whole.trained_on[:5], most_fingerprints=5), rows).remembered.all()
 
 
 def test_unlabelled_rows_come_by_doubt_and_repeats_last(cli, run, noisy):

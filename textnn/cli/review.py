@@ -47,12 +47,11 @@ def review(
     run = load_run(path, device).as_classifier("review")
     rows = read_rows(run, data, config)
     found = Review(run, rows)
-    remembered = found.seen & found.labelled
-    found.judge(run, ~remembered)
-    if remembered.any():
+    found.judge(run, ~found.remembered)
+    if found.remembered.any():
         from textnn.training.folds import judges
 
-        for judge, fold in judges(run, rows, remembered, device):
+        for judge, fold in judges(run, rows, found.remembered, device):
             found.judge(judge, fold)
     fields, columns = found.ranked(most or (None if json or file else _SHOWN_ROWS))
     if file:
@@ -69,7 +68,7 @@ def review(
 
 
 def _table(fields: "Fields") -> str:
-    titles = {"row": "row", "head": "head", "label": "label", "label_probability": "probability"}
+    titles = {"source": "source", "row": "row", "head": "head", "label": "label", "label_probability": "probability"}
     titles |= {"suggested": "suggested", "probability": "probability", "text": "text"}
     filled = [name for name in titles if any(value is not None for value in fields.get(name, ()))]
     return table([titles[name] for name in filled], zip(*(map(_cell, fields[name]) for name in filled), strict=True))

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from textnn.config.data import DataConfig
 from textnn.corpus.evaluation import logits_on, origins
@@ -14,6 +13,7 @@ from textnn.corpus.examples import Examples
 from textnn.corpus.reading import read_examples
 from textnn.corpus.splits import fingerprints
 from textnn.corpus.targets import Targets
+from textnn.data.reader import strings
 from textnn.data.rows import NoLabels
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
@@ -25,8 +25,8 @@ Fields = dict[str, list[Any]]
 
 _DISPUTED, _UNLABELLED, _CONFIRMED, _USELESS = range(4)
 """The order in which kinds of rows come."""
-_REPEAT_COST = 0.1
-"""Added to an unlabelled row's margin for each row before it that hesitates between the same labels."""
+_LEAST_PROBABILITY = 1e-12
+_FAIR_SAMPLE = 100
 
 
 def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
@@ -47,11 +47,13 @@ def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
     return read_examples([source], config, "predict", run.columns)[1]
 
 
-def trained_on(run: Run, rows: Examples) -> Array:
-    """A mask. A run keeps only its lowest fingerprints, and those speak for the higher ones."""
-    keys = rows.keys()
+def _may_have_seen(run: Run, keys: Array) -> Array:
+    """A run may keep only its lowest fingerprints. Higher ones count as seen, unless a fair sample has none."""
     seen = np.isin(keys, run.trained_on)
-    return seen | (keys > run.trained_on[-1]) if len(run.trained_on) == run.most_fingerprints and seen.any() else seen
+    if len(run.trained_on) < run.most_fingerprints:
+        return seen
+    unknown = keys > run.trained_on[-1]
+    return seen if np.count_nonzero(~unknown) >= _FAIR_SAMPLE and not seen.any() else seen | unknown
 
 
 @dataclass(frozen=True)
@@ -63,41 +65,36 @@ class _Verdicts:
     label_probability: Array
     agrees: Array
     certainty: Array
-    """Lower is more doubtful: of the label where the row has one, and else of the suggestion."""
-    dilemma: Array
-    """A number for the labels between which it hesitates."""
+    """Lower is more doubtful: the probability of the row's label, or without one the suggestion's log-odds."""
 
 
 def _judge(head: Head, logits: Array, targets: Targets) -> _Verdicts:
     probabilities, labels, rows = head.probabilities(logits), targets.hard(head), np.arange(len(logits))
     if isinstance(head, Number):
         errors, none = np.abs(head.scores(logits) - targets.dense(head))[:, 0], np.full(len(rows), np.nan)
-        return _Verdicts(probabilities[:, 0], none, none, np.zeros(len(rows), bool), -errors, np.zeros_like(rows))
+        return _Verdicts(probabilities[:, 0], none, none, np.zeros(len(rows), bool), -errors)
     names, truth, chosen = np.array(head.labels, object), targets.truth(head), head.chosen(probabilities)
     known = truth.sum(axis=1) == labels.lengths
     if isinstance(head, OneLabel):
         best = head.best(probabilities)
-        others = np.where(chosen, -1, probabilities)
         suggested, probability = names[best], probabilities[rows, best]
         label_probability = (probabilities * truth).max(axis=1)
-        margin, pair = np.abs(probability - others.max(axis=1)), np.sort([best, others.argmax(axis=1)], axis=0)
-        dilemma = pair[0] * len(names) + pair[1]
+        rival = (probabilities * ~chosen).max(axis=1)
     else:  # a set of labels is as likely as the least likely of its answers, yes or no
         suggested = np.fromiter((names[mask].tolist() for mask in chosen), object, len(rows))
         probability, label_probability = (np.abs(probabilities - ~mask).min(axis=1) for mask in (chosen, truth))
-        distances = 2 * np.abs(probabilities - np.asarray(head.thresholds or 0.5))
-        margin, dilemma = distances.min(axis=1), distances.argmin(axis=1)
+        rival = 1 - probability
+    margin = np.abs(np.log(probability.clip(min=_LEAST_PROBABILITY) / rival.clip(min=_LEAST_PROBABILITY)))
     certainty = np.where(targets.row_weights > 0, label_probability * known, margin)
     agrees = known & (truth == chosen).all(axis=1)
-    return _Verdicts(suggested, probability, label_probability * known, agrees, certainty, dilemma)
+    return _Verdicts(suggested, probability, label_probability * known, agrees, certainty)
 
 
 class Review:
     """Gathers verdicts on the rows, from whichever run may judge each, and ranks them."""
 
     def __init__(self, run: Run, rows: Examples) -> None:
-        self._heads, self._rows = run.heads, rows
-        self.seen = trained_on(run, rows)
+        self._run, self._heads, self._rows = run, run.heads, rows
         if masks := rows.is_labelled():
             columns = zip(run.heads, rows.labels(), masks, strict=True)
             self._targets = [Targets.of(head, column, mask, None) for head, column, mask in columns]
@@ -105,7 +102,8 @@ class Review:
             none = Ragged(np.zeros(0, np.int32), np.zeros(len(rows) + 1, np.int64))
             self._targets = [Targets(list(head.labels), none, np.zeros(len(rows))) for head in run.heads]
         self._labelled = np.array([column.row_weights > 0 for column in self._targets])  # (heads, rows)
-        self.labelled = self._labelled.any(axis=0)
+        self.remembered = self._labelled.any(axis=0) & _may_have_seen(run, rows.keys())
+        """The rows that the run can't judge, as it may know their labels by heart."""
         self._places: list[Array] = []
         self._blocks: list[list[_Verdicts]] = [[] for _ in run.heads]
 
@@ -128,12 +126,14 @@ class Review:
             head.name: _named(head, own.take(order)) for head, own in zip(self._heads, self._targets, strict=True)
         }
         names = [self._heads[head].name for head in heads]
-        given = {"row": [number for _, number in origins(self._rows, rows)], "text": self._rows.texts_at(rows)}
+        sources, numbers = zip(*origins(self._rows, rows), strict=True)
+        given: Fields = {"row": list(numbers), "text": self._rows.texts_at(rows)}
         found = {
             "label_probability": _or_none(np.where(self._labelled[cells], verdicts.label_probability[cells], np.nan)),
             "suggested": verdicts.suggested[cells].tolist(),
             "probability": _or_none(verdicts.probability[cells]),
             **({"head": names} if len(labels) > 1 else {}),
+            **({"source": list(sources)} if len(self._rows.table["source"].unique()) > 1 else {}),
         }
         label = {"label": [labels[name][place] for place, name in enumerate(names)]}
         table = self._rows.table
@@ -149,10 +149,7 @@ class Review:
             kinds[:, self._is_new()] = _UNLABELLED
         heads = np.lexsort([verdicts.certainty, kinds], axis=0)[0]
         cells = heads, np.arange(len(heads))
-        certainty, kinds = verdicts.certainty[cells], kinds[cells]
-        new = kinds == _UNLABELLED
-        certainty[new] += _REPEAT_COST * _places_within(verdicts.dilemma[cells][new], certainty[new])
-        order = np.lexsort([certainty, kinds])[:most]
+        order = np.lexsort([verdicts.certainty[cells], kinds[cells]])[:most]
         return order, heads[order]
 
     def _is_new(self) -> Array:
@@ -160,7 +157,8 @@ class Review:
         keys = self._rows.keys()
         first = np.zeros(len(keys), bool)
         first[np.unique(keys, return_index=True)[1]] = True
-        return first & ~self.seen & ~np.isin(keys, np.append(keys[self.labelled], fingerprints(pa.array([""]))))
+        settled = [keys[self._labelled.any(axis=0)], self._run.trained_on, fingerprints(strings([""]))]
+        return first & ~np.isin(keys, np.concatenate(settled))
 
     def _joined(self) -> _Verdicts:
         """As (heads, rows)."""
@@ -169,14 +167,6 @@ class Review:
             np.array([np.concatenate([getattr(block, field.name) for block in own])[order] for own in self._blocks])
             for field in fields(_Verdicts)
         ))  # fmt: skip
-
-
-def _places_within(groups: Array, values: Array) -> Array:
-    """How many of each item's group have a lower value."""
-    order = np.lexsort([values, groups])
-    places = np.empty(len(order))
-    places[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
-    return places
 
 
 def _named(head: Head, targets: Targets) -> list[Any]:

@@ -26,6 +26,8 @@ from textnn.training.recipes.summary import Summary
 from textnn.training.setup import set_up
 
 FOLDS = 5
+_SPARE_ONE_IN = 10
+"""Of the rows that no fold holds, some calibrate each model, as a fold may be tiny."""
 _MOST_OF_THE_RUN = 0.9
 """Rows that hold this share of the run's training texts need no others beside them."""
 
@@ -35,7 +37,7 @@ def judges(run: Run, rows: Examples, seen: Array, device: str) -> Iterator[tuple
 
     No fold holds more than a fifth of the rows at hand, so a few seen rows take one model.
     """
-    own = _own_rows(run) if len(np.unique(rows.keys()[seen])) < _MOST_OF_THE_RUN * len(run.trained_on) else None
+    own = _own_rows(run) if np.isin(run.trained_on, rows.keys()).mean() < _MOST_OF_THE_RUN else None
     pool = rows.labelled()
     if own is not None and (others := own.where(~np.isin(own.keys(), rows.keys()))):
         pool = Examples.join([pool, others])
@@ -52,12 +54,10 @@ def judges(run: Run, rows: Examples, seen: Array, device: str) -> Iterator[tuple
         f"The run was trained on {seen.sum():,} of these rows, so {progress.counted(count, 'quick model')} "
         "that did not see them will judge those"
     )
+    spare = ~np.isin(keys, rows.keys()[seen]) & (keys % _SPARE_ONE_IN == 0)
     with progress.bar("Folds", "models", count) as bar:
         for fold in range(count):
-            judged = np.isin(keys, rows.keys()[folds == fold])
-            held_out = judged | (
-                ~np.isin(keys, rows.keys()[seen]) & (keys % (2 * FOLDS) == 0)
-            )  # enough to calibrate on
+            held_out = spare | np.isin(keys, rows.keys()[folds == fold])
             with progress.quiet():
                 judge = _fitted(run, config, pool.where(~held_out), pool.where(held_out))
             yield judge, folds == fold
@@ -69,11 +69,10 @@ def _own_rows(run: Run) -> Examples | None:
         assert run.folder is not None
         config = RunFolder(run.folder).read_config().data.model_copy(update={"valid": (), "test": ()})
         with progress.quiet():
-            rows = read_data(config, "classify").train
+            return read_data(config, "classify").train
     except TextnnError as error:
         progress.warn(f"can't read the run's training rows again, so these rows alone judge each other. {error}")
         return None
-    return rows.where(np.isin(rows.keys(), run.trained_on))
 
 
 def _learnable(rows: Examples, heads: Sequence[Head]) -> Array:
@@ -93,12 +92,12 @@ def _dealt(rows: Examples, seen: Array, count: int) -> Array:
 
 
 def _judge_config(rows: Examples, heads: Sequence[Head], device: str) -> Config:
-    """The quick parts of the default recipe, whatever the run itself is."""
+    """Whatever the run itself is: the default recipe's solved linear part, or where that is too big its bag."""
     kind = "multi" if any(head.multi_label for head in heads) else heads[0].kind
-    settings = classifier_recipe(Summary.of(rows, kind), None).settings
-    settings["mix"] = [part for part in settings["mix"] if part["model"]["type"] != "cnn"]
-    settings["train"] |= {"device": device}
-    return check(Config, settings, "the recipe")
+    recipe = classifier_recipe(Summary.of(rows, kind), None).settings
+    solved = [{"model": part["model"], "train": {}} for part in recipe["mix"] if part["model"]["type"] == "linear"]
+    part = solved[0] if solved else recipe
+    return check(Config, {"model": part["model"], "train": part["train"] | {"device": device}}, "the recipe")
 
 
 def _fitted(run: Run, config: Config, train: Examples, valid: Examples) -> Run:
