@@ -34,7 +34,7 @@ def line(text, number=0):
 @pytest.fixture
 def shards(cli, topics, monkeypatch):
     """Three shards, each of several batches."""
-    monkeypatch.setattr("textnn.data.shards._BATCH_ROWS", 16)
+    monkeypatch.setattr("textnn.corpus.shards._BATCH_ROWS", 16)
     Path("in").mkdir()
     lines = [line(text, number) for number, (text, _) in enumerate(topics)]
     for number in range(3):

@@ -18,7 +18,7 @@ from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.config.data import DataConfig
-    from textnn.data.shards import Batch, Batches, Shard
+    from textnn.corpus.shards import Batch, Batches, Shard
     from textnn.runtime.classifier import Classifier
     from textnn.runtime.language_model import LanguageModel
     from textnn.runtime.results import Fields
@@ -125,13 +125,13 @@ class Job:
             rows = records(answers.of(self.texts, None))
             emit("\n".join(map(progress.as_json, rows) if self.json else map(answers.shown, rows, self.texts)))
             return
-        from textnn.data.shards import Batches
+        from textnn.corpus.shards import Batches
 
         batches = Batches(data_config(self._overrides), self._run.columns)
-        try:
-            self._print(batches, answers) if self.output is None else self._write(self.output, batches, answers)
-        except RecursionError:
-            raise TextnnError(f"a row of {self._source} is nested too deeply to write. Flatten it.") from None
+        if self.output is None:
+            self._print(batches, answers)
+        else:
+            self._write(self.output, batches, answers)
 
     @property
     def _source(self) -> str:
@@ -150,7 +150,8 @@ class Job:
                 bar.update(len(batch.texts))
 
     def _write(self, output: str, batches: "Batches", answers: Answers) -> None:
-        from textnn.data import shards, write
+        from textnn.corpus import shards
+        from textnn.data import write
 
         folder = shards.is_folder(output)
         if folder and self.texts:
@@ -165,15 +166,18 @@ class Job:
                 form = "jsonl" if shard.form == "text" and (self.json or self.into) else shard.form
                 with write.writer(shard.path, form, self._shaped(example, answers, form)) as add:
                     for batch, fields in self._answered(self._batches(batches, shard, form), answers, form):
-                        add(_lines(batch, fields, answers), {}) if form == "text" else add(batch.rows, fields)
+                        if form == "text":
+                            add(_lines(batch, fields, answers), {})
+                        else:
+                            add(batch.rows, fields)
                         total += len(batch.texts)
                         bar.update(len(batch.texts))
         files = f"{progress.counted(len(outputs), 'file')} in " if folder else ""
         progress.note(f"Wrote {progress.counted(total, 'row')} to {files}{output}")
 
     def _batches(self, batches: "Batches", shard: "Shard | None", form: str) -> Iterator["Batch"]:
+        from textnn.corpus.shards import Batch, inputs_of
         from textnn.data.rows import KeptColumn
-        from textnn.data.shards import Batch, inputs_of
 
         typed = self._source == "-" and batches.config.format is None
         if self.texts:
@@ -190,19 +194,16 @@ class Job:
             source = shard.inputs[0] if shard and shard.inputs else self._source
             yield from batches.with_columns(source, "all" if everything else named)
 
-    def _answered(self, batches: Iterable["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Fields"]]:
+    def _answered(self, batches: Iterator["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Fields"]]:
         """Files are read, answered and written at the same time. A pipe's next line may never come."""
-        from textnn.data.shards import ahead
+        from textnn.corpus.shards import ahead
+        from textnn.data.sources import files_of
 
-        def answered(batch: "Batch") -> tuple["Batch", "Fields"]:
+        for batch in ahead(batches) if files_of(self._source) else batches:
             fields = self._shaped(answers.of(batch.texts, batch.tags), answers, form)
             _blank(fields, batch.broken)
             self._refuse_clashes(list(batch.names), fields)
-            return batch, fields
-
-        if self._source == "-":
-            return map(answered, batches)
-        return ahead(map(answered, ahead(batches)))
+            yield batch, fields
 
     def _shaped(self, fields: "Fields", answers: Answers, form: str) -> "Fields":
         if self.into and form in ("jsonl", "parquet"):
@@ -236,10 +237,11 @@ def _lines(batch: "Batch", fields: "Fields", answers: Answers) -> list[str]:
     from textnn.data.table import as_text
     from textnn.runtime.results import records
 
+    assert isinstance(batch.rows, tuple)
     broken = set(batch.broken)
     rows = enumerate(zip(records(fields), batch.texts, strict=True))
     shown = ["" if place in broken else answers.shown(row, text) for place, (row, text) in rows]
-    kept = [[progress.printable(as_text(cell)) for cell in column.cells] for column in batch.rows]  # type: ignore[union-attr]
+    kept = [[progress.printable(as_text(cell)) for cell in column.cells] for column in batch.rows]
     return list(map("\t".join, zip(*kept, shown, strict=True)))
 
 

@@ -42,8 +42,9 @@ def filter_rows(
         raise TextnnError(f"no score lies between --min {least} and --max {most}. Give numbers, the lower to --min.")
     if best_share is not None and not 0 < best_share <= 1:
         raise TextnnError(f"--best-share is {best_share:g}. Give a share above 0 and up to 1, such as 0.1 for a tenth.")
+    from textnn.corpus import shards
     from textnn.corpus.filtering import Filter, Limits
-    from textnn.data import shards, write
+    from textnn.data import write
 
     run, overrides = open_run(path, settings)
     limits, config = Limits(least, most, best_share), data_config(overrides)
@@ -105,5 +106,5 @@ def _digest(run: Path) -> str:
     for path in sorted(run.iterdir()):
         if path.suffix == ".safetensors" or path.name in ("model.json", "vocabulary.json"):
             with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())  # type: ignore[arg-type]
+                digests.append(hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())
     return " ".join(digests)

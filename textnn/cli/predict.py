@@ -56,7 +56,7 @@ def _flat(fields: dict[str, Any], every_label: bool) -> dict[str, Any]:
     if "heads" in fields:
         heads = {name: _flat(own, every_label) for name, own in fields["heads"].items()}
         return {f"{name}.{key}": column for name, own in heads.items() for key, column in own.items()}
-    cells = {name: fields[name] for name in ("label", "probability", "value") if name in fields}
+    cells: dict[str, Any] = {name: fields[name] for name in ("label", "probability", "value") if name in fields}
     if (ranked := fields.get("probabilities")) and every_label:
         cells |= {f"probability.{label}": [row[label] for row in ranked] for label in sorted(ranked[0])}
     elif ranked:

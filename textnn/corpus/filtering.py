@@ -14,9 +14,9 @@ from typing import IO
 import numpy as np
 import xxhash
 
+from textnn.corpus.shards import Batch, Batches, Shard, ahead
 from textnn.data.atomic import leftovers, write_text
 from textnn.data.files import File
-from textnn.data.shards import Batch, Batches, Shard, ahead
 from textnn.data.write import writer
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
@@ -101,14 +101,12 @@ class Filter:
         return _Ranking(spool, math.floor(rows * (self.limits.best_share or 0) + 0.5))
 
     def _write(self, shard: Shard, ranking: "_Ranking | None", advance: Callable[[int], object]) -> Outcome:
-        def chosen(batch: Batch) -> tuple[Batch, Array]:
-            return batch, ranking.next(len(batch.texts)) if ranking else ~np.isnan(self._scores(batch))
-
         outcome = Outcome(threshold=ranking.threshold if ranking else None)
         with writer(shard.path, shard.form, {}) as add, progress.quiet(ranking is not None):  # it has warned already
-            for batch, wanted in ahead(map(chosen, self._read(shard))):
+            for batch in self._read(shard):
                 if shard.form == "text" and not isinstance(batch.rows, list):
                     raise TextnnError(f"{shard.path} can't hold the input's columns. Write .jsonl, .parquet or .csv.")
+                wanted = ranking.next(len(batch.texts)) if ranking else ~np.isnan(self._scores(batch))
                 add(batch.rows_where(wanted), {})
                 outcome.rows += len(wanted)
                 outcome.kept += int(wanted.sum())

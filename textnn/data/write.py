@@ -15,10 +15,11 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from json.encoder import encode_basestring
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
@@ -36,7 +37,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-Carried = list[str] | pa.Table | tuple[KeptColumn, ...]
+Carried: TypeAlias = list[str] | pa.Table | tuple[KeptColumn, ...]
 """Input rows on their way out: as lines or a table that the output takes untouched, or else cell by cell."""
 Write = Callable[[Carried, Fields], None]
 
@@ -48,9 +49,13 @@ _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?\s*")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
+def local_path(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for an unknown user)
+
+
 def checked_file(output: str, sources: Sequence[str], formats: dict[str, str] = FORMATS) -> tuple[Path, str]:
     """The path that `--output` names, and its format."""
-    path = Path(output).expanduser()
+    path = local_path(output)
     if path.is_dir():
         raise TextnnError(f"--output {output} is a folder. Name a file, or end it in a slash for one for each input.")
     if (form := formats.get(Path(bare_name(path)).suffix.lower())) is None:
@@ -79,13 +84,36 @@ def writer(path: Path, form: str, example: Fields) -> Iterator[Write]:
     """`example` has a row of the fields that are added to the input's. Without any, cells are not guarded."""
     with replacing(path) as partial, partial.open("wb") as raw, _compressed(raw, path) as file:
         if form in ("jsonl", "text"):
-            yield lambda rows, fields: _write_lines(file, json_lines(rows, fields))
+            with _behind(lambda rows, fields: _write_lines(file, json_lines(rows, fields))) as write:
+                yield write
             return
         # A header or a schema is known only after the last row, so the rows wait on disk.
         with tempfile.TemporaryFile(dir=partial.parent) as spool:
             table = _Parquet(example) if form == "parquet" else _Delimited(example, "," if form == "csv" else "\t")
-            yield lambda rows, fields: pickle.dump(table.prepare(rows, fields), spool)
+            with _behind(lambda rows, fields: pickle.dump(table.prepare(rows, fields), spool)) as write:
+                yield write
             table.write(file, _spooled(spool))
+
+
+@contextmanager
+def _behind(write: Write) -> Iterator[Write]:
+    """Writes a batch in a thread of its own, while the caller makes the next."""
+    pending: list[Future[None]] = []
+
+    def finish() -> None:
+        try:
+            while pending:
+                pending.pop().result()
+        except RecursionError:
+            raise TextnnError("a row is nested too deeply for a table. Write JSON Lines.") from None
+
+    def start(rows: Carried, fields: Fields) -> None:
+        finish()
+        pending.append(worker.submit(write, rows, fields))
+
+    with ThreadPoolExecutor(1) as worker:
+        yield start
+        finish()
 
 
 def _compressed(file: IO[bytes], path: Path) -> Any:

@@ -3,14 +3,13 @@
 import json
 import os
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from itertools import chain, compress, islice
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -29,7 +28,6 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Columns
 
-T = TypeVar("T")
 _BATCH_CHARACTERS, _BATCH_ROWS = 1 << 21, 1 << 14
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _JSON_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
@@ -67,13 +65,17 @@ def inputs_of(source: str, config: DataConfig) -> Sequence[File | str]:
     """Its files, a pipe as a copy. Any other source, such as folders of documents, stays as it is."""
     if source == "-":
         return [_copy_of_pipe(standard_input(), "standard input", config)]
-    paths = [path for path in files_of(source) if is_data(path) or path == Path(source).expanduser()]
-    if not paths and os.path.exists(source) and Path(source).is_fifo():  # noqa: PTH110 (never raises)
+    paths = _paths(source)
+    if not paths and Path(source).is_fifo():
         with Path(source).open("rb") as pipe:
             return [_copy_of_pipe(pipe, source, config)]
     files = [File(path, str(path), config) for path in paths]
     documents = len({path.parent for path in paths}) > 1 and not all(file.suffix in FORMATS for file in files)
     return [source] if not files or documents or any(file.suffix == ".arrow" for file in files) else files
+
+
+def _paths(source: str) -> list[Path]:
+    return [path for path in files_of(source) if is_data(path) or path == write.local_path(source)]
 
 
 def is_folder(output: str) -> bool:
@@ -82,8 +84,7 @@ def is_folder(output: str) -> bool:
 
 def shards_of(source: str, output: str, config: DataConfig) -> list[Shard]:
     """In a folder, each input file gets one of its own name, below the folders that tell it from the others."""
-    folder, root = Path(output).expanduser(), Path(source).expanduser()
-    paths = [path for path in files_of(source) if is_data(path) or path == root]
+    folder, root, paths = write.local_path(output), write.local_path(source), _paths(source)
     if not paths:
         raise TextnnError(f"--output {output} gets a file for each input file, and {source} names none. Check --input.")
     if folder.is_file():
@@ -104,16 +105,18 @@ def shards_of(source: str, output: str, config: DataConfig) -> list[Shard]:
     return shards
 
 
-def ahead(items: Iterable[T]) -> Iterator[T]:
-    """Makes the next item in a thread of its own, while the caller works on this one."""
-    iterator = iter(items)
+def ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Reads the next batch in a thread of its own, while the caller works on this one."""
+    context = copy_context()  # which says whether to be quiet
+
+    def read() -> Batch | None:
+        return context.run(lambda: next(batches, None))
+
     with ThreadPoolExecutor(1) as worker:
-        coming = deque([worker.submit(copy_context().run, next, iterator, None)])
-        while True:
-            coming.append(worker.submit(copy_context().run, next, iterator, None))
-            if (item := coming.popleft().result()) is None:
-                return
-            yield item
+        coming = worker.submit(read)
+        while (batch := coming.result()) is not None:
+            coming = worker.submit(read)
+            yield batch
 
 
 @dataclass
@@ -165,7 +168,7 @@ class Batches:
         name = source if isinstance(source, str) else str(source.path)
         reader = Reader([name], self.config, "predict", self.columns, "test", keep)
         for note in [] if self.noted else reader.notes:
-            progress.note(note)
+            progress.note(note if isinstance(source, str) else note.replace(name, source.name))
         self.noted = True
         return reader
 
