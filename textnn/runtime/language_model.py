@@ -25,6 +25,7 @@ from .vocabulary import LINE_END, RESERVED, UNKNOWN
 
 _UNKNOWN_FLUENCY = -1.0  # about that of a shuffled word
 _TEXTS_TOGETHER = 1024  # on one thread
+_CHARACTERS_TOGETHER = 1 << 20
 
 
 def perplexity(loss: float | Array) -> Array:
@@ -160,30 +161,34 @@ class LanguageModel(SimilarWords):
     def _plain_scores(
         self, strings: list[str], per_token: bool, spelling: bool, fluency: bool, fast: bool
     ) -> list[Score]:
-        model = self._model
-        every = [text.replace("\r", "\n").split("\n") for text in strings]
+        every = (text.replace("\r", "\n").split("\n") for text in strings)
         split = [[line for line in lines if line.strip()] or lines[:1] for lines in every]  # an empty text is one line
-        tokens = model.tokenizer([line for lines in split for line in lines])
-        words = [*tokens.lexicon, "\n"]
-        places = with_line_ends(tokens.texts, len(tokens.lexicon))
-        lines = places.renumber(np.append(model.vocabulary.ids(tokens.lexicon), np.int32(LINE_END)))
-        log_probs, unknown = model.log_probs(lines, fast), lines.ids == UNKNOWN
-        rows = Ragged(lines.ids, lines.offsets[offsets_of(np.array([len(lines) for lines in split]))])
-        totals = log_probs
-        if spelling:
-            totals = log_probs + np.append(model.spelling.of_unknown(tokens.lexicon), 0)[places.ids]
-        sums = rows.sums(totals)
-        columns = sums, rows.lengths, rows.sums(unknown.astype(np.int64)), perplexity(-sums / rows.lengths)
-        scores = list(map(Score, *(column.tolist() for column in columns)))
-        if fluency:
-            gains = rows.sums(np.where(unknown, _UNKNOWN_FLUENCY, log_probs - model.unigrams[rows.ids]))
-            for score, gain in zip(scores, gains.tolist(), strict=True):
+        lines, firsts = list(chain.from_iterable(split)), offsets_of(np.fromiter(map(len, split), np.int64))[:-1]
+        sizes = Ragged(firsts, offsets_of(1 + np.fromiter(map(len, lines), np.int64)))
+        found: list[TokenScore] | None = [] if per_token else None
+        blocks = [self._line_sums(lines[some], spelling, fast, found) for some in sizes.blocks(_CHARACTERS_TOGETHER)]
+        log_probs, tokens, unknown, gains = np.add.reduceat(np.hstack(blocks), firsts, axis=1)
+        columns = log_probs, tokens.astype(int), unknown.astype(int), perplexity(-log_probs / tokens)
+        scores, each = list(map(Score, *(column.tolist() for column in columns))), iter(found or ())
+        for score, gain in zip(scores, gains.tolist(), strict=True):
+            if fluency:
                 score.fluency = gain / score.tokens
-        if per_token:
-            found = map(TokenScore, map(words.__getitem__, places.ids.tolist()), totals.tolist(), unknown.tolist())
-            for score in scores:
-                score.per_token = list(islice(found, score.tokens))
+            if per_token:
+                score.per_token = list(islice(each, score.tokens))
         return scores
+
+    def _line_sums(self, lines: list[str], spelling: bool, fast: bool, found: list[TokenScore] | None) -> Array:
+        """(4, lines): log-probabilities, tokens, unknown words, and fluencies times tokens. Tokens go to `found`."""
+        model, tokens = self._model, self._model.tokenizer(lines)
+        words, places = [*tokens.lexicon, "\n"], with_line_ends(tokens.texts, len(tokens.lexicon))
+        ids = places.renumber(np.append(model.vocabulary.ids(tokens.lexicon), np.int32(LINE_END)))
+        log_probs, unknown = model.log_probs(ids, fast), ids.ids == UNKNOWN
+        gains = ids.sums(np.where(unknown, _UNKNOWN_FLUENCY, log_probs - model.unigrams[ids.ids]))
+        if spelling:
+            log_probs += np.append(model.spelling.of_unknown(tokens.lexicon), 0)[places.ids]
+        if found is not None:
+            found += map(TokenScore, map(words.__getitem__, places.ids.tolist()), log_probs.tolist(), unknown.tolist())
+        return np.array([ids.sums(log_probs), ids.lengths, ids.sums(unknown.astype(np.int64)), gains])
 
     def _encode(self, text: str) -> list[int]:
         lines = one_string(text, self._run.max_text_chars).replace("\r\n", "\n").split("\n")
