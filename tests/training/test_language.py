@@ -62,3 +62,19 @@ def test_score_adds_only_the_fields_that_were_asked_for(cli, fit):
     shown = cli("score", run, "the \x1bcat", "--per-token").out
     assert shown.count("\n") == 5
     assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize("own", [False, True], ids=["held out", "the user's own"])
+def test_kneser_ney_ends_up_counted_on_all_the_training_text(cli, tmp_path, own):
+    lines = [f"line number {number} is here" for number in range(40)]
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    (tmp_path / "b.txt").write_text("another line is there")
+    assert cli("train", "a.txt", "model.type=kneser_ney", *["data.valid=b.txt"] * own, "--out", "run", "--json").json[
+        "valid"
+    ]
+    assert [score.oov for score in textnn.load("run").score([*lines, "there"])] == [0] * 40 + [1]
+
+
+@pytest.mark.parametrize("override", ["model.history=0", "model.across_lines=false", "train.softmax=exact"])
+def test_the_recipes_keys_give_way_to_overrides(cli, files, override):
+    assert cli("train", files / "stories.txt", override, "train.max_steps=1").status == 0

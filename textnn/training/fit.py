@@ -141,8 +141,10 @@ def _count(model: CountedModel, setup: Setup, number: int) -> None:
         texts = setup.corpus.encoded(setup.job.config.parts[number].model, featurizer)
         blocks = texts.blocks(BLOCK_IDS, BLOCK_ROWS)
         model.count((texts.take(rows), across_heads(setup.targets, setup.job.heads, rows)) for rows in blocks)
+    elif isinstance(model, KneserNey):
+        model.count(setup.corpus.running_text(featurizer).ids, setup.corpus.cache("n-grams").folder)
     else:
-        assert isinstance(model, KneserNey | ClassLM)
+        assert isinstance(model, ClassLM)
         model.count(setup.corpus.running_text(featurizer).ids)
 
 

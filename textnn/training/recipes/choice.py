@@ -9,7 +9,7 @@ from textnn.runtime import progress
 from textnn.training.fasttext import fasttext_recipe
 from textnn.training.recipes import Pretrained, Recipe
 from textnn.training.recipes.classifier import classifier_recipe
-from textnn.training.recipes.language import language_recipe, language_tokenizer
+from textnn.training.recipes.language import language_recipe, language_tokenizer, on_all_the_text
 from textnn.training.recipes.summary import Summary
 
 
@@ -19,10 +19,11 @@ def config_for(data: Summary, kind: str | None, pretrained: Pretrained | None, o
         recipe = fasttext_recipe(data)
     elif kind is not None:
         recipe = _starter_recipe(data, kind, pretrained)
+        recipe = on_all_the_text(recipe, data, overrides) if str(kind).lower() == "kneser_ney" else recipe
     elif data.labels:
         recipe = classifier_recipe(data, pretrained, overridden({"train": {}}, overrides)["train"].get("max_mb"))
     else:
-        recipe = language_recipe(data, pretrained)
+        recipe = language_recipe(data, pretrained, overrides)
     progress.note(f"Recipe: {recipe.description}")
     settings = overridden(recipe.settings, with_what_they_imply(overrides, recipe.settings))
     return check(Config, settings, "the recipe, with your overrides")

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from textnn.config.loading import Settings
 from textnn.training.recipes import Pretrained, Recipe, held_out_share
 from textnn.training.recipes.summary import Summary
 
-TRAINED_TOKENS = 4_000_000
+TRAINED_TOKENS = 5_000_000
 """Epochs are chosen so that training reads about this many tokens."""
+LARGE_TOKENS = 2_000_000
+"""From here a network has too few epochs to overfit, so it is wider and less restrained."""
+RECOUNTED_TOKENS = 20_000_000
+VALID_TOKENS = 50_000
 
 
 def is_word_list(data: Summary) -> bool:
@@ -22,10 +27,9 @@ def language_tokenizer(data: Summary) -> tuple[str, dict[str, Any]]:
     return "prose, so words", {"type": "word", "lowercase": False, **cuts}
 
 
-def language_recipe(data: Summary, pretrained: Pretrained | None) -> Recipe:
+def language_recipe(data: Summary, pretrained: Pretrained | None, overrides: Settings) -> Recipe:
     reason, tokenizer = language_tokenizer(data)
-    names = is_word_list(data)
-    tokens = data.rows * (1 + (data.characters_per_row if names else data.words_per_row))
+    names, tokens = is_word_list(data), _tokens(data)
     embedding = {"init": "normal", "scale": 0.05}
     embedding |= {"pretrained": pretrained.source, "rescale": True} if pretrained else {"dim": 32 if names else 128}
     model = {
@@ -40,19 +44,48 @@ def language_recipe(data: Summary, pretrained: Pretrained | None) -> Recipe:
         "layer_norm": True,
         "dropout": 0.1 if tokens > 300_000 else 0.25,
     }
-    model |= {"context": 12} if names else {"context": 4, "history": 64, "across_lines": True}
+    optimizer = {"type": "adamw", "lr": 5e-3, "betas": [0.9, 0.99], "weight_decay": 0.15}
     train = {
         "epochs": max(1, min(8, round(TRAINED_TOKENS / tokens))),
         "batch_size": 1024 if tokens > 300_000 else 256 if tokens > 10_000 else 32,
-        "optimizer": {"type": "adamw", "lr": 5e-3, "betas": [0.9, 0.99], "weight_decay": 0.15},
+        "optimizer": optimizer,
         "schedule": {"type": "linear", "warmup_steps": 100},
         "softmax": "exact" if names else "sampled",
         "sparse_updates": False,
     }
+    if names:
+        model |= {"context": 12}
+    elif tokens >= LARGE_TOKENS:
+        model |= {"context": 4, "history": 64, "across_lines": True}
+    else:
+        model |= {"hidden": [192], "context": 3, "history": 32, "across_lines": True}
+        optimizer |= {"lr": 6e-3, "weight_decay": 0.25}
+        # Each of these would be refused beside an override that leaves it without effect.
+        model |= {"decay": 0.9} if overrides.get("model.history", True) else {}
+        model |= {"line_start_rate": 0.45} if "model.across_lines" not in overrides else {}
+        train |= {"negatives": 512} if overrides.get("train.softmax", "sampled") == "sampled" else {}
     settings = {
-        "data": {"split": {"valid": held_out_share(50_000, tokens)}},
+        "data": {"split": {"valid": held_out_share(VALID_TOKENS, tokens)}},
         "tokenizer": tokenizer | (pretrained.tokenizer if pretrained else {}),
         "model": model,
         "train": train,
+        "predict": {"cache": 0 if names else 2000},
     }
     return Recipe(f"{data.rows:,} lines, about {tokens:,.0f} tokens; {reason}: a feed-forward network", settings)
+
+
+def on_all_the_text(counted: Recipe, data: Summary, overrides: Settings) -> Recipe:
+    """A counted model takes back the held-out lines, unless the user chose them or they are too few to matter."""
+    if data.rows < 2 or any(
+        key.startswith(("data.valid", "data.split.column", "data.split.fold")) for key in overrides
+    ):
+        return counted
+    if _tokens(data) > RECOUNTED_TOKENS:
+        split = {"valid": held_out_share(VALID_TOKENS, _tokens(data))}
+        return Recipe(f"{counted.description}, with little held out", counted.settings | {"data": {"split": split}})
+    refit = overrides.get("data.split.valid") != 0
+    return Recipe(f"{counted.description}, counted on all the text", counted.settings | {"train": {"refit": refit}})
+
+
+def _tokens(data: Summary) -> float:
+    return data.rows * (1 + (data.characters_per_row if is_word_list(data) else data.words_per_row))
