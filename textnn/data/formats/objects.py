@@ -5,11 +5,13 @@ from typing import Any
 
 from textnn.data.names import SPLITS, plain, split_key
 from textnn.data.rows import SplitName
-from textnn.data.table import MOST_COLUMNS, Malformed, Record, Sparse, Table
+from textnn.data.table import MOST_COLUMNS, Malformed, Number, Record, Sparse, Table
 from textnn.runtime.progress import listing
 
 Values = Callable[[], Iterator[tuple[int, Any]]]
 TOO_DEEP = Malformed("this row is nested too deeply. Write flat objects.")
+_UNLIKE = Malformed("this row is not of the same form as the first. Make them alike.")
+_SCALARS = {str, Number, int, float, bool, type(None)}
 _DEEPEST_KEY, _DEEPEST_VALUE = 8, 100
 
 
@@ -27,7 +29,7 @@ def objects_table(name: str, form: str, values: Values, unit: str, format: str |
             if isinstance(value, Malformed):
                 yield line, value
             elif len(cells) != width or isinstance(value, Mapping):
-                yield line, Malformed("this row is not of the same form as the first. Make them alike.")
+                yield line, _UNLIKE
             else:
                 yield line, TOO_DEEP if _is_too_deep(value) else cells
 
@@ -80,17 +82,20 @@ class _Keys:
     def records(self, values: Iterator[tuple[int, Any]]) -> Iterator[Record]:
         exact = self._exact
         for line, value in values:
-            if not isinstance(value, Mapping):
-                unlike = Malformed("this row is not an object, as the first is. Make them alike.")
-                yield line, value if isinstance(value, Malformed) else unlike
-                continue
-            row, cells = _flat(value), Sparse()
-            for key, cell in row.items():
-                cells[exact[key] if key in exact else self._position(key, row)] = cell
-            yield line, TOO_DEEP if _is_too_deep(row) else cells
+            if type(value) is dict and _SCALARS.issuperset(map(type, value.values())) and value.keys() <= exact.keys():
+                yield line, Sparse(zip(map(exact.__getitem__, value), value.values(), strict=True))
+            elif not isinstance(value, Mapping):
+                yield line, value if isinstance(value, Malformed) else _UNLIKE
+            elif _is_too_deep(value):
+                yield line, TOO_DEEP
+            else:
+                row = _flat(value)
+                yield line, Sparse((self._position(key, row), cell) for key, cell in row.items())
 
     def _position(self, key: str, row: Mapping[str, Any]) -> int:
         """The keys beyond `MOST_COLUMNS` share one column."""
+        if key in self._exact:
+            return self._exact[key]
         twin = self._plain.get(plain(key))
         if twin is not None and self.names[twin] not in row:
             return twin
