@@ -67,3 +67,8 @@ def test_labels_that_look_joined(labels, fix):
 def test_a_corpus_that_looks_labelled(pattern, labelled):
     lines = [pattern.format(n=n % 3, text=f"w{n} is, or so, w{n}") for n in range(40)]
     assert ["looks labelled" in warning for warning in corpus_warnings(lines)] == [True] * labelled
+
+
+def test_gaps_among_numbers_are_named():
+    (warning,) = warnings(train=[(f"text {n}", label) for n, label in enumerate(["0", "1", "NaN", "#N/A"] * 2)])
+    assert "labels too: NaN, #N/A" in warning

@@ -42,6 +42,11 @@ def test_several_labels_as_tools_write_them(cells):
     assert meanings([*cells, None, ""]) == [["0", "2"], ["1"], [], None, None]
 
 
+def test_a_vector_of_another_length_is_refused(refusal):
+    rows = InMemory("rows", [("x", [1, 0, 0]), ("y", [0, 1, 0]), ("z", [0, 1])])
+    assert "row 3: label has 2 numbers, and most rows have 3" in refusal(rows)
+
+
 def test_a_tensor_is_its_numbers():
     import torch
 
@@ -85,10 +90,23 @@ def test_soft_labels_from_objects_and_from_columns(write):
     assert meanings([[0.25, 0.75], [1, 0]]) == [{"1": 0.75, "0": 0.25}, {"0": 1}]
     lines = [{"text": "x", "label": "b", "probabilities": cell} for cell in SOFT]
     assert meanings(write("a.jsonl", "\n".join(map(json.dumps, lines))), label="probabilities") == SOFT
+    assert meanings(InMemory("rows", [{"text": "x", "label": cell} for cell in (SOFT[0], "a", None)])) == SOFT
     table = "text,label,probability,probability.a,probability.b\nx,b,0.75,0.25,0.75\ny,a,1,1,0\nz,,,,\n"
     assert meanings(write("a.csv", table), label="probability") == SOFT
     pd.DataFrame({"text": list("xyz"), "label": SOFT}).to_parquet("a.parquet")
     assert meanings("a.parquet") == SOFT
+
+
+def test_a_key_inside_the_label_is_found_or_asked_for(write, refusal):
+    path = write("a.jsonl", "\n".join(json.dumps({"text": "a b", "label": {"name": name}}) for name in "xyxy"))
+    assert meanings(path) == [["x"], ["y"]] * 2
+    assert "data.label=label.name" in refusal(path, label="label")
+
+
+@pytest.mark.parametrize("cell", [str(["science fiction and fantasy", "action and adventure", "films"]), [1, 0] * 20])
+def test_long_lists_of_labels_need_no_usual_name(cell, read):
+    rows = [{"plot": f"story {n}", "kinds": cell} for n in range(20)]
+    assert read(InMemory("rows", rows))[0][0] == "story 0" and meanings(InMemory("rows", rows))[0]
 
 
 def test_a_column_comes_before_those_that_start_with_its_name(write):
@@ -102,7 +120,7 @@ def test_a_column_comes_before_those_that_start_with_its_name(write):
         ({"pos": 3}, {}, "from 0 to 1"),
         ([{"name": "pos"}], {}, "list of objects"),
         ("[{'name': 'pos'}]", {}, "list of objects"),
-        ([1, 0, 1], {}, "different lengths"),
+        ([1, -1, 1], {}, "a 0 or 1 for each label"),
         (["a", "b"], {"label_type": "single"}, "2 labels"),
         ("3,5", {"label_type": "number"}, "'3,5'"),
         ("inf", {"label_type": "number"}, "'inf'"),

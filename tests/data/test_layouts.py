@@ -13,6 +13,7 @@ from textnn.config.data import DataConfig
 from textnn.data import files
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, InMemory
+from textnn.runtime.errors import TextnnError
 
 ROWS = [("good film", "pos"), ("bad film", "neg"), ("a fine one", "pos"), ("a dull one", "neg")]
 DICTS = [{"text": text, "label": label} for text, label in ROWS]
@@ -24,6 +25,9 @@ def lines(pattern):
 
 @pytest.mark.parametrize("train", [DICTS, ROWS, pd.DataFrame(DICTS).to_dict("list")])
 def test_one_object_with_a_list_for_each_split(train, write, read, refusal):
+    assert read(write("b.json", json.dumps({"name": "x", "data": {"train": train, "test_set": DICTS[:1]}}))) == ROWS
+    assert read("b.json", which="test") == ROWS[:1]
+    assert "No other column looks like text" in refusal(write("c.json", json.dumps({"a": DICTS, "b": DICTS[:1]})))
     path = write("a.json", json.dumps({"version": 1, "val": DICTS[:1], "Train": train}))
     assert (read(path), read(path, which="valid")) == (ROWS, ROWS[:1])
     assert "no test split, only val, Train" in refusal(path, which="test")
@@ -49,6 +53,12 @@ def test_texts_beside_labels(texts, labels, others, write, read, refusal):
     assert read("d", "language") == [text for text, _ in ROWS]
     write(f"d/{texts}", lines("{text}") * 2)
     assert "line for line" in refusal("d")
+
+
+def test_labels_that_only_their_content_shows(write, read):
+    write("d/train.src", lines("{text}") * 3)
+    write("d/train.tgt", lines("{label}") * 3)
+    assert read("d") == ROWS * 3
 
 
 def test_a_table_of_texts_beside_one_of_labels(write, read, refusal):
@@ -110,6 +120,11 @@ def test_parquet_partitions(write, read, refusal):
     assert "deleted rows" in refusal("d")
 
 
+def test_partitions_of_other_formats_get_a_warning(write, read, capsys):
+    write("d/label=a/0.csv", "text\none\n")
+    assert read("d") == ["one"] and "only to Parquet" in capsys.readouterr().err
+
+
 def test_a_struct_is_kept_whole_and_only_its_usual_fields_are_chosen(write, read):
     meta = [{"lang": "en" if n % 2 else "de", "image": b"\xff" * 99} for n in range(4)]
     pd.DataFrame({"doc": [{"text": text} for text, _ in ROWS], "meta": meta}).to_parquet("a.parquet")
@@ -134,12 +149,12 @@ def test_a_late_key_is_kept(write, monkeypatch):
     assert {column.name: column.cells[-1] for column in rows.kept} == {"text": "b", "late": "here"}
 
 
-def test_rows_with_keys_of_their_own_hold_only_their_own_cells(write, read, refusal, monkeypatch):
+def test_rows_with_keys_of_their_own_hold_only_their_own_cells(write, read, monkeypatch):
     monkeypatch.setattr("textnn.data.formats.objects.MOST_COLUMNS", 10)
     monkeypatch.setattr("textnn.data.columns.MOST_COLUMNS", 10)
     path = write("a.jsonl", "\n".join(json.dumps(row | {f"k{n}": n}) for n, row in enumerate(DICTS * 5)))
     assert read(path) == ROWS * 5
-    with pytest.raises(Exception, match="over 10 keys"):
+    with pytest.raises(TextnnError, match="over 10 keys"):
         Reader([path], DataConfig(), "predict", keep="all")
 
 
@@ -180,12 +195,21 @@ def test_ids_and_dates_do_not_stand_in_for_the_text(header, write, refusal):
     assert "is the column review" in message and "data.text" in message
 
 
+def test_training_on_ids_gets_a_warning(write, read, capsys):
+    read(write("a.csv", "ticket,label\nT-1,a\nT-2,b\n"))
+    assert "no column of words, so only ticket is read" in capsys.readouterr().err
+
+
 def test_another_text_stands_in_with_a_warning(write, read, capsys):
     trained = Columns(("review",), ("label",))
     assert read(write("a.csv", "id,remark\n" + lines("1,{text}")), "predict", trained)[0] == "good film"
     assert "so only remark is read" in capsys.readouterr().err
     assert read(write("a.csv", "X-1\nX-2\n"), "predict", trained) == ["X-1", "X-2"]
     assert not capsys.readouterr().err
+    assert read(write("a.csv", "http://a.org/1,x\nhttp://b.org/2,x\n"), "classify", trained)[0] == (
+        "http://a.org/1",
+        "x",
+    )
 
 
 def test_more_kinds_of_rows_in_memory(read):

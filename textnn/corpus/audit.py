@@ -17,12 +17,14 @@ from textnn.corpus.splits import CODES, TRAIN, fingerprints
 from textnn.corpus.spool import Array, Sorter, changes
 from textnn.corpus.targets import are_measurements
 from textnn.data.labels import SEPARATORS
+from textnn.data.survey import is_number
 from textnn.runtime.progress import counted, listing
 from textnn.runtime.ragged import Ragged, offsets_of
 
 SAMPLED_LINES = 2_000
 _MOST_UNKNOWN = 0.25
 _JOINERS, _FREE_PARTS = SEPARATORS + "#+/& ", 0.75
+_GAP = re.compile(r"(?i)nan?|n/a|null|none|-?inf|#.+[!?a]|[-?]")
 _ROWS_A_LABEL = 3
 _LABELS_IN_LINES = [  # where, how it is set off, and how many values must cover what share of the lines
     ("start", r"""^["']?(\w[\w.-]{0,30})["']? *[\t,;|:#@]""", 100, 0.8),
@@ -79,7 +81,7 @@ class Audit:
             self.unlabelled[split] += int((~labels.any(axis=1)).sum())
         names = rows["source"]
         numbers = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
-        sources = np.array(numbers, np.int32)[np.from_dlpack(names.indices)]
+        sources = np.array(numbers, np.int32)[np.asarray(np.from_dlpack(names.indices), np.intp)]
         sides = np.full(len(rows), CODES[split], np.int8)
         self._texts.add(
             *(c[filled] for c in (np.from_dlpack(rows["key"]), sides, labels, sources, np.from_dlpack(rows["line"])))
@@ -152,6 +154,8 @@ class Audit:
         found = []
         if variants := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
             found.append(f"labels{where} that differ only in case or form are kept apart: {listing(variants)}")
+        if (gaps := [name for name in counts if _GAP.fullmatch(name)]) and sum(map(is_number, counts)) > 1:
+            found.append(f"among numbers{where}, these are labels too: {listing(gaps)}. For no label, empty the cell")
         if self._config.label_separator is None and self._config.label_type != "single":
             found += _joined_warnings(list(counts), where)
         if single := sorted(name for name, count in counts.items() if count == 1):

@@ -31,8 +31,8 @@ class Chooser:
     def choose(self) -> tuple[list[int], list[int], dict[str, int]]:
         """The text, the labels, and those of "tags", "group", "split" and "weight" that are read."""
         request, config, inherited = self._request, self._request.config, self._inherited
-        for name in (config.label or [*inherited.label, "label", "labels"]) if request.wants_labels else ():
-            self._group(str(name))
+        for wanted in (config.label or [*inherited.label, "label", "labels"]) if request.wants_labels else ():
+            self._group(str(wanted))
         text = self._given("data.text", config.text)
         labels = self._given("data.label", config.label if request.wants_labels else ())
         for position in set(text) & set(labels):
@@ -64,7 +64,7 @@ class Chooser:
         return self.names[position] if self.names.count(self.names[position]) == 1 else ""
 
     def shown(self, position: int) -> str:
-        return (self.names[position] or f"column {position}") + ".*" * (position in self.groups)
+        return f"{self.names[position]}.*" if position in self.groups else self.names[position] or f"column {position}"
 
     def _error(self, message: str) -> TextnnError:
         return TextnnError(f"{self._table.name}: {message}")
@@ -102,10 +102,14 @@ class Chooser:
         return self._take([each[0] for each in found]) if all(len(each) == 1 for each in found) else []
 
     def _group(self, name: str) -> None:
-        """A column `NAME` comes first, unless it is empty or is a probability too."""
+        """A column `NAME` comes first, unless it is empty or is a probability too. Unasked, only numbers do."""
         prefix, whole = f"{name.lower()}.", self._matches(name)
         members = {own[len(prefix) :]: i for i, own in enumerate(self.names) if own.lower().startswith(prefix)}
-        if members and all(self._survey[i].fractional or not self._survey[i].values for i in whole):
+        numbers = len(members) > 1 and all(self._survey[i].shares for i in members.values())
+        plain_labels = [i for i in whole if members and self._survey[i].values and not self._survey[i].fractional]
+        if numbers and self._table.keyed and plain_labels:  # in JSON, some rows hold a name and the others an object
+            members[""] = plain_labels.pop()
+        if (numbers or (members and self._request.config.label)) and not plain_labels:
             self.names = ["" if i in whole else own for i, own in enumerate(self.names)] + [name]
             self.groups[len(self.names) - 1] = members
             self._free = self._free - {*whole, *members.values()} | {len(self.names) - 1}
@@ -126,27 +130,33 @@ class Chooser:
             return self._take(list(self._free))
         if not (columns := self._candidates()):
             raise TextnnError(f"{self._table.name} has no column left for the text. Add one, or set data.text.")
-        columns = _preferring(columns, lambda column: not column.nearly_empty and not column.holds_objects)
+        columns = _preferring(columns, lambda column: not (column.nearly_empty or column.holds_objects))
         named_as_labels = {column.position for column in self._usual(columns, LABEL)}
         columns = _preferring(columns, lambda column: column.position not in named_as_labels)
         columns = _preferring(columns, lambda column: not column.numeric)
         longest = max(column.length for column in columns)
         columns = [column for column in columns if not column.like_labels or column.length == longest]
         columns = _preferring(self._usual(columns, TEXT) or columns, lambda column: column.wordy)
+        columns = _preferring(columns, lambda column: not column.lists_labels)
         longest = max(column.length for column in columns)
         columns = [column for column in columns if _CLEARLY_LONGER * column.length >= longest]
         return self._settle("text", columns, "or to a list of them to join")
 
     def _in_place_of(self, expected: Sequence[str], text: list[int]) -> list[int]:
-        """Say so when a new file lacks the text columns of training. Ids and dates are no stand-in."""
-        name, worth_a_word = self.shown(text[0]), any(self.names) or len(expected) > 1
-        if not expected or self._doubts or not (worth_a_word or len(self.names) > 1):
+        """Check a text column that was not asked for. In a new file, ids and dates are no stand-in for the old one."""
+        name = self.shown(text[0])
+        if self._doubts or (len(self.names) == 1 and not self._table.keyed and not self.names[0] and len(expected) < 2):
             return text
-        joins, lacks = ("joins the columns", "some") if len(expected) > 1 else ("is the column", "it")
-        lacking = f"the text in training {joins} {listing(expected)}, and {self._table.name} lacks {lacks}"
-        if plain(name) != "text" and (words(name)[-1] in IDS or self._survey[text[0]].like_ids):
-            raise TextnnError(f"{lacking}. No other column looks like text. Set data.text to one of: {self._listed}.")
-        self._table.warnings += [f"{lacking}, so only {name} is read. If that is wrong, set data.text."] * worth_a_word
+        column = None if plain(name) == "text" else self._survey[text[0]]
+        ids = column and (column.like_ids or words(name)[-1] in IDS)
+        problem = f"{self._table.name} has no column of words"
+        if expected:
+            joins, lacks = ("joins the columns", "some") if len(expected) > 1 else ("is the column", "it")
+            problem = f"the text in training {joins} {listing(expected)}, and {self._table.name} lacks {lacks}"
+        if (ids and expected and any(self.names)) or (column and column.holds_objects):
+            raise TextnnError(f"{problem}. No other column looks like text. Set data.text to one of: {self._listed}.")
+        if ids or (expected and (any(self.names) or len(expected) > 1)):
+            self._table.warnings.append(f"{problem}, so only {name} is read. If that is wrong, set data.text.")
         return text
 
     def _find_labels(self) -> list[int]:
@@ -161,7 +171,7 @@ class Chooser:
         return self._settle("label", columns or self._unnamed_labels(free), "or to a list of them for a head each")
 
     def _unnamed_labels(self, free: list[Profile]) -> list[Profile]:
-        """Short values that repeat; else real values; else, in a few rows, the one other column."""
+        """Short values that repeat; else lists of such; else real values; else, in a few rows, the one other column."""
         short = [column for column in free if column.short]
         repeating = _preferring([column for column in short if column.like_labels], lambda c: len(c.values) > 1)
         no_ids = [column for column in short if words(self.names[column.position])[-1] != "id"]
@@ -169,7 +179,8 @@ class Chooser:
         if self._request.config.label_type == "number":
             numbers = [column for column in named or no_ids if column.numeric or column.fractional]
             return _preferring(numbers, lambda column: column.fractional or column.like_labels)
-        found = repeating or [column for column in (no_ids if len(free) == 1 else named) if column.fractional]
+        found = repeating or [column for column in free if column.lists_labels]
+        found = found or [column for column in (no_ids if len(free) == 1 else named) if column.fractional]
         if found or len(short) != 1 or short[0].rows >= _ROWS_FOR_LABELS_TO_REPEAT:
             return found
         digits = any(character.isdigit() for value in short[0].values for character in value)

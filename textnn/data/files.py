@@ -27,7 +27,7 @@ UNDECODED = "\udcff"
 """Stands for bytes that are not of the encoding. No decoder gives it otherwise."""
 _ENCODING_SAMPLE = 32 << 20
 
-codecs.register_error("textnn.mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("textnn.mark", lambda error: (UNDECODED, error.end))
 
 
 def bare_name(path: Path) -> str:

@@ -21,7 +21,7 @@ _NOT_DATA = re.compile(
     r"(README|LICEN[CS]E)(\..*)?|(?i:readme\.(md|txt)|thumbs\.db|desktop\.ini)"
 )
 _LABEL_FILES = {"label", "labels", "y"}
-_PERHAPS_LABEL_FILES = LABEL | {f"{name}s" for name in LABEL | MEASURES} | {"lab", "lbl", "tags", "gold", "key"}
+_PERHAPS_LABEL_FILES = LABEL | {f"{name}s" for name in LABEL | MEASURES} | {"y", "lab", "lbl", "tags", "gold"}
 _TEXT_FILES = TEXT | {"x", "in", "input", "inputs", "data", "docs"}
 _SPLIT_WORD = re.compile(rf"^({'|'.join(SPLITS)})[-_ ]|[-_ ]({'|'.join(SPLITS)})$", re.IGNORECASE)
 
@@ -76,6 +76,8 @@ def tables_of(files: list[File], request: Request) -> list[Table]:
     if paired := _texts_beside_labels(files, request):
         return paired
     tables = [file_table(file, request, _partition(file.path)) for file in files]
+    if tables and tables[0].format != "parquet" and (keys := _partition(files[0].path)):
+        tables[0].warnings.append(f"folders give the column {listing(keys)} only to Parquet files, so it is not read")
     if not request.wants_labels or not all(table.fixed and table.names == ("text",) for table in tables):
         return tables
     labels = _differing_parts([bare_name(file.path) for file in files])
@@ -114,9 +116,12 @@ def _texts_beside_labels(files: list[File], request: Request) -> list[Table]:
 
 
 def _holds_labels(file: File, name: set[str]) -> bool:
-    if name & _LABEL_FILES and file.suffix not in FORMATS:
-        return True
-    return bool(name & _PERHAPS_LABEL_FILES | name & _LABEL_FILES) and " " not in file.head().replace(", ", ",").strip()
+    """Its name says so; or suggests it, and its lines are single words or recur; or its lines do both."""
+    lines, table = file.head().replace(", ", ",").split("\n"), file.suffix in FORMATS
+    words_only, recurring = not any(" " in line.strip() for line in lines), 2 < len(set(lines)) <= len(lines) / 3
+    if name & _PERHAPS_LABEL_FILES:
+        return words_only or (not table and (recurring or bool(name & _LABEL_FILES)))
+    return words_only and recurring and not table
 
 
 def _side_by_side(texts: File, labels: File, request: Request) -> Table:
@@ -129,7 +134,7 @@ def _side_by_side(texts: File, labels: File, request: Request) -> Table:
             if first is not None and second is not None:
                 fault = next((cells for cells in (first, second) if isinstance(cells, Malformed)), None)
                 yield pair[0][0], fault or _joined(first, second)
-            elif isinstance(rest := first or second, Malformed) or not is_empty(rest):
+            elif isinstance(rest := first or second or (), Malformed) or not is_empty(rest):
                 short, long = (texts, labels) if first is None else (labels, texts)
                 raise TextnnError(
                     f"{short.name} has {counted(number - 1, 'row')} and {long.name} has more, so they can't be "

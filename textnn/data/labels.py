@@ -28,8 +28,8 @@ _NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array|tensor)\(('[^']*'|[^()]*?)(?:, dty
 _STRING_OR_MISSING_COMMA = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|(?<=['"\de.])\s++(?=['"\dTF-])""")
 
 
-class BadLabel(ValueError):
-    """Says what the cell holds, and what to do."""
+class BadRow(ValueError):
+    """Says what the row holds, and what to do."""
 
 
 class LabelReader:
@@ -42,13 +42,12 @@ class LabelReader:
         self._literal = config.label_separator == ""
         self._known = set(known)
         values = [self._value(cell) for cell in cells]
-        lists = [value for value in values if type(value) is tuple]
-        filled = [value for value in lists if value]
-        self._among_lists = bool(filled) or not any(isinstance(value, str) and value not in "[]" for value in values)
-        self.vectors = len({len(value) for value in filled}) == 1 and all(map(_is_vector, filled))
-        """Whether a list holds a number for each label, which is named by its position."""
+        lists = [value for value in values if type(value) is tuple and value]
+        self._among_lists = bool(lists) or all(value in ("", "[]") or not isinstance(value, str) for value in values)
+        self.vector_length = _vector_length(lists)
+        """Where each list holds a number for each label, which is named by its position. Else 0."""
         self._spellings: dict[object, str] = {}
-        self.soft = True
+        self.soft = True  # until the cells have shown otherwise
         found = list(filter(None, map(self._tolerantly, values)))
         self.soft = any(share < 1 for labels in found for share in labels.values())
         names = {name for labels in found for name in labels}
@@ -61,32 +60,36 @@ class LabelReader:
     def _value(self, cell: Frozen) -> Frozen:
         if not isinstance(cell, str):
             return cell
-        return text if (text := _tidied(cell)) in self._known or self._literal else _parsed(text) or text
+        return text if (text := _tidied(cell)) in self._known or self._literal else parsed(text) or text
 
     def _tolerantly(self, value: Frozen) -> Labels:
-        with suppress(BadLabel):
+        with suppress(BadRow):
             return self._labels(value)
         return None
 
     def _labels(self, value: Frozen) -> Labels:
         if self._type == "number":
             return self._number(value)
-        if isinstance(value, Entries) or (self.vectors and value and isinstance(value, tuple)):
-            labels = self._shares(value if isinstance(value, Entries) else [(str(i), v) for i, v in enumerate(value)])
+        if isinstance(value, Entries):
+            labels = self._shares(value)
+        elif self.vector_length and value and isinstance(value, tuple):
+            if len(value) != self.vector_length:
+                raise BadRow(f"{self._name} has {len(value)} numbers, and most rows have {self.vector_length}.")
+            labels = self._shares((str(position), cell) for position, cell in enumerate(value))
         elif value in ((), "[]") and self._among_lists:
             labels = {}
         else:
             labels = dict.fromkeys(map(self._spelt, self._names(value)), 1.0) or None
         if self._type == "single" and labels and len(labels) > 1 and not self.soft:
-            raise BadLabel(f"{self._name} holds {len(labels)} labels, and data.label_type is single. Change one.")
+            raise BadRow(f"{self._name} holds {len(labels)} labels, and data.label_type is single. Change one.")
         return None if self._type == "single" and not labels else labels
 
     def _names(self, value: Frozen) -> list[str]:
         items = [value] if isinstance(value, str) else value
         if not all(isinstance(item, str) for item in items):
-            raise BadLabel(f"{self._name} holds a list of objects or of lists. Give a label, or a list of labels.")
-        if len(set(items)) < len(items) and _is_vector(items):
-            raise BadLabel(f"{self._name} holds lists of 0 and 1 of different lengths. Give a number for each label.")
+            raise BadRow(f"{self._name} holds a list of objects or of lists. Give a label, or a list of labels.")
+        if len(set(items)) < len(items) and all(abs(as_number(item)) <= 1 for item in items):
+            raise BadRow(f"{self._name} is neither a list of labels nor, in every row, a 0 or 1 for each label.")
         parts = [part for item in items for part in (item.split(self._separator) if self._separator else [item])]
         return list(filter(None, map(_tidied, parts)))
 
@@ -94,26 +97,26 @@ class LabelReader:
         shares = {}
         for key, cell in entries:
             if not isinstance(cell, str) or cell.strip():
-                shares[self._spelt(_tidied(key))] = share = _as_number(cell)
+                shares[self._spelt(_tidied(key))] = share = as_number(cell)
                 if not -_ROUNDING <= share <= 1 + _ROUNDING:
-                    raise BadLabel(
+                    raise BadRow(
                         f"{self._name}.{key} is {cell!r:.40}, where a soft label has a probability from 0 to 1. "
                         f"If that is the label, set data.label={self._name}.{key}."
                     )
                 if 0 < share < 1 and not self.soft:
-                    raise BadLabel(f"{self._name} has its first soft label far down. Move such a row to the top.")
+                    raise BadRow(f"{self._name} has its first soft label far down. Move such a row to the top.")
         ranked = sorted(shares.items(), key=lambda entry: -entry[1])
         return {name: min(share, 1.0) for name, share in ranked if share > 0} if shares else None
 
     def _number(self, value: Frozen) -> Labels:
-        if value != "" and not (isinstance(value, str) and math.isfinite(_as_number(value))):
-            raise BadLabel(f"{self._name} is {value!r:.40}, and data.label_type is number. Write one, such as 3.5.")
-        return {str(value) if str(value).lower() not in _TRUTH else str(_as_number(value)): 1.0} if value else None
+        if value != "" and not (isinstance(value, str) and math.isfinite(as_number(value))):
+            raise BadRow(f"{self._name} is {value!r:.40}, and data.label_type is number. Write one, such as 3.5.")
+        return {str(value) if str(value).lower() not in _TRUTH else str(as_number(value)): 1.0} if value else None
 
     def _spelt(self, name: str) -> str:
         if name in self._known:
             return name
-        return self._spellings.get(_as_number(name)) or self._spellings.get(_plain_form(name), name)
+        return self._spellings.get(as_number(name)) or self._spellings.get(_plain_form(name), name)
 
 
 def find_separator(names: Iterable[str]) -> str | None:
@@ -127,8 +130,8 @@ def find_separator(names: Iterable[str]) -> str | None:
 
 
 def row_weight(cell: Any) -> float:
-    if not 0 <= (weight := _as_number(frozen(cell))) < 1e30:
-        raise BadLabel(f"data.weight is {frozen(cell)!r:.40}. Give each row a number from 0 up, such as 1 or 0.5.")
+    if not 0 <= (weight := as_number(frozen(cell))) < 1e30:
+        raise BadRow(f"data.weight is {frozen(cell)!r:.40}. Give each row a number from 0 up, such as 1 or 0.5.")
     return weight
 
 
@@ -137,9 +140,10 @@ def _spellings(names: Sequence[str], known: Sequence[str]) -> dict[object, str]:
 
     A model's labels are also known by their value, since whatever read its data may have turned 01 into 1.
     """
-    values = Counter(map(_as_number, set(known)))
-    by_value = {value: name for name in known if values[value := _as_number(name)] == 1 and math.isfinite(value)}
-    return {_plain_form(name): name for name in [*names, *known]} | by_value  # type: ignore[return-value]
+    spellings: dict[object, str] = {_plain_form(name): name for name in [*names, *known]}
+    values = {name: as_number(name) for name in known if math.isfinite(as_number(name))}
+    counts = Counter(values.values())
+    return spellings | {value: name for name, value in values.items() if counts[value] == 1}
 
 
 def _plain_form(name: str) -> str:
@@ -152,18 +156,23 @@ def _tidied(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
-def _as_number(cell: Frozen) -> float:
+def as_number(cell: Frozen) -> float:
     """NaN for what is not one."""
-    with suppress(ValueError, TypeError, AttributeError):
-        return _TRUTH[word] if (word := cell.strip().lower()) in _TRUTH else float(word.replace("_", "?"))  # type: ignore[union-attr]
+    if isinstance(cell, str) and "_" not in cell:
+        with suppress(ValueError):
+            return _TRUTH[word] if (word := cell.strip().lower()) in _TRUTH else float(word)
     return math.nan
 
 
-def _is_vector(items: Sequence[Frozen]) -> bool:
-    return len(items) > 1 and all(0 <= _as_number(item) <= 1 for item in items)
+def _vector_length(lists: Sequence[tuple[Frozen, ...]]) -> int:
+    """Lists of the labels 0 and 1 differ in length, and never hold one twice."""
+    lengths = Counter(map(len, lists))
+    alike = len(lengths) == 1 or any(len(set(items)) < len(items) for items in lists)
+    shares = all(len(items) > 1 and all(0 <= as_number(item) <= 1 for item in items) for items in lists)
+    return lengths.most_common(1)[0][0] if alike and shares else 0
 
 
-def _parsed(text: str) -> Frozen | None:
+def parsed(text: str) -> Frozen | None:
     """A list or an object as JSON, Python or NumPy prints it."""
     source = _NUMPY_CALL.sub(r"\1", text) if text.endswith((")", "]", "}")) else ""
     if not _PRINTED.fullmatch(source):

@@ -23,6 +23,7 @@ USUAL = TEXT | LABEL | _names("id idx index title subject headline question answ
 MEASURES = _names("score rating stars value y")
 IDS = _names("id ids idx index uuid guid date time timestamp at url link")
 ANNOTATIONS = _names("annotation annotations completions responses result results")
+_FILLERS = _names("data set split rows examples samples")
 
 SPLITS: dict[str, SplitName] = {
     **dict.fromkeys(["train", "training", "trn"], "train"),
@@ -41,9 +42,14 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()) or [""]
 
 
+def split_named(name: str) -> SplitName | None:
+    """Of `train`, `train_data` or `TrainingSet`."""
+    return SPLITS.get(" ".join(word for word in words(name) if word not in _FILLERS))
+
+
 def split_key(source: str, keys: Collection[Any], split: SplitName) -> Any:
     """The key that names a split. Training takes a lone one, whatever it is called."""
-    matches = [key for key in keys if SPLITS.get(plain(str(key))) == split]
+    matches = [key for key in keys if split_named(str(key)) == split]
     if not matches and (split != "train" or len(keys) != 1):
         how = "as hf:NAME:SUBSET:SPLIT" if source.startswith("hf:") else "by its own file, folder or key"
         raise TextnnError(f"{source} has no {split} split, only {listing(keys)}. Name one {how}.")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from textnn.config.data import DataConfig
 from textnn.data.files import UNDECODED
 from textnn.data.formats.delimited import separator_name
-from textnn.data.labels import BadLabel, LabelReader, Labels, find_separator, row_weight
+from textnn.data.labels import BadRow, LabelReader, Labels, find_separator, row_weight
 from textnn.data.rows import Columns, KeptColumn, Purpose, Request, Rows, Source, SplitName
 from textnn.data.sniff import Plan, sniff
 from textnn.data.sources import source_tables
@@ -108,8 +108,10 @@ class Reader:
 
     def _label_separator(self, columns: list[list[Any]], inherited: Columns | None) -> str | None:
         config, cells = self._request.config, [cell for column in columns for cell in column]
-        if not columns or config.label_separator is not None:
-            return (config.label_separator or None) if columns else None
+        if not columns:
+            return None
+        if config.label_separator is not None:
+            return config.label_separator or None
         if inherited:
             return inherited.label_separator
         plain = config.label_type in ("auto", "multi") and all(isinstance(cell, str) for cell in cells)
@@ -120,7 +122,7 @@ class Reader:
         fresh = [plan.table.warnings.pop(0) for plan in self._plans for _ in list(plan.table.warnings)]
         for warning in [*_first_few(fresh, "more such warning"), *omissions]:
             progress.warn(warning)
-            self.warnings += [warning] * (warning not in self.warnings)
+            self.warnings = list(dict.fromkeys([*self.warnings, warning]))
 
     def _describe(self, plans: list[Plan], inherited: Columns | None) -> list[str]:
         notes = _first_few([plan.description for plan in plans], "more file")
@@ -130,7 +132,7 @@ class Reader:
                 f"a label cell is split at {separator!r} into several labels, as the parts also occur alone "
                 "(data.label_separator=\"''\" keeps it whole)"
             )
-        if any(labels.vectors for labels in self._labels):
+        if any(labels.vector_length for labels in self._labels):
             notes.append("a label cell holds a number for each label, so labels are named by position, from 0")
         if self._labels and self._request.config.weight is not None and any("weight" not in p.roles for p in plans):
             notes.append(f"no column {self._request.config.weight} was found, so these rows count alike (data.weight)")
@@ -177,11 +179,11 @@ class _Pass:
             self._number += 1
             try:
                 if isinstance(cells, Malformed):
-                    raise BadLabel(cells.reason)
+                    raise BadRow(cells.reason)
                 labels = [read(cells[at] if isinstance(at, int) else _object(cells, at)) for read, at in columns]
                 if weight is not None:
                     row_weight(cells[weight])
-            except BadLabel as fault:
+            except BadRow as fault:
                 if self._config.on_error == "stop":
                     advice = "To leave such rows out, set data.on_error=skip."
                     raise TextnnError(f"{_place(plan, line)}: {fault} {advice}") from None
@@ -212,9 +214,7 @@ class _Pass:
                     yield line, cells
             elif line <= header.line or (not keep_empty and is_empty(cells)):
                 continue
-            elif skipping and any(
-                UNDECODED in as_text(c) for c in (cells.values() if isinstance(cells, Sparse) else cells)
-            ):
+            elif skipping and UNDECODED in _joined(cells.values() if isinstance(cells, Sparse) else cells):
                 yield line, Malformed("this row can't be decoded.")
             elif isinstance(cells, Sparse):
                 alike = not cells or min(cells) < header.fields.start
@@ -285,8 +285,9 @@ def _repeats(names: tuple[str, ...], cells: Sequence[Any]) -> bool:
     return len(names) > 1 and names == tuple(as_text(cell).strip() for cell in cells[: len(names)])
 
 
-def _object(cells: Cells, columns: dict[str, int]) -> dict[str, Any]:
-    return {key: cells[position] for key, position in columns.items()}
+def _object(cells: Cells, columns: dict[str, int]) -> Any:
+    entries = {key: cells[position] for key, position in columns.items()}
+    return entries if (name := entries.pop("", None)) is None else name
 
 
 def _joined(cells: Iterable[Any]) -> str:
@@ -308,9 +309,7 @@ def strings(texts: Sequence[str]) -> pa.Array:
     except UnicodeEncodeError:  # JSON can hold half of an emoji, where a text was cut short
         encoded = [_SURROGATE.sub("\ufffd", text).encode() for text in texts]
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-    return pa.Array.from_buffers(
-        pa.large_string(), len(texts), [None, *map(pa.py_buffer, (offsets, b"".join(encoded)))]
-    )
+    return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
 def numbers(values: np.typing.NDArray[Any]) -> pa.Array:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from textnn.config.data import DataConfig
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.run import Columns as Columns
 
 Purpose = Literal["classify", "language", "predict", "detect"]
 SplitName = Literal["train", "valid", "test"]
@@ -52,20 +53,6 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.text)
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns that were read, by name. A run saves them, and looks for them in new files."""
-
-    text: tuple[str, ...]
-    label: tuple[str, ...]
-    tags: str | None = None
-    label_separator: str | None = None
-
-    @staticmethod
-    def of(saved: dict[str, Any]) -> "Columns":
-        return Columns(tuple(saved["text"]), tuple(saved["label"]), saved["tags"], saved["label_separator"])
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ def _chosen_plan(table: Table, header: Header, chooser: Chooser, survey: Survey)
     def distinct(label: int | dict[str, int]) -> Iterable[Frozen]:
         if isinstance(label, int):
             return survey[label].cells
-        return [Entries([(key, cell)]) for key, i in label.items() for cell in survey[i].cells]
+        return [Entries([(key, cell)]) if key else cell for key, i in label.items() for cell in survey[i].cells]
 
     text, labels, roles = chooser.choose()
     columns = Columns(
@@ -218,7 +218,8 @@ def _find_header(table: Table, request: Request) -> tuple[Header, Survey]:
     survey = Survey((cells for _, cells in table.rows(after=row.line) if cells != row.as_read), head.fields)
     if named is not None or stated or (stated is None and _is_unlike(row, head.rows[index + 1 :], survey)):
         header = _header_at(row, head.rows[index + 1 :], head.fields)
-        remarks = [f"{table.unit} {row.line} taken as the header (data.header=false if it is data)"] * (named is None)
+        guess = f"{table.unit} {row.line} taken as the header (data.header=false if it is data)"
+        remarks = [guess] if named is None else []
     else:
         # With no header below it, a row that lacks a cell is data, unless a blank line sets it apart.
         index = index if head.stands_apart(index - 1) else int(head.rows[0].cells[0].startswith("sep="))  # Excel's
@@ -226,7 +227,7 @@ def _find_header(table: Table, request: Request) -> tuple[Header, Survey]:
         survey.add(other.as_read for other in body if other.line < row.line or other.cells == row.cells)
         width = max((other.width for other in body if len(other.cells) == head.fields), default=1)
         header = Header(None, width, range(width, head.fields + 1), head.rows[index - 1].line if index else 0)
-    titles = [f"a title on {table.unit} {listing(title.line for title in head.rows[:index])}"] * bool(index)
+    titles = [f"a title on {table.unit} {listing(title.line for title in head.rows[:index])}"] if index else []
     return replace(header, remarks=titles + remarks), survey
 
 

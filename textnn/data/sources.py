@@ -19,7 +19,7 @@ from textnn.data.formats.choice import file_table
 from textnn.data.formats.lines import standard_input, stdin_table
 from textnn.data.formats.objects import objects_table, rows_within
 from textnn.data.hub import dataset_table, hub_table, is_saved_dataset, saved_table
-from textnn.data.names import SPLITS, plain, split_key
+from textnn.data.names import split_key, split_named
 from textnn.data.rows import InMemory, Request, Source
 from textnn.data.table import Table
 from textnn.runtime.errors import TextnnError
@@ -112,7 +112,7 @@ def _copy_of_pipe(pipe: IO[bytes], name: str, config: DataConfig) -> File:
 def _memory_table(source: InMemory, request: Request) -> Table:
     rows: Any = source.rows
     form = "a list"
-    if isinstance(rows, Mapping) and len(rows) and all(plain(str(key)) in SPLITS for key in rows):
+    if isinstance(rows, Mapping) and len(rows) and all(split_named(str(key)) for key in rows):
         rows = rows if hasattr(rows, "with_format") else rows[split_key(source.name, rows, request.split)]
     if hasattr(rows, "with_format"):
         return dataset_table(source.name, rows, request.split)

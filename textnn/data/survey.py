@@ -1,12 +1,14 @@
 """What each column of a table holds, from one pass in bounded memory."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
+from textnn.data.labels import as_number, parsed
 from textnn.data.table import Cells, Entries, Frozen, Sparse, as_text, frozen
 
 # Characters of distinct cells. A column that has used up its room is judged by the rows so far.
@@ -15,8 +17,9 @@ _JUDGED_CHARACTERS = 1_000
 _NEARLY_EMPTY = 0.25
 _LONGEST_LABEL = 50
 _MOST_DISTINCT_SHARE, _MOST_DISTINCT = 0.75, 8_000
+_JUDGED_LISTS, _MOST_DISTINCT_ITEMS = 500, 0.15
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ T+-]*Z?")  # dates and times too
-_DATE_OR_FILE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b|.*\.(csv|tsv|jsonl?|xlsx)$")
+_DATE_OR_FILE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b|.*\.(csv|tsv|txt|jsonl?|xlsx|parquet|zip)$")
 
 
 @dataclass
@@ -50,8 +53,12 @@ class Profile:
     @property
     def fractional(self) -> bool:
         """Numbers, not all of them whole."""
-        reals = all(re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", value) for value in self.values)
-        return reals and any(float(value) % 1 for value in self.values)
+        numbers = all(math.isfinite(as_number(value)) for value in self.values)
+        return numbers and any(as_number(value) % 1 for value in self.values)
+
+    @property
+    def shares(self) -> bool:
+        return all(0 <= as_number(value) <= 1 for value in self.values)
 
     @property
     def wordy(self) -> bool:
@@ -66,6 +73,15 @@ class Profile:
     def holds_objects(self) -> bool:
         lists = (cell for cell in self.cells if isinstance(cell, tuple))
         return any(isinstance(part, Entries) for cell in lists for part in (cell, *cell))
+
+    @cached_property
+    def lists_labels(self) -> bool:
+        """Lists, real or printed, of a few values that recur. A text as a list of words has many."""
+        filled = filter(None, Counter(self.cells).elements())
+        cells = [parsed(cell) if isinstance(cell, str) else cell for cell in islice(filled, _JUDGED_LISTS)]
+        items = [item for cell in cells if type(cell) is tuple for item in cell]
+        plain = None not in cells and all(isinstance(item, str) for item in items)
+        return plain and 0 < len(set(items)) <= _MOST_DISTINCT_ITEMS * len(items)
 
     @property
     def short(self) -> bool:

@@ -16,7 +16,7 @@ from textnn.data.table import Malformed, Number, Table, too_long
 from textnn.runtime.errors import TextnnError
 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
-_GAP = re.compile(r"[^\s\ufeff,]|\Z")
+_SIGN = re.compile(r"[^\s\ufeff,]|\Z")
 _PIECE, _LARGEST_OBJECT = 1 << 20, 100_000_000
 _ROWS_READ_WHOLE = 10
 """An array is streamed only if it is longer than this many of the longest rows, since ijson knows no NaN or lines."""
@@ -78,7 +78,7 @@ def _values(file: File, in_array: bool = False) -> Iterator[tuple[int, Any]]:
     if file.config.on_error == "stop" and UNDECODED in text:
         raise file.undecodable(text.count("\n", 0, text.index(UNDECODED)) + 1)
     line, start, end = 1, 0, text.index("[") + 1 if in_array else 0
-    while (found := _GAP.search(text, end)) and found[0] not in "]":
+    while (found := _SIGN.search(text, end)) and found[0] not in "]":
         line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
@@ -87,7 +87,7 @@ def _values(file: File, in_array: bool = False) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise TextnnError(f"{file.name}, line {error.lineno}: {_complaint(error)}. Mend it there.") from None
         yield line, value
-    if text[end:].replace(",", "").strip() != ("]" if in_array else ""):
+    if "".join(_SIGN.findall(text, end)) != ("]" if in_array else ""):
         line += text.count("\n", start, end)
         raise TextnnError(f"{file.name}, line {line}: the JSON is cut short, or goes on past its end. Save it again.")
 

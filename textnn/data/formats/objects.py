@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from textnn.data.names import SPLITS, plain, split_key
+from textnn.data.names import plain, split_key, split_named
 from textnn.data.rows import SplitName
 from textnn.data.table import MOST_COLUMNS, Malformed, Number, Record, Sparse, Table
 from textnn.runtime.progress import listing
@@ -39,11 +39,14 @@ def objects_table(name: str, form: str, values: Values, unit: str, format: str |
 
 def rows_within(name: str, form: str, document: Mapping[Any, Any], split: SplitName) -> tuple[list[Any] | None, str]:
     """The rows of a dict that holds columns, rows or splits, or else None; and how they are read, in words."""
-    splits = [key for key in document if plain(str(key)) in SPLITS and isinstance(document[key], list | Mapping)]
+    holders = {key: part for key, part in document.items() if isinstance(part, list | Mapping)}
+    splits = [key for key in holders if split_named(str(key))]
     if not splits or "text" in document:
-        return _rows_of(document), form
+        parts = list(holders.values())
+        wrapped = len(parts) == 1 and isinstance(parts[0], Mapping) and "train" in parts[0] and "text" not in document
+        return rows_within(name, form, parts[0], split) if wrapped else (_rows_of(document), form)
     key = splits[0] if len(splits) == 1 else split_key(name, splits, split)
-    others = [other for other in document if other != key and isinstance(document[other], list | Mapping)]
+    others = [other for other in holders if other != key]
     form = f"the {key} split of {form}" + (f" (not read: {listing(others)})" if others else "")
     return (_rows_of(document[key]) if isinstance(document[key], Mapping) else document[key]), form
 
