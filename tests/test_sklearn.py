@@ -14,7 +14,7 @@ from sklearn.utils import InputTags, estimator_checks
 
 from textnn.sklearn import TextClassifier, TextRegressor
 
-SMALL = {"model.type": "linear", "train.epochs": 8, "train.optimizer.lr": 0.1, "train.label_smoothing": 0}
+SMALL = {"model.type": "linear", "train.epochs": 8, "train.optimizer.lr": 0.1}
 COUNTED = {"model.type": "naive_bayes"}
 
 

@@ -32,6 +32,8 @@ def config_for(data: Summary, kind: str | None, pretrained: Pretrained | None, o
 def _starter_recipe(data: Summary, kind: str, pretrained: Pretrained | None) -> Recipe:
     settings = starter(kind)
     settings["tokenizer"] = {} if data.labels else language_tokenizer(data)[1]
+    if data.numbers:
+        settings.get("train", {}).pop("label_smoothing", None)
     if pretrained:
         settings["model"]["embedding"] = {"pretrained": pretrained.source}
         settings["tokenizer"] |= pretrained.tokenizer
