@@ -28,7 +28,7 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Columns
 
-_BATCH_CHARACTERS, _BATCH_ROWS = 1 << 21, 1 << 14
+_BATCH_CHARACTERS, _BATCH_ROWS = 1 << 23, 1 << 14
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _JSON_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 _decode = json.JSONDecoder(strict=False).decode

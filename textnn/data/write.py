@@ -222,7 +222,16 @@ class _Delimited:
         assert isinstance(rows, tuple)
         self._theirs |= dict.fromkeys(column.name for column in rows)
         columns = {column.name: column.cells for column in rows} | fields
-        return {name: list(map(self._cell, cells)) for name, cells in columns.items()}
+        return {name: self._cells(cells) for name, cells in columns.items()}
+
+    def _cells(self, column: Sequence[Any]) -> list[str]:
+        """Probabilities need no guard, and labels need it once each."""
+        kinds = set(map(type, column))
+        if kinds == {float} and math.isfinite(sum(column)):
+            return [repr(number).removesuffix(".0") for number in column]
+        if kinds == {str}:
+            return list(map({cell: self._cell(cell) for cell in set(column)}.__getitem__, column))
+        return list(map(self._cell, column))
 
     def write(self, file: IO[bytes], batches: Iterator[dict[str, list[str]]]) -> None:
         names = [*self._theirs, *self._ours]
