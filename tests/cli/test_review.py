@@ -48,6 +48,7 @@ def test_labels_that_the_run_learned_by_heart_are_found_and_the_file_trains(cli,
 def test_a_few_training_rows_are_judged_by_the_runs_other_rows(cli, run, noisy):
     ended = cli("review", run, write("some.jsonl", [*noisy[5:9], {"text": "soup goal", "label": "art"}]), "--json")
     assert "trained on 4 of these rows, so 1 quick model" in ended.err
+    assert "never saw come first: art" in ended.err
     assert [(row["row"], row["label_probability"] < 0.3) for row in ended.records[:2]] == [(5, True), (3, True)]
 
 
@@ -80,6 +81,7 @@ def test_disputed_labels_come_before_unlabelled_rows_and_confirmed_ones_after(cl
     assert [row["row"] for row in cli("review", run, file, "--json").records] == [3, 2, 1]
     assert "\x1b" not in cli("review", run, file).out
     cli("review", run, file, "--output", file).refused("is the input")
+    cli("review", run, file, "data.split.folds=3").refused("no effect")
 
 
 def test_numbers_and_sets_of_labels_are_reviewed(cli, fit):

@@ -68,6 +68,12 @@ def test_a_recipe_chooses_a_number_aloud_and_a_config_only_warns(fit, prices, tm
     coarse = [(text, value // 30 / 3) for text, value in prices]
     assert fit("linear", rows=coarse).predict("good")[0].value is None
     assert "set data.label_type=number" in capsys.readouterr().err
+    fit("linear", rows=[*coarse, ("good", "n/a")])
+    assert "empty the cells that hold n/a" in capsys.readouterr().err
+    with pytest.raises(TextnnError, match="label_type=number"):
+        fit("linear", rows=prices)
+    textnn.train(prices, tmp_path / "starter", overrides={"model.type": "linear", "train.epochs": 1})
+    assert "no effect" not in capsys.readouterr().err
 
 
 def test_a_sweep_of_numbers_seeks_the_higher_correlation(cli, prices):

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from textnn.cli.options import Json, RunPath
 from textnn.cli.output import emit, emit_json, table
+from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.corpus.review import Fields
@@ -42,6 +43,9 @@ def review(
     from textnn.runtime.results import records
 
     settings, device = parse_reading_overrides(overrides or [])
+    for key in settings:
+        if key.split(".")[1] in ("train", "valid", "test", "unlabelled", "split"):
+            raise TextnnError(f"{key} has no effect, as all of DATA's rows are reviewed. Remove it.")
     config = check(Reading, overridden({}, settings), "overrides").data
     file = None if output is None else checked_file(output, [data])
     run = load_run(path, device).as_classifier("review")

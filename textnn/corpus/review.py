@@ -101,6 +101,9 @@ class Review:
         else:
             none = Ragged(np.zeros(0, np.int32), np.zeros(len(rows) + 1, np.int64))
             self._targets = [Targets(list(head.labels), none, np.zeros(len(rows))) for head in run.heads]
+        for head, column in zip(run.heads, self._targets, strict=True):
+            if unseen := column.lexicon[len(head.labels) :]:
+                progress.warn(f"rows with a label that training never saw come first: {progress.listing(unseen)}")
         self._labelled = np.array([column.row_weights > 0 for column in self._targets])  # (heads, rows)
         self.remembered = self._labelled.any(axis=0) & _may_have_seen(run, rows.keys())
         """The rows that the run can't judge, as it may know their labels by heart."""

@@ -16,7 +16,7 @@ from textnn.runs.folder import RunFolder
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head
-from textnn.runtime.ragged import Array
+from textnn.runtime.ragged import Array, Ragged
 from textnn.runtime.run import Run
 from textnn.training.calibration import calibrated
 from textnn.training.fit import Fitter
@@ -48,7 +48,7 @@ def judges(run: Run, rows: Examples, seen: Array, device: str) -> Iterator[tuple
             "the run was trained on these rows, and they are too few to judge each other. Give more rows."
         )
     count = min(FOLDS, math.ceil(FOLDS * seen.sum() / len(pool)))
-    folds = _dealt(rows, seen, count)
+    folds = _dealt(rows.keys(), targets_of(rows, run.heads)[0].texts, seen, count)
     config = _judge_config(pool, run.heads, device)
     progress.note(
         f"The run was trained on {seen.sum():,} of these rows, so {progress.counted(count, 'quick model')} "
@@ -81,12 +81,11 @@ def _learnable(rows: Examples, heads: Sequence[Head]) -> Array:
     return np.all([own.texts.keep(own.texts.ids >= len(head.labels)).lengths == 0 for head, own in columns], axis=0)
 
 
-def _dealt(rows: Examples, seen: Array, count: int) -> Array:
+def _dealt(keys: Array, labels: Ragged, seen: Array, count: int) -> Array:
     """Each seen row's fold, or -1. Equal texts share one, and each label's texts are spread over all."""
-    labels = rows.labels()[0].texts
-    _, firsts, texts = np.unique(rows.keys()[seen], return_index=True, return_inverse=True)
+    _, firsts, texts = np.unique(keys[seen], return_index=True, return_inverse=True)
     strata = np.append(labels.ids, -1)[labels.offsets[:-1]][seen][firsts]
-    folds = np.full(len(rows), -1)
+    folds = np.full(len(keys), -1)
     folds[seen] = (np.argsort(np.argsort(strata, kind="stable")) % count)[texts]
     return folds
 

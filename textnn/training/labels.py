@@ -10,16 +10,18 @@ from textnn.config.schema import Config, Part
 from textnn.config.training import LABEL_METRICS, NUMBER_METRICS
 from textnn.corpus.examples import Examples
 from textnn.corpus.splitting import Splits
-from textnn.corpus.targets import is_continuous, numbers_in
+from textnn.corpus.targets import are_measurements, as_number, is_continuous, numbers_in
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels
 from textnn.runtime.run import Run
+from textnn.runtime.tokenizer import Tokens
 
 _MOST_SUM = 1.1
 """Of the probabilities of labels that exclude each other, which may have been rounded."""
 _LEAST_MEAN_SUM = 0.8
 """Of such probabilities, where rows give all of them and not only the likeliest."""
+_FEW_OTHERS, _NEARLY_ALL, _ROWS_FOR_VALUES_TO_RECUR = 0.1, 0.9, 50
 _FOR_CLASSES = re.compile(r"data\.label_type|train\.(loss|label_smoothing|class_weights)|predict\.tune_thresholds")
 
 
@@ -81,15 +83,25 @@ def _label_head(name: str, column: int, splits: Splits, known: Head | None, aske
     if asked == "auto":
         sides = [rows for rows in (splits.train, splits.valid) if rows]
         kind = "multi" if isinstance(known, SeveralLabels) else label_type(column, sides)
-        if is_continuous(found):
-            finding = f"the values of {name!r} look continuous, and make {len(found.lexicon):,} classes"
-            if splits.valid is None and found.counts().max() == 1:
-                raise TextnnError(f"{finding} of one row each. Set data.label_type=number to predict a number.")
-            progress.warn(f"{finding}. To predict a number, set data.label_type=number")
+        _warn_if_continuous(name, found)
     labels = list(dict.fromkeys([*(known.labels if known else ()), *sorted(found.lexicon)]))
     if len(labels) < (1 if kind == "multi" else 2):
         raise TextnnError(f"the training rows hold fewer than two labels of {name!r}. Check data.split.")
     return (SeveralLabels if kind == "multi" else OneLabel)(name, labels)
+
+
+def _warn_if_continuous(name: str, column: Tokens) -> None:
+    """Also where a few cells such as "n/a" keep the column from being numbers."""
+    names, rows = column.lexicon, len(column.texts.ids)
+    others = [label for label in names if np.isnan(as_number(label))]
+    if len(others) > _FEW_OTHERS * len(names) or not are_measurements(set(names) - set(others), rows):
+        return
+    finding = f"the values of {name!r} look continuous, and make {len(names):,} classes"
+    advice = f"empty the cells that hold {progress.listing(others)}, and " if others else ""
+    advice = f"To predict a number, {advice}set data.label_type=number"
+    if len(names) > _NEARLY_ALL * rows and rows >= _ROWS_FOR_VALUES_TO_RECUR:
+        raise TextnnError(f"{finding} of {rows:,} rows. {advice}.")
+    progress.warn(f"{finding}. {advice}")
 
 
 def has_thresholds(head: Head) -> bool:
@@ -110,9 +122,11 @@ def _check_for_numbers(part: Part, heads: Sequence[Head]) -> None:
         raise TextnnError(f"{part.prefix}model.type: naive_bayes can't give a number. Use linear.")
     if part.train.metric in LABEL_METRICS:
         raise TextnnError(f"{part.prefix}train.metric: a number has no {part.train.metric}. Use rmse or spearman.")
-    for key, unused in (("loss", "cross_entropy"), ("label_smoothing", 0), ("class_weights", None)):
+    for key, unused in (("loss", "cross_entropy"), ("class_weights", None)):
         if getattr(part.train, key) != unused:
             raise TextnnError(f"{part.prefix}train.{key} has no effect on a number's squared error. Remove it.")
+    if part.train.label_smoothing:  # most configs have it
+        progress.warn(f"{part.prefix}train.label_smoothing has no effect on a number")
 
 
 def _check_for_labels(part: Part, heads: Sequence[Head]) -> None:
