@@ -11,6 +11,7 @@ import textnn
 from textnn import TextnnError
 from textnn.runtime.errors import Interrupted, MachineError
 from textnn.training import checkpoint
+from textnn.training.tasks import Classification
 from textnn.training.trainer import Trainer
 
 NOISY = {"model.dropout": 0.3, "train.epochs": 3, "train.schedule.type": "linear"}
@@ -172,3 +173,10 @@ def test_live_curves_reach_tensorboard(fit):
 def test_a_missing_device_is_named(fit):
     with pytest.raises(TextnnError, match="device is cuda"):
         fit("dan", {"train.device": "cuda"})
+
+
+def test_a_refit_lowers_its_rate_where_the_first_fit_did(fit, monkeypatch):
+    losses = iter([3.0, 4.0, 2.0, 5.0, 1.0])
+    monkeypatch.setattr(Classification, "validate", lambda task: task.valid and {"loss": next(losses)})
+    keys = {"train.epochs": 5, "train.metric": "loss", "train.refit": True, "train.schedule.type": "plateau"}
+    assert [record["lr"] for record in history(fit("dan", keys).path)] == [0.02, 0.02, 0.01, 0.01, 0.005] * 2

@@ -33,7 +33,7 @@ def fit_featurizer(
     """It keeps all that an `earlier` one knew."""
     known = earlier or Featurizer(by, Vocabulary([]))
     bags = tuple(
-        _fit_bag(config, by, corpus, heads, known.bags[place].index if earlier else None)
+        _fit_bag(config, by, corpus, heads, known.bags[place] if earlier else None)
         for place, config in enumerate(features_of(part.model))
     )
     if not reads_words(part.model):
@@ -50,8 +50,10 @@ def fit_featurizer(
     return Featurizer(by, vocabulary, bags, tags, subwords)
 
 
-def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[Head], old: NgramIndex | None) -> Bag:
-    index = _union(corpus.ngram_index(by, NgramKind.of(config), config.min_count, config.max_size), old)
+def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[Head], old: Bag | None) -> Bag:
+    index = _union(
+        corpus.ngram_index(by, NgramKind.of(config), config.min_count, config.max_size), old.index if old else None
+    )
     if config.weighting != "tfidf":
         return Bag.of(config, index, None)
 
@@ -61,7 +63,11 @@ def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[H
             yield counts.take(rows), across_heads(targets, heads, rows)
 
     cache = corpus.cache("importance", by, index.kind, index.keys, config.idf_power, config.label_ratio, heads)
-    return Bag.of(config, index, cache.array(lambda: importance(config, len(index), blocks())))
+    factors = cache.array(lambda: importance(config, len(index), blocks()))
+    if old is not None:  # the old weights were learned under the old factors
+        factors = factors.copy()
+        factors[np.searchsorted(index.keys, old.index.keys)] = old.importance
+    return Bag.of(config, index, factors)
 
 
 def _union(index: NgramIndex, earlier: NgramIndex | None) -> NgramIndex:

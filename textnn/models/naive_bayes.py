@@ -10,9 +10,12 @@ from textnn.config.classifiers import NaiveBayesConfig
 from textnn.models.counted import CountedModel
 from textnn.models.ops.bags import bag_sum
 from textnn.runtime.features import Featurizer, Fields
-from textnn.runtime.ragged import Ragged
+from textnn.runtime.ragged import Array, Ragged
 
 _MOST_DENSE = 10_000_000
+
+Counts = tuple[Array, list[Any]]
+"""The rows of each label, and for each bag N as a sparse matrix of (labels, features)."""
 
 
 class NaiveBayes(CountedModel):
@@ -26,9 +29,9 @@ class NaiveBayes(CountedModel):
         self.alpha, self.outputs = config.alpha, outputs
         self.sizes = [len(bag.index) for bag in features.bags]
 
-    def count(self, blocks: Iterable[tuple[Fields, Ragged]]) -> None:
+    def count(self, blocks: Iterable[tuple[Fields, Ragged]], before: Counts | None = None) -> None:
         """From blocks of the training texts, with their label ids, each weighted by how many rows it counts for."""
-        rows, sums = np.zeros(self.outputs), list[Any]()
+        rows, sums = before or (np.zeros(self.outputs), [])
         for texts, labels in blocks:
             rows += np.bincount(labels.ids, labels.weights, self.outputs)
             by_label = labels.matrix(self.outputs).T.tocsr()

@@ -1,5 +1,7 @@
 """Fitting a run's parts, one after another."""
 
+from itertools import zip_longest
+
 from torch import nn
 
 from textnn.corpus.encoded import Corpus
@@ -16,19 +18,21 @@ from textnn.models.naive_bayes import NaiveBayes
 from textnn.models.ops.devices import choose_device
 from textnn.models.serving import arrays_of
 from textnn.models.table import Table
+from textnn.models.transformer import Encoder
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import Torch
 from textnn.runtime.heads import logit_count
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import FittedPart, Run
-from textnn.training import budget, encoding, pretrained, start
+from textnn.training import budget, encoding, inherit, pretrained, start
 from textnn.training.checkpoint import Checkpoint
 from textnn.training.log import TrainingLog
 from textnn.training.mixing import starting_weights, with_fitted_mix
 from textnn.training.process import seeded
 from textnn.training.ranks import ALONE, Ranks
-from textnn.training.setup import Setup
+from textnn.training.setup import Setup, Trainee
 from textnn.training.solver import solve_linear
+from textnn.training.state import State
 from textnn.training.tasks import Classification, Labelled, LanguageModelling, Task
 from textnn.training.trainer import Trainer
 
@@ -41,6 +45,7 @@ class Fitter:
         self.steps = 0
         """Taken by this process."""
         self._log = TrainingLog(folder)
+        self._validated: dict[int, State] = {}  # how each part's first fit ended
 
     def fit(self, setup: Setup, first: Run | None = None) -> Run:
         """With `first`, the run that was validated, this is the refit, which keeps its epochs and calibration."""
@@ -52,8 +57,8 @@ class Fitter:
             encoding.encode_ahead(encoder, list(filter(None, (job.splits.train, job.splits.valid, job.splits.test))))
         idle = self.ranks.leaders(_idle_parts(setup, first)) if first else []
         parts = [
-            first.parts[number] if first and number in idle else self._fit_part(setup, number, valid, first)
-            for number in range(len(job.config.parts))
+            before if before and trainee.number in idle else self._fit_part(trainee, valid, before)
+            for trainee, before in zip_longest(setup.trainees, first.parts if first else ())
         ]
         self._log.write()
         heads = job.heads
@@ -71,52 +76,50 @@ class Fitter:
             Torch(job.config.train.device),
             most_fingerprints=fingerprints,
         )
+        if job.earlier is not None:
+            run = inherit.with_parents_past(run, job.earlier, first is None and job.config.predict.calibrate)
         return with_fitted_mix(run, job) if first is None and self.ranks.leads else run
 
-    def _fit_part(self, setup: Setup, number: int, valid: Corpus | None, first: Run | None) -> FittedPart:
-        config = setup.job.config
-        part, featurizer = config.parts[number], setup.featurizers[number]
-        if number in setup.encoders:
-            arrays, best_epoch = _probe(setup, number, first) if self.ranks.leads else {}, None
+    def _fit_part(self, trainee: Trainee, valid: Corpus | None, first: FittedPart | None) -> FittedPart:
+        job, part = trainee.job, trainee.config
+        if trainee.encoder is not None:
+            arrays, best_epoch = _probe(trainee, trainee.encoder, first) if self.ranks.leads else {}, None
         else:
-            arrays, best_epoch = self._fit_module(setup, number, valid, first)
-        weight = first.parts[number].weight if first else starting_weights(setup.job)[number]
+            arrays, best_epoch = self._fit_module(trainee, valid, "refit" if first else "fit")
+        weight = first.weight if first else starting_weights(job)[trainee.number]
         model = part.model.model_dump(mode="json")
-        fitted = FittedPart(model, featurizer, arrays, weight, best_epoch, part.train.limits)
-        return budget.in_8_bits(fitted) if config.train.table_storage == "int8" else fitted
+        fitted = FittedPart(model, trainee.featurizer, arrays, weight, best_epoch, part.train.limits)
+        return budget.in_8_bits(fitted) if part.train.table_storage == "int8" else fitted
 
-    def _fit_module(
-        self, setup: Setup, number: int, valid: Corpus | None, first: Run | None
-    ) -> tuple[dict[str, Array], int | None]:
-        config = setup.job.config
-        part, featurizer = config.parts[number], setup.featurizers[number]
-        device = choose_device(config.train.device)
+    def _fit_module(self, trainee: Trainee, valid: Corpus | None, phase: str) -> tuple[dict[str, Array], int | None]:
+        job, part, corpus = trainee.job, trainee.config, trainee.corpus
+        device = choose_device(part.train.device)
         best_epoch = None
-        with seeded(config.seed + 1_000_003 * number, device):
-            model = build(part.model, featurizer, logit_count(setup.job.heads))
+        with seeded(job.config.seed + 1_000_003 * trainee.number, device):
+            model = build(part.model, trainee.featurizer, logit_count(job.heads))
             if part.is_stepped:
-                _start(model, setup, number)
-                task = _task(model.to(device), setup, number, valid)
-                best_epoch = self._train(task, setup, number, first)
+                _start(model, trainee)
+                best_epoch = self._train(_task(model.to(device), trainee, valid), trainee, phase)
                 if isinstance(model, FastText):
                     model.untie()
             elif self.ranks.leads and isinstance(model, CountedModel):
-                _count(model, setup, number)
+                _count(model, trainee)
             elif self.ranks.leads and isinstance(model, Linear):
-                _start(model, setup, number)
-                texts = setup.corpus.encoded(part.model, featurizer).take(slice(0, len(setup.corpus.rows)))
-                solve_linear(model, texts, setup.job.heads, setup.targets, part.train, config.seed)
-        return arrays_of(model, halved=config.train.table_storage != "float32"), best_epoch
+                _start(model, trainee)
+                texts = corpus.encoded(part.model, trainee.featurizer).take(slice(0, len(corpus.rows)))
+                solve_linear(model, texts, job.heads, trainee.targets, part.train, job.config.seed)
+        return arrays_of(model, halved=part.train.table_storage != "float32"), best_epoch
 
-    def _train(self, task: Task, setup: Setup, number: int, first: Run | None) -> int:
-        config, phase = setup.job.config, "refit" if first else "fit"
-        part = config.parts[number]
+    def _train(self, task: Task, trainee: Trainee, phase: str) -> int:
+        part, number, parent = trainee.config, trainee.number, trainee.parent
         checkpoint = Checkpoint(self.folder.checkpoint(phase, number), self.data_digest) if self.folder else None
-        last_epoch = first.parts[number].best_epoch if first else None
-        trainer = Trainer(task, part, config.seed, checkpoint, self.ranks, last_epoch)
+        first = self._validated[number] if phase == "refit" else None
+        pace = parent.pace(part.train, len(trainee.corpus.rows)) if parent else 1.0
+        trainer = Trainer(task, part, trainee.job.config.seed, checkpoint, self.ranks, first, pace)
         before = trainer.state.step
         self._log.follow(trainer, part, number, phase)
         self.steps += trainer.state.step - before
+        self._validated[number] = first or trainer.state
         return trainer.state.best_epoch
 
 
@@ -127,47 +130,44 @@ def _idle_parts(setup: Setup, first: Run) -> list[int]:
     return [number for number, part in enumerate(first.parts) if not part.weight]
 
 
-def _probe(setup: Setup, number: int, first: Run | None) -> dict[str, Array]:
-    job, before = setup.job, None
-    if job.earlier is not None:
-        before = job.earlier.parts[number], start.label_places(list(job.heads), list(job.earlier.heads))
-    choices = first.parts[number].arrays["choices"] if first else None
-    return encoding.fit_probe(setup.encoders[number], setup.corpus.rows, job.heads, before, choices)
+def _probe(trainee: Trainee, encoder: Encoder, first: FittedPart | None) -> dict[str, Array]:
+    before = (parent.part, parent.label_places) if (parent := trainee.parent) else None
+    choices = first.arrays["choices"] if first else None
+    return encoding.fit_probe(encoder, trainee.corpus.rows, trainee.job.heads, before, choices)
 
 
-def _count(model: CountedModel, setup: Setup, number: int) -> None:
-    featurizer = setup.featurizers[number]
+def _count(model: CountedModel, trainee: Trainee) -> None:
+    corpus, featurizer = trainee.corpus, trainee.featurizer
     if isinstance(model, NaiveBayes):
-        texts = setup.corpus.encoded(setup.job.config.parts[number].model, featurizer)
+        texts, heads = corpus.encoded(trainee.config.model, featurizer), trainee.job.heads
         blocks = texts.blocks(BLOCK_IDS, BLOCK_ROWS)
-        model.count((texts.take(rows), across_heads(setup.targets, setup.job.heads, rows)) for rows in blocks)
+        before = trainee.parent.bayes_counts() if trainee.parent else None
+        model.count(((texts.take(rows), across_heads(trainee.targets, heads, rows)) for rows in blocks), before)
     elif isinstance(model, KneserNey):
-        model.count(setup.corpus.running_text(featurizer).ids, setup.corpus.cache("n-grams").folder)
+        model.count(corpus.running_text(featurizer).ids, corpus.cache("n-grams").folder)
     else:
         assert isinstance(model, ClassLM)
-        model.count(setup.corpus.running_text(featurizer).ids)
+        model.count(corpus.running_text(featurizer).ids)
 
 
-def _start(model: nn.Module, setup: Setup, number: int) -> None:
+def _start(model: nn.Module, trainee: Trainee) -> None:
     """Give a network the weights that it does not start at random."""
-    job, featurizer, vectors = setup.job, setup.featurizers[number], setup.vectors[number]
-    if isinstance(model, NetworkLM) and getattr(job.config.parts[number].model, "unigram_bias", False):
-        start.start_at_unigrams(model.bias, setup.corpus.running_text(featurizer).counts)
-    if isinstance(model, FastText) and job.earlier is None:
-        model.tie()
-    if vectors is not None:
+    if isinstance(model, NetworkLM) and getattr(trainee.config.model, "unigram_bias", False):
+        start.start_at_unigrams(model.bias, trainee.corpus.running_text(trainee.featurizer).counts)
+    if trainee.vectors is not None:
         assert isinstance(model.words, Table)
-        pretrained.fill(model.words, featurizer, vectors)
-    if job.earlier is not None:
-        labels = start.label_places(list(job.heads), list(job.earlier.heads))
-        start.inherit(model, featurizer, job.earlier.parts[number], labels)
+        pretrained.fill(model.words, trainee.featurizer, trainee.vectors)
+    if trainee.parent:
+        trainee.parent.copy_weights(model)
+    elif isinstance(model, FastText):
+        model.tie()
 
 
-def _task(model: nn.Module, setup: Setup, number: int, valid: Corpus | None) -> Task:
-    part, featurizer, heads = setup.job.config.parts[number], setup.featurizers[number], setup.job.heads
+def _task(model: nn.Module, trainee: Trainee, valid: Corpus | None) -> Task:
+    part, featurizer, heads = trainee.config, trainee.featurizer, trainee.job.heads
     if isinstance(model, NetworkLM):
         text = valid.running_text(featurizer).ids if valid else None
-        return LanguageModelling(model, part.train, setup.corpus.running_text(featurizer), text)
-    train = Labelled(setup.corpus.encoded(part.model, featurizer), setup.targets)
+        return LanguageModelling(model, part.train, trainee.corpus.running_text(featurizer), text)
+    train = Labelled(trainee.corpus.encoded(part.model, featurizer), trainee.targets)
     held_out = Labelled(valid.encoded(part.model, featurizer), targets_of(valid.rows, heads)) if valid else None
     return Classification(model, part.train, heads, train, held_out)

@@ -9,13 +9,15 @@ from textnn.config.training import TrainConfig
 from textnn.corpus.inputs import Data, read_data
 from textnn.corpus.splitting import Splits
 from textnn.data.rows import Columns, Purpose
+from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.runs.format import load_run
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head
 from textnn.runtime.run import Run
 from textnn.training.encoding import with_encoder
-from textnn.training.labels import heads_for, with_label_type
+from textnn.training.inherit import warn_of_overlap
+from textnn.training.labels import heads_for, label_type, with_label_type
 from textnn.training.plan import Plan, asked_type
 from textnn.training.pretrained import has_tokenizer
 from textnn.training.recipes import Pretrained, held_out_share
@@ -38,32 +40,50 @@ class Job:
     """What `train.teacher` gave."""
 
 
-def prepare(plan: Plan) -> Job:
+def prepare(plan: Plan, precision: str | None = None) -> Job:
+    """`precision` is what `auto` chose for the run that this one resumes."""
     purposes: dict[object, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
     start = plan.config and plan.config.train.init_from
     data = read_data(plan.data, purposes[plan.task], plan.objects, load_run(Path(start), "cpu") if start else None)
-    return job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data)
+    return job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data, precision)
 
 
 def _recipe(plan: Plan, data: Data) -> Config:
     pretrained = Pretrained(plan.pretrained, has_tokenizer(plan.pretrained)) if plan.pretrained else None
     overrides = with_label_type(plan.overrides, data.columns.label, data.train)
-    summary = Summary.of(data.train, overrides.get("data.label_type", plan.data.label_type))
+    kind = overrides.get("data.label_type", plan.data.label_type)
+    sides = [rows for rows in (data.train, data.valid) if rows]
+    several = kind == "auto" and any(label_type(column, sides) == "multi" for column in range(len(data.columns.label)))
+    summary = Summary.of(data.train, "multi" if several else kind)
     if data.pool is not None:  # the model is sized for all the rows, and validated on those with true labels
         overrides = {"data.split.valid": held_out_share(_STUDENTS_VALIDATION_ROWS, summary.rows), **overrides}
         summary = replace(summary, rows=summary.rows + len(data.pool))
     return config_for(summary, asked_type(overrides), pretrained, overrides)
 
 
-def job_of(config: Config, data: Data) -> Job:
+def job_of(config: Config, data: Data, precision: str | None = None) -> Job:
+    config = _with_precision(config, precision)
     splits = data.splits(config.data)
     earlier = load_run(Path(config.train.init_from), "cpu") if config.train.init_from else None
+    if earlier is not None:
+        warn_of_overlap(earlier, splits.valid, "validation")
+        warn_of_overlap(earlier, splits.test, "test")
     heads = heads_for(config, data.columns.label, splits, earlier)
     if splits.valid is None:
         _check_without_validation(config)
     if lesson := teach(config, data.pool, splits, heads):
         splits, heads = lesson.splits, lesson.heads
     return Job(config, data.columns, splits, heads, earlier, lesson)
+
+
+def _with_precision(config: Config, recorded: str | None) -> Config:
+    fast = has_fast_bfloat16(choose_device(config.train.device))
+    precision: str = config.train.precision
+    if precision == "auto":
+        precision = recorded or ("bfloat16" if fast else "float32")
+    if precision == "bfloat16" and not fast:
+        progress.warn("this hardware has no fast bfloat16, so train.precision=float32 would be much faster")
+    return config.model_copy(update={"train": config.train.model_copy(update={"precision": precision})})
 
 
 def _check_without_validation(config: Config) -> None:

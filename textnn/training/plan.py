@@ -174,7 +174,7 @@ def adapted_config(run: Path, settings: Settings, overrides: Settings, where: st
     folder.require_finished()
     earlier = folder.read_config()
     counted = [part.model.type for part in earlier.parts if isinstance(part.model, CountedConfig)]
-    counted = [kind for kind in counted if kind != "transformer"]
+    counted = [kind for kind in counted if kind not in ("transformer", "naive_bayes")]
     if len(counted) == len(earlier.parts):
         raise TextnnError(f"{run} is counted, so it has no weights to start from. Train on old and new rows together.")
     if counted:

@@ -22,7 +22,6 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Run
 from textnn.training.checkpoint import data_changed
-from textnn.training.job import Job
 from textnn.training.plan import Plan
 from textnn.training.ranks import Ranks
 from textnn.training.recipes.choice import with_what_they_imply
@@ -79,14 +78,6 @@ def _earlier_recipe(plan: Plan, folder: RunFolder | None) -> Settings | None:
 def _pretrained_keys(config: Config) -> list[str]:
     embeddings = {part.prefix: embedding_of(part.model) for part in config.parts}
     return [f"{prefix}model.embedding.pretrained" for prefix, own in embeddings.items() if own and own.pretrained]
-
-
-def with_recorded_precision(job: Job, folder: RunFolder | None) -> Job:
-    """A resumed run keeps the precision that `auto` chose for it."""
-    if folder is None or job.config.train.precision != "auto":
-        return job
-    recorded = job.config.train.model_copy(update={"precision": folder.read_started_config().train.precision})
-    return replace(job, config=job.config.model_copy(update={"train": recorded}))
 
 
 def left_alone(config: Config, origin: Origin, digest: str, folder: RunFolder) -> Run | None:

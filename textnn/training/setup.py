@@ -7,14 +7,13 @@ from textnn.config.checking import check
 from textnn.config.classifiers import FastTextConfig
 from textnn.config.loading import overridden
 from textnn.config.models import TransformerConfig, embedding_of
-from textnn.config.schema import Config, Part
+from textnn.config.schema import RECORDED, Config, Part
 from textnn.convert.vectors import Vectors
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
 from textnn.corpus.features import fit_featurizer
 from textnn.corpus.inputs import warn_of_unknown_words
 from textnn.corpus.targets import Targets, targets_of
-from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.models.transformer import Encoder
 from textnn.runtime import fasttext, progress
 from textnn.runtime.errors import TextnnError
@@ -26,6 +25,7 @@ from textnn.training import pretrained
 from textnn.training.budget import within_budget
 from textnn.training.encoding import encoders_for
 from textnn.training.fasttext import fit_dictionary
+from textnn.training.inherit import Parent
 from textnn.training.job import Job
 from textnn.training.start import check_memory
 
@@ -35,7 +35,7 @@ _COVERED_WORDS = 1_000_000  # that coverage is judged on, where the vocabulary i
 
 @dataclass(frozen=True)
 class Setup:
-    """A job's parts, made ready for one set of training rows."""
+    """A job, made ready for one set of training rows."""
 
     job: Job
     corpus: Corpus
@@ -44,6 +44,30 @@ class Setup:
     vectors: list[Vectors | None]
     encoders: dict[int, Encoder]
     """By the number of their part."""
+
+    @property
+    def trainees(self) -> list["Trainee"]:
+        parts = enumerate(zip(self.job.config.parts, self.featurizers, self.vectors, strict=True))
+        return [Trainee(n, *own, self.encoders.get(n), self.job, self.corpus, self.targets) for n, own in parts]
+
+
+@dataclass(frozen=True)
+class Trainee:
+    """One part, with all that it is trained from."""
+
+    number: int
+    config: Part
+    featurizer: Featurizer
+    vectors: Vectors | None
+    encoder: Encoder | None
+    job: Job
+    corpus: Corpus
+    targets: list[Targets]
+
+    @property
+    def parent(self) -> Parent | None:
+        earlier = self.job.earlier
+        return earlier and Parent(earlier, self.number, self.featurizer, self.job.heads)
 
 
 def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
@@ -63,7 +87,7 @@ def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
     if job.config.is_language and job.splits.valid and before is None:
         _warn_of_long_validation(corpus.size * len(job.splits.valid) // len(rows))
     vectors = [_vectors(job, part, by, corpus) for part, by in zip(parts, tokenizers, strict=True)]
-    job = replace(job, config=_resolved(job.config, vectors))
+    job = replace(job, config=_with_widths(job.config, vectors))
     featurizers = _featurizers(job, tokenizers, corpus, vectors)
     while smaller := within_budget(job, featurizers, corpus, encoders):
         job = replace(job, config=smaller)
@@ -142,16 +166,11 @@ def _extra_words(part: Part, vectors: Vectors | None) -> list[str]:
     return [word.lower() for word in words] if part.tokenizer.lowercase else words
 
 
-def _resolved(config: Config, vectors: list[Vectors | None]) -> Config:
-    """With what only the machine and the pretrained vectors could settle."""
-    fast = has_fast_bfloat16(choose_device(config.train.device))
-    if config.train.precision == "bfloat16" and not fast:
-        progress.warn("this hardware has no fast bfloat16, so train.precision=float32 would be much faster")
-    facts: dict[str, object] = {
+def _with_widths(config: Config, vectors: list[Vectors | None]) -> Config:
+    """With those of the pretrained vectors."""
+    widths = {
         f"{part.prefix}model.embedding.dim": found.table.shape[1]
         for part, found in zip(config.parts, vectors, strict=True)
         if found is not None
     }
-    if config.train.precision == "auto":
-        facts["train.precision"] = "bfloat16" if fast else "float32"
-    return check(Config, overridden(config.model_dump(mode="json"), facts), "the config")
+    return check(Config, overridden(config.model_dump(mode="json"), widths), "the config", RECORDED)

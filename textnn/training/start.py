@@ -9,17 +9,14 @@ from pathlib import Path
 import numpy as np
 import psutil
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from textnn.config.language_models import ClassLmConfig
 from textnn.config.schema import Part
 from textnn.models.build import build
-from textnn.models.classifiers import Linear
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
-from textnn.runtime.heads import Head
 from textnn.runtime.ragged import Array
-from textnn.runtime.run import FittedPart
 
 _BYTES_PER_PARAMETER = 16  # the weight, its gradient or best copy, and two numbers of the optimiser's
 _BYTES_PER_TOKEN = 16  # the least that counting n-grams takes
@@ -70,34 +67,3 @@ def _control_groups(root: Path) -> Iterator[Path]:
 @torch.no_grad()
 def start_at_unigrams(bias: Tensor, counts: Array) -> None:
     bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
-
-
-@torch.no_grad()
-def inherit(model: nn.Module, featurizer: Featurizer, earlier: FittedPart, labels: Array) -> None:
-    """Copy an earlier model's weights to where its words, n-grams and labels now stand."""
-    old = earlier.featurizer
-    places = {
-        f"bags.{number}.weight": np.searchsorted(bag.index.keys, old_bag.index.keys)
-        for number, (bag, old_bag) in enumerate(zip(featurizer.bags, old.bags, strict=True))
-    }
-    if featurizer.subwords is not None and old.subwords is not None:
-        subwords = len(featurizer.vocabulary) + np.searchsorted(featurizer.subwords.keys, old.subwords.keys)
-        places["words.weight"] = np.concatenate([np.arange(len(old.vocabulary)), subwords])
-    if len(labels):
-        places |= dict.fromkeys(("output.weight", "output.bias", "bias"), labels)
-    weights = dict(model.named_parameters())
-    old_weights = {name: torch.tensor(array).float() for name, array in earlier.arrays.items()}
-    if weights.keys() != old_weights.keys():
-        raise TextnnError("only one of the data and the run of train.init_from has tags. Check data.tags.")
-    for name, weight in old_weights.items():
-        rows = torch.from_numpy(places.get(name, np.arange(len(weight))))
-        if isinstance(model, Linear) and weight.dim() == 2:  # a column for each label
-            weights[name][rows[:, None], torch.from_numpy(labels)] = weight
-        else:
-            weights[name][rows] = weight
-
-
-def label_places(heads: list[Head], old_heads: list[Head]) -> Array:
-    """Where the earlier run's labels now stand: first in each head."""
-    firsts = np.cumsum([0, *(len(head.labels) for head in heads)])
-    return np.array([first + i for first, old in zip(firsts, old_heads, strict=False) for i in range(len(old.labels))])

@@ -19,7 +19,7 @@ from textnn.runtime.language_model import LanguageModel
 from textnn.runtime.run import Run
 from textnn.training import language, resume
 from textnn.training.budget import evaluation_text
-from textnn.training.calibration import calibrated
+from textnn.training.calibration import ENOUGH_ROWS, calibrated
 from textnn.training.encoding import caching
 from textnn.training.fit import Fitter
 from textnn.training.job import Job, prepare
@@ -82,7 +82,8 @@ def assist(plan: Plan, ranks: Ranks) -> None:
 
 
 def _agreed_setup(plan: Plan, resumed: RunFolder | None, ranks: Ranks) -> Setup:
-    job = resume.with_recorded_precision(prepare(resume.with_earlier_recipe(plan, resumed, ranks)), resumed)
+    precision = resumed.read_started_config().train.precision if resumed else None
+    job = prepare(resume.with_earlier_recipe(plan, resumed, ranks), precision)
     setup = set_up(job, job.splits.train)
     resume.check_agreement(setup, ranks)
     return setup
@@ -95,7 +96,8 @@ def fit_and_validate(setup: Setup, fitter: Fitter) -> tuple[Run, Evaluation | No
         progress.note(f"Fitted on {rows}")
         return run, None
     progress.note(f"Fitted on {rows}, with {len(job.splits.valid):,} for validation")
-    run = calibrated(run, job.config, job.splits.valid)
+    if not (job.earlier and job.heads and len(job.splits.valid) < ENOUGH_ROWS):  # else its parent's is the better
+        run = calibrated(run, job.config, job.splits.valid)
     return run, evaluate(run, job.splits.valid)
 
 

@@ -45,8 +45,16 @@ class Trainer:
     """Trains a task's model, from its checkpoint if there is one, and leaves it with its best weights."""
 
     def __init__(
-        self, task: Task, part: Part, seed: int, checkpoint: Checkpoint | None, ranks: Ranks, last_epoch: int | None
+        self,
+        task: Task,
+        part: Part,
+        seed: int,
+        checkpoint: Checkpoint | None,
+        ranks: Ranks,
+        first: State | None,
+        pace: float = 1.0,
     ) -> None:
+        """With `first`, the state in which the validated fit ended, this is its refit. `pace` multiplies the rates."""
         self.task = task
         self.model = task.model
         self.config = config = part.train
@@ -56,9 +64,10 @@ class Trainer:
         self.device = next(self.model.parameters()).device
         self.optimizer = Optimizer(self.model, config, task.whole_tables)
         self.steps_per_epoch = -(-task.examples // task.batch_size)
-        planned = (last_epoch or config.epochs) * self.steps_per_epoch
+        planned = (first.best_epoch if first else config.epochs) * self.steps_per_epoch
         self.last_step = min(planned, config.max_steps or planned)
         self.state = State()
+        self._first, self._pace = first, pace
         self._best_weights = dict[str, Tensor]()
         self._workspace = Workspace(bfloat16=config.precision == "bfloat16")
         self._traffic: list[int] = []
@@ -125,7 +134,8 @@ class Trainer:
                     return
 
     def _rate(self, step: int) -> float:
-        return rate_at(self.config.schedule, step, self.steps_per_epoch, self.config.epochs, self.state.plateaus)
+        config = self.config
+        return self._pace * rate_at(config.schedule, step, self.steps_per_epoch, config.epochs, self.state.plateaus)
 
     def _step(self, examples: Array) -> None:
         tape = Tape(self.optimizer.sparse, self._workspace)
@@ -176,8 +186,14 @@ class Trainer:
         if self._traffic:
             record["bytes_per_step"] = sum(self._traffic) // len(self._traffic)
             self._traffic.clear()
-        if state.judge(self._epoch, valid, self.task.metric if config.metric == "auto" else config.metric, config):
+        metric = self.task.metric if config.metric == "auto" else config.metric
+        if state.judge(self._epoch, valid, metric, config):
             self._best_weights = {name: p.detach().clone() for name, p in self.optimizer.parameters.items()}
+        if self._first:  # with no validation rows, the rate falls where it did then
+            replayed = State()
+            for then in self._first.history[: self._epoch]:
+                replayed.judge(then["epoch"], then["valid"], metric, config)
+            state.plateaus = replayed.plateaus
         state.history.append(record)
         state.loss_sum, state.loss_steps = 0.0, 0
         return Evaluated(record)
