@@ -13,7 +13,7 @@ NANOBIND = Path(nanobind.include_dir()).parent
 if sys.platform == "win32":
     flags = ["/std:c++17", "/O2", "/utf-8", "/bigobj"]
 else:
-    flags = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing"]
+    flags = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-math-errno"]
     flags += ["-mmacosx-version-min=10.15"] if sys.platform == "darwin" else []
 
 setup(

@@ -70,7 +70,7 @@ class Network(nn.Module):
         rows, places = vector_dropout(rows, places, self.config.embedding, self.training)
         if batch.tags is not None:  # a row for each distinct pair of a word and its tag
             tags, tag_places = self.tags.gather(batch.tags.ids, tape)
-            pairs, places = np.unique(places * len(tags) + tag_places, return_inverse=True)
+            pairs, places = np.unique(places.astype(np.int64) * len(tags) + tag_places, return_inverse=True)
             word_of, tag_of = (on(rows, half) for half in np.divmod(pairs, max(1, len(tags))))
             rows = torch.cat([rows.index_select(0, word_of), tags.index_select(0, tag_of)], dim=1)
         return rows, Ragged(places, batch.words.offsets)

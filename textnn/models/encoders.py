@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from textnn.config.classifiers import AttentionConfig, CnnConfig, DanConfig, RnnConfig
 from textnn.models.feed_forward import activate, initialise, linear
 from textnn.models.ops.bags import gather_sum, on, pool
-from textnn.models.ops.convolution import Windows, max_over_time, window_values, with_padding
+from textnn.models.ops.convolution import Windows, by_text, max_over_time, window_values, with_padding
 from textnn.models.ops.recurrence import CELLS, recur
 from textnn.models.table import Tape
+from textnn.runtime.engine import MONOTONIC
 from textnn.runtime.ragged import Ragged
 
 
@@ -29,9 +30,6 @@ class DanEncoder(nn.Module):
         return torch.cat(pooled, dim=1) if len(pooled) > 1 else pooled[0]
 
 
-_MONOTONIC = ("identity", "relu", "tanh", "sigmoid", "elu", "softplus")
-
-
 class CnnEncoder(nn.Module):
     """Kim 2014: each filter's activation(w · x[i : i + width] + b), pooled over every place i."""
 
@@ -46,19 +44,16 @@ class CnnEncoder(nn.Module):
 
     def forward(self, rows: Tensor, texts: Ragged, tape: Tape | None) -> Tensor:
         config, bfloat16 = self.config, tape is not None and tape.workspace.bfloat16
-        rows = with_padding(rows, bfloat16)
-        if config.pooling == ("max",) and config.activation in _MONOTONIC:
+        if config.pooling == ("max",) and config.activation in MONOTONIC:
             best = max_over_time(rows, self.weight, texts, config.widths, bfloat16)
-            return activate(self._by_text(best) + self.bias, config.activation)
+            return activate(best + self.bias, config.activation)
+        rows = with_padding(rows, bfloat16)
         windows = Windows.over(texts, config.widths, padding=len(rows) - 1)
         width_of = on(rows, np.floor_divide(windows.groups.owners, len(texts)))
         biases = self.bias.view(len(config.widths), -1).index_select(0, width_of)
         values = activate(window_values(rows, self.weight, windows, bfloat16) + biases, config.activation)
-        return torch.cat([self._by_text(pool(values, windows.groups, how)) for how in config.pooling], dim=1)
-
-    def _by_text(self, pooled: Tensor) -> Tensor:
-        """(widths * texts, filters) to (texts, widths * filters)."""
-        return pooled.view(len(self.config.widths), -1, self.config.filters).transpose(0, 1).flatten(1)
+        pooled = [by_text(pool(values, windows.groups, how), len(config.widths)) for how in config.pooling]
+        return torch.cat(pooled, dim=1)
 
 
 class RnnEncoder(nn.Module):

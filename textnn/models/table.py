@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from textnn.config.layers import EmbeddingConfig
-from textnn.models.ops.bags import bag_sum, distinct, on
+from textnn.models.ops.bags import bag_sum, distinct, on, summed
 from textnn.models.ops.devices import Workspace
 from textnn.models.ops.dropout import dropout
 from textnn.models.ops.memory import zeros_like
@@ -21,7 +21,7 @@ class Tape:
     """The tables that are updated row by row."""
     workspace: Workspace = field(default_factory=Workspace)
     leaves: dict["Table", tuple[Array, Tensor]] = field(default_factory=dict)
-    """For each of those that was read: the ids, and the small leaf that holds their rows and gradient."""
+    """For each of those that was read: the ids, and the small leaf that takes their rows' gradient."""
 
 
 class Table(nn.Module):
@@ -49,8 +49,13 @@ class Table(nn.Module):
         """The weighted sum of each bag's rows."""
         if tape is None:
             return bag_sum(self.weight, bags)
-        rows, places = self.gather(bags.ids, tape)
-        return bag_sum(rows, Ragged(places, bags.offsets, bags.weights))
+        if self not in tape.sparse:
+            rows, places = self.gather(bags.ids, tape)
+            return bag_sum(rows, Ragged(places, bags.offsets, bags.weights))
+        used, places = distinct(bags.ids)
+        leaf = self.weight.new_empty(len(used), self.weight.shape[1]).requires_grad_()  # only its gradient is read
+        tape.leaves[self] = used, leaf
+        return bag_sum(leaf, Ragged(places, bags.offsets, bags.weights), summed(self.weight, bags))
 
 
 def vector_dropout(rows: Tensor, places: Array, config: EmbeddingConfig, training: bool) -> tuple[Tensor, Array]:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import native
+
 if TYPE_CHECKING:
     from scipy import sparse
 
@@ -76,6 +78,8 @@ class Ragged:
         if isinstance(rows, slice):
             offsets = self.offsets[rows.start : rows.stop + 1]
             return self._at(slice(offsets[0], offsets[-1]), offsets - offsets[0])
+        if self._is_compiled:
+            return Ragged(*native.kernels.take_rows(self.ids, self.offsets, self.weights, np.asarray(rows)))
         starts = self.offsets.take(rows)
         lengths = self.offsets[1:].take(rows) - starts  # not `self.lengths`, which may be too big for memory
         return self._at(spans(starts, lengths), offsets_of(lengths))
@@ -89,6 +93,8 @@ class Ragged:
 
     def keep(self, mask: Array) -> "Ragged":
         """The same rows, holding only the ids that the mask marks."""
+        if self._is_compiled:
+            return Ragged(*native.kernels.keep(self.ids, self.offsets, self.weights, mask))
         (kept,) = mask.nonzero()
         return self._at(kept, kept.searchsorted(self.offsets))
 
@@ -137,6 +143,12 @@ class Ragged:
         weights = np.ones(len(self.ids), np.float32) if self.weights is None else self.weights
         offsets = self.offsets.astype(np.int32, copy=False) if len(self.ids) < 2**31 else self.offsets
         return sparse.csr_array((weights, self.ids, offsets), shape=(len(self), columns))
+
+    @property
+    def _is_compiled(self) -> bool:
+        """Whether the kernels take these arrays as they are."""
+        plain = self.ids.dtype == np.int32 and self.offsets.dtype == np.int64 and self.ids.flags.c_contiguous
+        return plain and native.kernels is not None and (self.weights is None or self.weights.dtype == np.float32)
 
     def _at(self, places: Array | slice, offsets: Array) -> "Ragged":
         return Ragged(self.ids[places], offsets, None if self.weights is None else self.weights[places])

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from textnn.config.training import TrainConfig
-from textnn.models.ops.bags import on
-from textnn.models.ops.memory import put_rows
 from textnn.models.table import Table, Tape, tables_of
 from textnn.training import rules
 from textnn.training.rules import Update
@@ -30,20 +28,13 @@ class Optimizer:
     @torch.no_grad()
     def step(self, tape: Tape, rate: float, steps_done: int) -> None:
         """Update from the gradients of a backward pass. `rate` multiplies the learning rates."""
-        read = {name: tape.leaves[table] for name, table in self.tables.items() if table in tape.leaves}
-        rows = {name: (on(leaf, ids), leaf) for name, (ids, leaf) in read.items()}
-        updates = self._latest = self._collect(rows)
+        updates = self._latest = self._collect(tape)
         if self.config.l2:
             for update in updates.values():
                 if update.weight.dim() > 1:
-                    update.grad.add_(update.weight, alpha=2 * self.config.l2)
+                    update.grad.add_(update.rows_of(update.weight), alpha=2 * self.config.l2)
         self._clip([update.grad for update in updates.values()])
         self._apply(updates, rate, steps_done)
-        for name, (index, _) in rows.items():
-            wholes = [self.parameters[name], *self.state[name]]
-            parts = [updates[name].weight, *updates[name].state]
-            for whole, part in zip(wholes, parts, strict=True):
-                put_rows(whole, index, part)
         if self.config.max_norm:
             for name, update in updates.items():
                 if update.weight.dim() == 2 and name not in self.tables:
@@ -56,18 +47,13 @@ class Optimizer:
     def state_dict(self) -> dict[str, Tensor]:
         return {f"{name}.{i}": tensor for name, state in self.state.items() for i, tensor in enumerate(state)}
 
-    def _collect(self, rows: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Update]:
+    def _collect(self, tape: Tape) -> dict[str, Update]:
         updates = {}
         for name, parameter in self.parameters.items():
-            weight, state = parameter.detach(), self.state[name]
-            grad, parameter.grad = parameter.grad, None
-            if name in rows:
-                index, leaf = rows[name]
-                weight = leaf.detach()
-                grad = leaf.grad
-                state = [s.index_select(0, index) for s in state]
-            if grad is not None:
-                updates[name] = Update(weight, grad.contiguous(), state)  # fused Adam misreads other layouts
+            ids, source = tape.leaves.get(self.tables.get(name), (None, parameter))  # type: ignore[arg-type]
+            if source.grad is not None:  # fused Adam misreads a gradient that is not contiguous
+                updates[name] = Update(parameter.detach(), source.grad.contiguous(), self.state[name], ids)
+            parameter.grad = None
         return updates
 
     def _apply(self, updates: dict[str, Update], rate: float, steps_done: int) -> None:

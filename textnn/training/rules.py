@@ -10,16 +10,25 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from textnn.config.training import Adadelta, Adagrad, Adam, OptimizerConfig, Rmsprop, Sgd
-from textnn.models.ops.memory import zeros_like
+from textnn.models.ops.bags import on
+from textnn.models.ops.kernels import as_array, is_compiled_for
+from textnn.models.ops.memory import put_rows, zeros_like
+from textnn.runtime import native
+from textnn.runtime.ragged import Array
 
 
 @dataclass
 class Update:
-    """A parameter, or some rows of one. A rule changes the weight and the state in place."""
+    """A parameter and its gradient. A rule changes the weight and the state in place."""
 
     weight: Tensor
     grad: Tensor
     state: list[Tensor]
+    ids: Array | None = None
+    """Of a sparse table: the rows that the gradient covers."""
+
+    def rows_of(self, whole: Tensor) -> Tensor:
+        return whole if self.ids is None else whole.index_select(0, on(whole, self.ids))
 
 
 def can_be_lazy(rule: OptimizerConfig) -> bool:
@@ -36,6 +45,29 @@ def new_state(rule: OptimizerConfig, weight: Tensor) -> list[Tensor]:
 
 
 def apply(rule: OptimizerConfig, updates: list[Update], lr: float, steps_done: int) -> None:
+    if whole := [update for update in updates if update.ids is None]:
+        _apply_whole(rule, whole, lr, steps_done)
+    for update in updates:
+        if update.ids is not None and isinstance(rule, Adagrad | Adam) and is_compiled_for(update.weight):
+            _apply_in_place(rule, update, lr, steps_done)
+        elif update.ids is not None:
+            wholes = [update.weight, *update.state]
+            weight, *state = parts = [update.rows_of(tensor) for tensor in wholes]
+            _apply_whole(rule, [Update(weight, update.grad, state)], lr, steps_done)
+            for tensor, part in zip(wholes, parts, strict=True):
+                put_rows(tensor, on(tensor, update.ids), part)
+
+
+def _apply_in_place(rule: Adagrad | Adam, update: Update, lr: float, steps_done: int) -> None:
+    arrays = update.weight.numpy(), update.ids, as_array(update.grad), *(state.numpy() for state in update.state)
+    if isinstance(rule, Adagrad):
+        native.kernels.adagrad(*arrays, rule.rowwise, lr, rule.weight_decay, rule.eps)
+    else:
+        decay, shrink = (0, 1 - lr * rule.weight_decay) if rule.type == "adamw" else (rule.weight_decay, 1)
+        native.kernels.adam(*arrays, lr, decay, shrink, *rule.betas, rule.eps, steps_done + 1)
+
+
+def _apply_whole(rule: OptimizerConfig, updates: list[Update], lr: float, steps_done: int) -> None:
     weights = [u.weight for u in updates]
     grads = [u.grad for u in updates]
     first, second = ([u.state[i] for u in updates if len(u.state) > i] for i in (0, 1))

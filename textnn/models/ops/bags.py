@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from textnn.models.ops.kernels import as_array, is_compiled_for
+from textnn.runtime import native
 from textnn.runtime.ragged import Array, Ragged, offsets_of
 
 
@@ -22,14 +24,8 @@ def on(like: Tensor, array: Array) -> Tensor:
 
 
 def distinct(ids: Array) -> tuple[Array, Array]:
-    """`np.unique` with the inverse. Sorting ids packed with their places is faster than an argsort."""
-    packed = np.sort((ids.astype(np.int64) << 32) | np.arange(len(ids)))
-    ordered = packed >> 32
-    first = np.ones(len(ids), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-    inverse = np.empty(len(ids), np.int64)
-    inverse[packed & 0xFFFFFFFF] = first.cumsum() - 1
-    return ordered[first], inverse
+    """`np.unique` with the inverse."""
+    return np.unique(ids, return_inverse=True) if native.kernels is None else native.kernels.distinct(ids)
 
 
 def gather_sum(rows: Tensor, ids: Tensor, offsets: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -50,25 +46,45 @@ def scatter_sum(rows: Tensor, sources: Tensor, targets: Tensor, weights: Tensor 
     return gather_sum(rows, sources.index_select(0, order), offsets, ordered_weights)
 
 
+def summed(rows: Tensor, bags: Ragged) -> Tensor:
+    """`bag_sum`, outside autograd."""
+    if not is_compiled_for(rows):
+        weights = None if bags.weights is None else on(rows, bags.weights)
+        return gather_sum(rows.detach(), on(rows, bags.ids), on(rows, bags.offsets), weights)
+    sums = rows.new_empty(len(bags), rows.shape[1])
+    native.kernels.sum_bags(as_array(rows), bags.ids, bags.offsets, _weights(bags), sums.numpy())
+    return sums
+
+
+def spread(vectors: Tensor, bags: Ragged, size: int) -> Tensor:
+    """The transpose of `summed`: for each of `size` ids, the weighted sum of the vectors of the bags that hold it."""
+    if not is_compiled_for(vectors):
+        weights = None if bags.weights is None else on(vectors, bags.weights)
+        return scatter_sum(vectors.contiguous(), on(vectors, bags.owners), on(vectors, bags.ids), weights, size)
+    sums = vectors.new_empty(size, vectors.shape[1])
+    native.kernels.spread_bags(as_array(vectors), bags.ids, bags.offsets, _weights(bags), sums.numpy())
+    return sums
+
+
+def _weights(bags: Ragged) -> Array:
+    return np.ones(len(bags.ids), np.float32) if bags.weights is None else bags.weights
+
+
 class _BagSum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, bags: Ragged, ids: Tensor, weights: Tensor | None) -> Tensor:
-        ctx.inputs = bags, ids, weights, len(rows)
-        return gather_sum(rows.detach(), ids, on(rows, bags.offsets), weights)
+    def forward(ctx: Any, rows: Tensor, bags: Ragged, sums: Tensor) -> Tensor:
+        ctx.bags, ctx.size = bags, len(rows)
+        return sums
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        bags, ids, weights, size = ctx.inputs
-        return scatter_sum(grad.contiguous(), on(grad, bags.owners), ids, weights, size), None, None, None
+        return spread(grad, ctx.bags, ctx.size), None, None
 
 
-def bag_sum(rows: Tensor, bags: Ragged) -> Tensor:
-    """The weighted sum of each bag's rows. An empty bag gives zeros."""
-    ids = on(rows, bags.ids)
-    weights = None if bags.weights is None else on(rows, bags.weights)
-    if torch.is_grad_enabled() and rows.requires_grad:
-        return _BagSum.apply(rows, bags, ids, weights)
-    return gather_sum(rows.detach(), ids, on(rows, bags.offsets), weights)
+def bag_sum(rows: Tensor, bags: Ragged, sums: Tensor | None = None) -> Tensor:
+    """The weighted sum of each bag's rows, unless the caller has the `sums` already. An empty bag gives zeros."""
+    sums = summed(rows, bags) if sums is None else sums
+    return _BagSum.apply(rows, bags, sums) if torch.is_grad_enabled() and rows.requires_grad else sums
 
 
 def pool(rows: Tensor, bags: Ragged, how: str) -> Tensor:

@@ -14,7 +14,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from textnn.models.ops.bags import bag_sum, gather_sum, on, plain_pool, scatter_sum
+from textnn.models.ops.bags import bag_sum, gather_sum, on, plain_pool, scatter_sum, spread, summed
+from textnn.models.ops.kernels import as_array, is_compiled_for
+from textnn.runtime import native
 from textnn.runtime.ragged import Array, Ragged, offsets_of, spans
 
 
@@ -62,12 +64,16 @@ def with_padding(rows: Tensor, bfloat16: bool) -> Tensor:
     return torch.cat([rows, rows.new_zeros(step - len(rows) % step, rows.shape[1])])
 
 
-def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
-    """(windows, filters), in the product's precision. Each distinct word meets each slot once; the last row pads."""
+def _products(rows: Tensor, weight: Tensor, bfloat16: bool) -> Tensor:
+    """(words, slots * filters): each distinct word meets each slot once."""
     if bfloat16:
         rows, weight = rows.bfloat16(), weight.bfloat16()
-    projected = F.linear(rows, weight.flatten(0, 1))  # (words, slots * filters)
-    return bag_sum(projected.view(-1, weight.shape[1]), windows.cells)
+    return F.linear(rows, weight.flatten(0, 1))
+
+
+def window_values(rows: Tensor, weight: Tensor, windows: Windows, bfloat16: bool = False) -> Tensor:
+    """(windows, filters), in the product's precision. The last row pads."""
+    return bag_sum(_products(rows, weight, bfloat16).view(-1, weight.shape[1]), windows.cells)
 
 
 def _greatest(values: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
@@ -115,10 +121,38 @@ class _MaxOverTime(torch.autograd.Function):
         return grad_rows, grad_weight, None, None
 
 
+class _CompiledMaxOverTime(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, texts: Ragged, widths: Sequence[int], bfloat16: bool) -> Tensor:
+        products = _products(with_padding(rows, bfloat16) if bfloat16 else rows, weight, bfloat16).float()
+        best = rows.new_empty(len(texts), len(widths) * weight.shape[1])
+        starts = np.empty(best.shape, np.int32)
+        native.kernels.max_windows(as_array(products), texts.ids, texts.offsets, widths, best.numpy(), starts)
+        ctx.save_for_backward(rows, weight)
+        ctx.winners = starts, texts.ids, texts.offsets, widths
+        return best
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight = ctx.saved_tensors
+        words = Ragged(*native.kernels.winning_words(as_array(grad), *ctx.winners))
+        grad_rows = spread(weight.flatten(0, 1), words, len(rows)) if ctx.needs_input_grad[0] else None
+        return grad_rows, summed(rows, words).view_as(weight), None, None, None
+
+
+def by_text(pooled: Tensor, widths: int) -> Tensor:
+    """(widths * texts, filters) to (texts, widths * filters)."""
+    return pooled.view(widths, -1, pooled.shape[1]).transpose(0, 1).flatten(1)
+
+
 def max_over_time(rows: Tensor, weight: Tensor, texts: Ragged, widths: Sequence[int], bfloat16: bool = False) -> Tensor:
-    """(widths * texts, filters): each filter's greatest value in each text. The last row is padding: zeros."""
+    """(texts, widths * filters): each filter's greatest value in each text."""
+    if is_compiled_for(rows):
+        return _CompiledMaxOverTime.apply(rows, weight, texts, widths, bfloat16)
+    rows = with_padding(rows, bfloat16)
     block = 4 * math.isqrt(len(texts.ids) // len(texts) + 1)  # smaller ones make long bags, and larger ones repeats
-    return _MaxOverTime.apply(rows, weight, Windows.over(texts, widths, len(rows) - 1, block), bfloat16)
+    windows = Windows.over(texts, widths, len(rows) - 1, block)
+    return by_text(_MaxOverTime.apply(rows, weight, windows, bfloat16), len(widths))
 
 
 def plain_convolution(

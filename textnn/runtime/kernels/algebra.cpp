@@ -2,9 +2,8 @@
 
 #include <cstring>
 
-#if defined(__GNUC__) && defined(__x86_64__)
+#ifdef TEXTNN_AVX2
 #include <immintrin.h>
-#define TEXTNN_AVX2 __attribute__((target("avx2,fma,f16c")))
 #endif
 
 namespace textnn {
@@ -176,7 +175,7 @@ TEXTNN_AVX2 __attribute__((flatten)) void slide_avx2(const float* slots, size_t 
 const Algebra& choose_algebra([[maybe_unused]] bool vectorised) {
 #ifdef TEXTNN_AVX2
   static const Algebra avx2{sum_rows_avx2, multiply_avx2, slide_avx2};
-  if (vectorised && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return avx2;
+  if (vectorised && has_avx2()) return avx2;
 #endif
   static const Algebra plain{sum_rows_plain, multiply_plain, slide_plain};
   return plain;

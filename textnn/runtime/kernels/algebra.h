@@ -5,6 +5,11 @@
 
 namespace textnn {
 
+#if defined(__GNUC__) && defined(__x86_64__)
+#define TEXTNN_AVX2 __attribute__((target("avx2,fma,f16c")))
+inline bool has_avx2() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+#endif
+
 // Rows in the precision that the run stores.
 struct Table {
   Table() = default;

@@ -1,0 +1,312 @@
+// The sparse parts of a training step. Their twins are in models/ops and training/rules.py.
+// Each number is made by one thread, in a fixed order, so the number of threads changes no bit.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include <atomic>
+#include <bitset>
+#include <cfenv>
+#include <cmath>
+#include <numeric>
+
+#include "algebra.h"
+
+namespace textnn {
+namespace {
+
+template <typename T>
+using Matrix = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+using Weights = std::optional<Array<float>>;
+
+constexpr size_t kLeastShared = 200'000;  // numbers, from which a loop is worth sharing out
+
+// OpenMP's way to start a team, as torch has loaded it. Threads of our own would fight torch's, which spin.
+using StartTeam = void (*)(void (*)(void*), void*, unsigned, unsigned);
+StartTeam start_team = nullptr;
+
+#ifdef TEXTNN_AVX2
+template <typename Work>
+TEXTNN_AVX2 __attribute__((flatten)) void with_avx2(const Work& work, size_t first, size_t end) {
+  work(first, end);
+}
+#endif
+
+// `work(first, end)` over all of `count` items, in so many `shares` if they hold enough `numbers`.
+template <typename Work>
+void share_out(size_t count, size_t numbers, size_t shares, const Work& work) {
+  nb::gil_scoped_release released;
+  if (!start_team || numbers < kLeastShared) shares = 1;
+  std::atomic<size_t> next{0};
+  std::fenv_t callers, *environment = &callers;  // which says whether denormals are flushed
+  std::fegetenv(environment);
+  auto member = [&] {
+    std::fenv_t own;
+    std::fegetenv(&own), std::fesetenv(environment);
+    for (size_t share; (share = next++) < shares;) {
+      const size_t first = count * share / shares, end = count * (share + 1) / shares;
+#ifdef TEXTNN_AVX2
+      if (has_avx2()) {
+        with_avx2(work, first, end);
+        continue;
+      }
+#endif
+      work(first, end);
+    }
+    std::fesetenv(&own);
+  };
+  shares == 1 ? member() : start_team([](void* call) { (*static_cast<decltype(member)*>(call))(); }, &member, 0, 0);
+}
+
+// The distinct ids in order, and each id's place among them.
+nb::tuple distinct(Array<int32_t> given) {
+  const int32_t *ids = given.data(), *end = ids + given.size();
+  const uint32_t highest = std::accumulate(ids, end, 0u, [](uint32_t most, uint32_t id) { return std::max(most, id); });
+  check(highest <= INT32_MAX, "an id is negative");
+  std::vector<uint64_t> seen(highest / 64 + 1);
+  std::vector<int32_t> before(seen.size()), used, places(given.size());
+  share_out(1, 0, 1, [&](size_t, size_t) {
+    const auto ones = [](uint64_t bits) { return int32_t(std::bitset<64>(bits).count()); };
+    for (const int32_t* id = ids; id < end; ++id) seen[*id / 64] |= uint64_t(1) << *id % 64;
+    for (size_t i = 1; i < seen.size(); ++i) before[i] = before[i - 1] + ones(seen[i - 1]);
+    used.resize(before.back() + ones(seen.back()));
+    for (size_t i = 0; i < places.size(); ++i) {
+      const uint32_t id = ids[i];
+      used[places[i] = before[id / 64] + ones(seen[id / 64] & ((uint64_t(1) << id % 64) - 1))] = id;
+    }
+  });
+  return nb::make_tuple(to_numpy(std::move(used)), to_numpy(std::move(places)));
+}
+
+struct Ragged {
+  nb::tuple arrays(bool weighted) {
+    return nb::make_tuple(to_numpy(std::move(ids)), to_numpy(std::move(offsets)),
+                          weighted ? to_numpy(std::move(weights)) : nb::none());
+  }
+  std::vector<int32_t> ids;
+  std::vector<int64_t> offsets{0};
+  std::vector<float> weights;
+};
+
+// Only the rows that are taken are checked, as the whole may be a corpus on disk.
+nb::tuple take_rows(Array<int32_t> ids, Array<int64_t> offsets, Weights weights, Array<int64_t> rows) {
+  check(!weights || weights->size() == ids.size(), "the weights don't fit the ids");
+  Ragged out;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    check(rows.data()[i] >= 0 && size_t(rows.data()[i]) + 1 < offsets.size(), "a row is out of range");
+    const int64_t* at = offsets.data() + rows.data()[i];
+    check(0 <= at[0] && at[0] <= at[1] && size_t(at[1]) <= ids.size(), "offsets are out of order");
+    out.offsets.push_back(out.offsets.back() + at[1] - at[0]);
+    prefetch(ids.data() + at[0]);
+  }
+  out.ids.reserve(out.offsets.back()), out.weights.reserve(weights ? out.offsets.back() : 0);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const int64_t* at = offsets.data() + rows.data()[i];
+    out.ids.insert(out.ids.end(), ids.data() + at[0], ids.data() + at[1]);
+    if (weights) out.weights.insert(out.weights.end(), weights->data() + at[0], weights->data() + at[1]);
+  }
+  return out.arrays(weights.has_value());
+}
+
+nb::tuple keep(Array<int32_t> ids, Array<int64_t> offsets, Weights weights, Array<bool> mask) {
+  check_ragged(ids, offsets, SIZE_MAX);
+  check(mask.size() == ids.size() && (!weights || weights->size() == ids.size()), "the mask doesn't fit the ids");
+  Ragged out;
+  out.ids.resize(ids.size()), out.weights.resize(ids.size());
+  const float* values = weights ? weights->data() : out.weights.data();
+  const int32_t* from = ids.data();
+  const bool* marked = mask.data();
+  size_t kept = 0;
+  for (size_t row = 1, i = 0; row < offsets.size(); ++row) {
+    for (const size_t end = offsets.data()[row]; i < end; kept += marked[i++]) {
+      out.ids[kept] = from[i], out.weights[kept] = values[i];
+    }
+    out.offsets.push_back(int64_t(kept));
+  }
+  out.ids.resize(kept), out.weights.resize(kept);
+  return out.arrays(weights.has_value());
+}
+
+// out[bag] = the weighted sum of the bag's rows.
+void sum_bags(nb::handle rows, Array<int32_t> ids, Array<int64_t> offsets, Array<float> weights, Matrix<float> out) {
+  const Table table(rows);
+  check_ragged(ids, offsets, table.rows);
+  check(weights.size() == ids.size() && out.shape(0) + 1 == offsets.size() && out.shape(1) == table.width,
+        "the bags have the wrong shape");
+  const Algebra& algebra = choose_algebra(true);
+  share_out(out.shape(0), ids.size() * table.width, 16, [&](size_t first, size_t end) {
+    for (const int64_t* at = offsets.data() + first; first < end; ++first, ++at) {
+      float* sum = out.data() + first * table.width;
+      std::fill_n(sum, table.width, 0.0f);
+      algebra.sum_rows(table, ids.data() + at[0], weights.data() + at[0], at[1] - at[0], sum);
+    }
+  });
+}
+
+// The transpose of `sum_bags`, and so its gradient: out[id] = the weighted sum of the bags that hold the id.
+void spread_bags(Matrix<const float> bags, Array<int32_t> ids, Array<int64_t> offsets, Array<float> weights,
+                 Matrix<float> out) {
+  const size_t width = out.shape(1), count = bags.shape(0);
+  check_ragged(ids, offsets, out.shape(0));
+  check(weights.size() == ids.size() && count + 1 == offsets.size() && bags.shape(1) == width,
+        "the bags have the wrong shape");
+  const size_t shares = std::clamp<size_t>(width / 32, 1, 6);  // each passes over all the ids
+  share_out(out.shape(0), ids.size() * width, shares, [&](size_t first, size_t end) {
+    std::fill(out.data() + first * width, out.data() + end * width, 0.0f);
+    for (size_t bag = 0, i = 0; bag < count; ++bag) {
+      const float* __restrict from = bags.data() + bag * width;
+      for (const size_t stop = offsets.data()[bag + 1]; i < stop; ++i) {
+        if (ids.data()[i] - first >= end - first) continue;
+        float* __restrict to = out.data() + ids.data()[i] * width;
+        const float weight = weights.data()[i];
+        for (size_t j = 0; j < width; ++j) to[j] += weight * from[j];
+      }
+    }
+  });
+}
+
+// From each word's product with each slot, (words, slots * filters), to each filter's greatest value in each text
+// and where that window starts, both (texts, widths * filters). Convolutions are wide, and the first wins a tie.
+void max_windows(Matrix<const float> products, Array<int32_t> ids, Array<int64_t> offsets, std::vector<int> widths,
+                 Matrix<float> best, Matrix<int32_t> starts) {
+  check_ragged(ids, offsets, products.shape(0));
+  check(!widths.empty() && *std::min_element(widths.begin(), widths.end()) > 0, "a width is out of range");
+  const size_t filters = best.shape(1) / widths.size(), stride = products.shape(1);
+  check(stride == std::accumulate(widths.begin(), widths.end(), size_t(0)) * filters &&
+            best.shape(0) + 1 == offsets.size() && best.size() == starts.size(),
+        "the filters have the wrong shape");
+  share_out(best.shape(0), ids.size() * stride, 32, [&](size_t text, size_t end) {
+    std::vector<float> window(filters);
+    for (float* __restrict sum = window.data(); text < end; ++text) {
+      const int32_t* words = ids.data() + offsets.data()[text];
+      const int32_t length = int32_t(offsets.data()[text + 1] - offsets.data()[text]);
+      float* __restrict top = best.data() + text * best.shape(1);
+      int32_t* __restrict where = starts.data() + text * best.shape(1);
+      const float* slots = products.data();
+      for (const int width : widths) {
+        std::fill_n(top, filters, length ? -INFINITY : 0.0f), std::fill_n(where, filters, 0);
+        for (int32_t start = 1 - width; length && start < length; ++start) {
+          const int first = std::max(0, -start), last = std::min(width, length - start) - 1;
+          const auto product = [&](int slot) { return slots + words[start + slot] * stride + slot * filters; };
+          std::copy_n(product(first), filters, sum);
+          for (int slot = first + 1; slot <= last; ++slot) {
+            const float* __restrict more = product(slot);
+            for (size_t j = 0; j < filters; ++j) sum[j] += more[j];
+          }
+          for (size_t j = 0; j < filters; ++j) {
+            const int32_t wins = -int32_t(sum[j] > top[j]);
+            where[j] = (start & wins) | (where[j] & ~wins);
+            top[j] = top[j] > sum[j] ? top[j] : sum[j];  // a NaN gets through
+          }
+        }
+        slots += width * filters, top += filters, where += filters;
+      }
+    }
+  });
+}
+
+// A bag for each slot and filter: the words that it met in its winning windows, weighted by their gradients.
+nb::tuple winning_words(Matrix<const float> grad, Matrix<const int32_t> starts, Array<int32_t> ids,
+                        Array<int64_t> offsets, std::vector<int> widths) {
+  const size_t texts = grad.shape(0), columns = grad.shape(1);
+  check_ragged(ids, offsets, SIZE_MAX);
+  check(!widths.empty() && texts + 1 == offsets.size() && starts.size() == grad.size(), "the windows don't fit");
+  const size_t filters = columns / widths.size();
+  Ragged out;
+  out.ids.resize(texts * filters * std::accumulate(widths.begin(), widths.end(), size_t(0)));
+  out.weights.resize(out.ids.size());
+  size_t size = 0;
+  for (size_t group = 0; group < widths.size() && ids.size(); ++group) {
+    for (int slot = 0; slot < widths[group]; ++slot) {
+      for (size_t column = group * filters; column < (group + 1) * filters; ++column) {
+        for (size_t text = 0, at = column; text < texts; ++text, at += columns) {
+          const int64_t *ends = offsets.data() + text, place = ends[0] + starts.data()[at] + slot;
+          const bool real = place >= ends[0] && place < ends[1];
+          out.ids[size] = ids.data()[real ? place : 0], out.weights[size] = grad.data()[at];
+          size += real & (grad.data()[at] != 0);  // ReLU and dropout leave most at zero
+        }
+        out.offsets.push_back(int64_t(size));
+      }
+    }
+  }
+  out.offsets.resize(out.ids.size() / std::max<size_t>(texts, 1) + 1, int64_t(size));
+  out.ids.resize(size), out.weights.resize(size);
+  return out.arrays(true);
+}
+
+// `rule(weights, gradient, state, other state)` on each of a table's rows that has a gradient, in place.
+template <typename Rule>
+void update_rows(Matrix<float> table, Array<int32_t> ids, Matrix<const float> grad, std::vector<Matrix<float>> state,
+                 size_t state_width, Rule rule) {
+  const size_t width = table.shape(1);
+  check(grad.shape(0) == ids.size() && grad.shape(1) == width, "a gradient has the wrong shape");
+  for (const auto& own : state) check(own.size() == table.shape(0) * state_width, "a state has the wrong shape");
+  for (size_t i = 0; i < ids.size(); ++i) check(size_t(ids.data()[i]) < table.shape(0), "an id is out of range");
+  float *weights = table.data(), *one = state.front().data(), *other = state.back().data();
+  share_out(ids.size(), grad.size() * (2 + state.size()), 16, [&](size_t i, size_t end) {
+    constexpr size_t kAhead = 8;
+    for (; i < end; ++i) {
+      const size_t id = ids.data()[i], soon = ids.data()[std::min(i + kAhead, end - 1)];
+      prefetch(weights + soon * width), prefetch(one + soon * state_width), prefetch(other + soon * state_width);
+      rule(weights + id * width, grad.data() + i * width, one + id * state_width, other + id * state_width);
+    }
+  });
+}
+
+void adagrad(Matrix<float> table, Array<int32_t> ids, Matrix<const float> grad, Matrix<float> squares, bool rowwise,
+             float lr, float decay, float eps) {
+  const size_t width = table.shape(1);
+  if (!rowwise) {
+    return update_rows(table, ids, grad, {squares}, width, [=](float* w, const float* g, float* total, float*) {
+      for (size_t j = 0; j < width; ++j) {
+        const float slope = g[j] + decay * w[j];
+        w[j] -= lr * slope / (std::sqrt(total[j] += slope * slope) + eps);
+      }
+    });
+  }
+  update_rows(table, ids, grad, {squares}, 1, [=](float* __restrict w, const float* g, float* total, float*) {
+    float sums[8] = {};
+    size_t j = 0;
+    for (; j + 8 <= width; j += 8) {
+      for (size_t k = 0; k < 8; ++k) sums[k] += (g[j + k] + decay * w[j + k]) * (g[j + k] + decay * w[j + k]);
+    }
+    for (; j < width; ++j) sums[0] += (g[j] + decay * w[j]) * (g[j] + decay * w[j]);
+    const float sum = ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7]));
+    const float step = lr / (std::sqrt(*total += sum / width) + eps);
+    for (j = 0; j < width; ++j) w[j] -= step * (g[j] + decay * w[j]);
+  });
+}
+
+// `decay` is added to the gradient, as in Adam, and `shrink` multiplies the weights, as in AdamW.
+void adam(Matrix<float> table, Array<int32_t> ids, Matrix<const float> grad, Matrix<float> means, Matrix<float> squares,
+          double lr, float decay, float shrink, double beta1, double beta2, float eps, int64_t step) {
+  const size_t width = table.shape(1);
+  const float rate = float(lr / (1 - std::pow(beta1, step))), scale = float(1 / std::sqrt(1 - std::pow(beta2, step)));
+  const float new1 = float(1 - beta1), new2 = float(1 - beta2);
+  update_rows(table, ids, grad, {means, squares}, width,
+              [=](float* __restrict w, const float* __restrict g, float* __restrict m, float* __restrict v) {
+                for (size_t j = 0; j < width; ++j) {
+                  const float slope = g[j] + decay * w[j];
+                  m[j] += new1 * (slope - m[j]);
+                  v[j] += new2 * (slope * slope - v[j]);
+                  w[j] = shrink * w[j] - rate * m[j] / (std::sqrt(v[j]) * scale + eps);
+                }
+              });
+}
+
+const Binding binding([](nb::module_& module) {
+  const auto any = nb::arg();
+  const auto optional = nb::arg().none();
+  module.def("use_team", [](uintptr_t address) { start_team = reinterpret_cast<StartTeam>(address); });
+  module.def("distinct", distinct);
+  module.def("take_rows", take_rows, any, any, optional, any);
+  module.def("keep", keep, any, any, optional, any);
+  module.def("sum_bags", sum_bags);
+  module.def("spread_bags", spread_bags);
+  module.def("max_windows", max_windows);
+  module.def("winning_words", winning_words);
+  module.def("adagrad", adagrad);
+  module.def("adam", adam);
+});
+
+}  // namespace
+}  // namespace textnn
