@@ -9,6 +9,7 @@ from textnn.config.layers import EmbeddingConfig
 from textnn.config.training import TrainConfig
 from textnn.models.ops.bags import bag_sum
 from textnn.models.ops.convolution import max_over_time
+from textnn.models.ops.devices import Workspace
 from textnn.models.table import Table, Tape
 from textnn.runtime import native
 from textnn.runtime.ragged import Ragged
@@ -53,7 +54,7 @@ def test_bags(width, bags):
 def test_convolution(texts):
     def compute():  # whole numbers, so that no rounding decides which window wins
         rows, weight = (torch.randint(-9, 9, shape).float().requires_grad_() for shape in ((900, 7), (8, 21, 7)))
-        return with_gradients(max_over_time(rows, weight, texts, [1, 5, 2]), rows, weight)
+        return with_gradients(max_over_time(rows, weight, texts, [1, 5, 2], Workspace()), rows, weight)
 
     assert_close(*both_ways(compute), atol=1e-3, rtol=1e-4)
 

@@ -11,6 +11,7 @@ from textnn.config.classifiers import AttentionConfig, CnnConfig, DanConfig, Rnn
 from textnn.models.feed_forward import activate, initialise, linear
 from textnn.models.ops.bags import gather_sum, on, pool
 from textnn.models.ops.convolution import Windows, by_text, max_over_time, window_values, with_padding
+from textnn.models.ops.devices import Workspace
 from textnn.models.ops.recurrence import CELLS, recur
 from textnn.models.table import Tape
 from textnn.runtime.engine import MONOTONIC
@@ -43,15 +44,15 @@ class CnnEncoder(nn.Module):
             initialise(weight, config.init, len(weight) * dim, len(weight) * config.filters)
 
     def forward(self, rows: Tensor, texts: Ragged, tape: Tape | None) -> Tensor:
-        config, bfloat16 = self.config, tape is not None and tape.workspace.bfloat16
+        config, room = self.config, tape.workspace if tape else Workspace()
         if config.pooling == ("max",) and config.activation in MONOTONIC:
-            best = max_over_time(rows, self.weight, texts, config.widths, bfloat16)
+            best = max_over_time(rows, self.weight, texts, config.widths, room)
             return activate(best + self.bias, config.activation)
-        rows = with_padding(rows, bfloat16)
+        rows = with_padding(rows, room.bfloat16)
         windows = Windows.over(texts, config.widths, padding=len(rows) - 1)
         width_of = on(rows, np.floor_divide(windows.groups.owners, len(texts)))
         biases = self.bias.view(len(config.widths), -1).index_select(0, width_of)
-        values = activate(window_values(rows, self.weight, windows, bfloat16) + biases, config.activation)
+        values = activate(window_values(rows, self.weight, windows, room.bfloat16) + biases, config.activation)
         pooled = [by_text(pool(values, windows.groups, how), len(config.widths)) for how in config.pooling]
         return torch.cat(pooled, dim=1)
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from textnn.models.ops.bags import bag_sum, gather_sum, on, plain_pool, scatter_sum, spread, summed
+from textnn.models.ops.devices import Workspace
 from textnn.models.ops.kernels import as_array, is_compiled_for
 from textnn.runtime import native
 from textnn.runtime.ragged import Array, Ragged, offsets_of, spans
@@ -123,8 +124,15 @@ class _MaxOverTime(torch.autograd.Function):
 
 class _CompiledMaxOverTime(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weight: Tensor, texts: Ragged, widths: Sequence[int], bfloat16: bool) -> Tensor:
-        products = _products(with_padding(rows, bfloat16) if bfloat16 else rows, weight, bfloat16).float()
+    def forward(
+        ctx: Any, rows: Tensor, weight: Tensor, texts: Ragged, widths: Sequence[int], room: Workspace
+    ) -> Tensor:
+        slots = weight.flatten(0, 1)
+        products = room.buffer("products", len(rows), len(slots), rows)
+        if room.bfloat16:
+            products.copy_(_products(with_padding(rows, True), weight, True)[: len(rows)])
+        else:
+            torch.mm(rows, slots.T, out=products)
         best = rows.new_empty(len(texts), len(widths) * weight.shape[1])
         starts = np.empty(best.shape, np.int32)
         native.kernels.max_windows(as_array(products), texts.ids, texts.offsets, widths, best.numpy(), starts)
@@ -145,14 +153,14 @@ def by_text(pooled: Tensor, widths: int) -> Tensor:
     return pooled.view(widths, -1, pooled.shape[1]).transpose(0, 1).flatten(1)
 
 
-def max_over_time(rows: Tensor, weight: Tensor, texts: Ragged, widths: Sequence[int], bfloat16: bool = False) -> Tensor:
+def max_over_time(rows: Tensor, weight: Tensor, texts: Ragged, widths: Sequence[int], room: Workspace) -> Tensor:
     """(texts, widths * filters): each filter's greatest value in each text."""
     if is_compiled_for(rows):
-        return _CompiledMaxOverTime.apply(rows, weight, texts, widths, bfloat16)
-    rows = with_padding(rows, bfloat16)
+        return _CompiledMaxOverTime.apply(rows, weight, texts, widths, room)
+    rows = with_padding(rows, room.bfloat16)
     block = 4 * math.isqrt(len(texts.ids) // len(texts) + 1)  # smaller ones make long bags, and larger ones repeats
     windows = Windows.over(texts, widths, len(rows) - 1, block)
-    return by_text(_MaxOverTime.apply(rows, weight, windows, bfloat16), len(widths))
+    return by_text(_MaxOverTime.apply(rows, weight, windows, room.bfloat16), len(widths))
 
 
 def plain_convolution(

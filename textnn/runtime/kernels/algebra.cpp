@@ -91,6 +91,15 @@ inline void slide_plain(const float* __restrict slots, size_t width, size_t filt
   for (size_t j = 0; j < filters; ++j) open[j] = slots[j];
 }
 
+void contest_plain(const float* const* terms, size_t count, size_t size, int32_t window, float* best,
+                   int32_t* winners) {
+  for (size_t j = 0; j < size; ++j) {
+    float sum = terms[0][j];
+    for (size_t i = 1; i < count; ++i) sum += terms[i][j];
+    if (!(sum <= best[j])) best[j] = sum, winners[j] = window;
+  }
+}
+
 #ifdef TEXTNN_AVX2
 
 TEXTNN_AVX2 inline __m256 load8(const float* at) { return _mm256_loadu_ps(at); }
@@ -113,6 +122,11 @@ TEXTNN_AVX2 void sum_columns(const Table& table, size_t first, size_t columns, c
     }
     const __m256 weight = _mm256_set1_ps(weights[i]);
     for (int v = 0; v < kVectors; ++v) sums[v] = _mm256_fmadd_ps(weight, load8(data + at + 8 * v), sums[v]);
+  }
+  if (columns == 8 * kVectors) {
+    for (int v = 0; v < kVectors; ++v)
+      _mm256_storeu_ps(out + first + 8 * v, _mm256_add_ps(load8(out + first + 8 * v), sums[v]));
+    return;
   }
   float all[8 * kVectors];
   for (int v = 0; v < kVectors; ++v) _mm256_storeu_ps(all + 8 * v, sums[v]);
@@ -163,6 +177,21 @@ void multiply_avx2(const Dense& layer, const float* x, size_t stride, size_t row
   }
 }
 
+TEXTNN_AVX2 void contest_avx2(const float* const* terms, size_t count, size_t size, int32_t window, float* best,
+                              int32_t* winners) {
+  if (size < 8) return contest_plain(terms, count, size, window, best, winners);
+  const __m256 mine = _mm256_castsi256_ps(_mm256_set1_epi32(window));
+  for (size_t next = 0; next < size; next += 8) {
+    const size_t j = std::min(next, size - 8);  // the last few go with some that were done, which changes nothing
+    __m256 sum = load8(terms[0] + j);
+    for (size_t i = 1; i < count; ++i) sum = _mm256_add_ps(sum, load8(terms[i] + j));
+    const __m256 top = load8(best + j), wins = _mm256_cmp_ps(sum, top, _CMP_NLE_UQ);
+    float* winner = reinterpret_cast<float*>(winners + j);
+    _mm256_storeu_ps(best + j, _mm256_blendv_ps(top, sum, wins));
+    _mm256_storeu_ps(winner, _mm256_blendv_ps(load8(winner), mine, wins));
+  }
+}
+
 TEXTNN_AVX2 __attribute__((flatten)) void slide_avx2(const float* slots, size_t width, size_t filters, float* open,
                                                      float* best) {
   slide_plain(slots, width, filters, open, best);
@@ -174,10 +203,10 @@ TEXTNN_AVX2 __attribute__((flatten)) void slide_avx2(const float* slots, size_t 
 
 const Algebra& choose_algebra([[maybe_unused]] bool vectorised) {
 #ifdef TEXTNN_AVX2
-  static const Algebra avx2{sum_rows_avx2, multiply_avx2, slide_avx2};
+  static const Algebra avx2{sum_rows_avx2, multiply_avx2, slide_avx2, contest_avx2};
   if (vectorised && has_avx2()) return avx2;
 #endif
-  static const Algebra plain{sum_rows_plain, multiply_plain, slide_plain};
+  static const Algebra plain{sum_rows_plain, multiply_plain, slide_plain, contest_plain};
   return plain;
 }
 

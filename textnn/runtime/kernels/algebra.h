@@ -46,6 +46,8 @@ struct Algebra {
   // Moves filters of one width on by a word, given that word's product with each of their slots. `open` holds the
   // sums of the windows that have begun, and `best` the greatest of those that have ended.
   void (*slide)(const float* slots, size_t width, size_t filters, float* open, float* best);
+  // Where the sum of these vectors beats `best`, or is NaN, it takes its place and `winners` gets `window`.
+  void (*contest)(const float* const* terms, size_t count, size_t size, int32_t window, float* best, int32_t* winners);
 };
 
 const Algebra& choose_algebra(bool vectorised);

@@ -126,42 +126,43 @@ nb::tuple keep(Array<int32_t> ids, Array<int64_t> offsets, Weights weights, Arra
   return out.arrays(weights.has_value());
 }
 
-// out[bag] = the weighted sum of the bag's rows.
-void sum_bags(nb::handle rows, Array<int32_t> ids, Array<int64_t> offsets, Array<float> weights, Matrix<float> out) {
-  const Table table(rows);
-  check_ragged(ids, offsets, table.rows);
-  check(weights.size() == ids.size() && out.shape(0) + 1 == offsets.size() && out.shape(1) == table.width,
-        "the bags have the wrong shape");
+void sum_each(const Table& table, const int32_t* ids, const int64_t* offsets, const float* weights, Matrix<float> out) {
+  check(out.shape(1) == table.width, "the sums have the wrong width");
   const Algebra& algebra = choose_algebra(true);
-  share_out(out.shape(0), ids.size() * table.width, 16, [&](size_t first, size_t end) {
-    for (const int64_t* at = offsets.data() + first; first < end; ++first, ++at) {
-      float* sum = out.data() + first * table.width;
-      std::fill_n(sum, table.width, 0.0f);
-      algebra.sum_rows(table, ids.data() + at[0], weights.data() + at[0], at[1] - at[0], sum);
+  share_out(out.shape(0), offsets[out.shape(0)] * table.width, 64, [&](size_t bag, size_t end) {
+    std::fill(out.data() + bag * table.width, out.data() + end * table.width, 0.0f);
+    for (const int64_t* at = offsets + bag; bag < end; ++bag, ++at) {
+      algebra.sum_rows(table, ids + at[0], weights + at[0], at[1] - at[0], out.data() + bag * table.width);
     }
   });
 }
 
+// out[bag] = the weighted sum of the bag's rows.
+void sum_bags(nb::handle rows, Array<int32_t> ids, Array<int64_t> offsets, Array<float> weights, Matrix<float> out) {
+  const Table table(rows);
+  check_ragged(ids, offsets, table.rows);
+  check(weights.size() == ids.size() && out.shape(0) + 1 == offsets.size(), "the bags have the wrong shape");
+  sum_each(table, ids.data(), offsets.data(), weights.data(), out);
+}
+
 // The transpose of `sum_bags`, and so its gradient: out[id] = the weighted sum of the bags that hold the id.
-void spread_bags(Matrix<const float> bags, Array<int32_t> ids, Array<int64_t> offsets, Array<float> weights,
+void spread_bags(nb::handle vectors, Array<int32_t> ids, Array<int64_t> offsets, Array<float> weights,
                  Matrix<float> out) {
-  const size_t width = out.shape(1), count = bags.shape(0);
+  const Table bags(vectors);
   check_ragged(ids, offsets, out.shape(0));
-  check(weights.size() == ids.size() && count + 1 == offsets.size() && bags.shape(1) == width,
-        "the bags have the wrong shape");
-  const size_t shares = std::clamp<size_t>(width / 32, 1, 6);  // each passes over all the ids
-  share_out(out.shape(0), ids.size() * width, shares, [&](size_t first, size_t end) {
-    std::fill(out.data() + first * width, out.data() + end * width, 0.0f);
-    for (size_t bag = 0, i = 0; bag < count; ++bag) {
-      const float* __restrict from = bags.data() + bag * width;
-      for (const size_t stop = offsets.data()[bag + 1]; i < stop; ++i) {
-        if (ids.data()[i] - first >= end - first) continue;
-        float* __restrict to = out.data() + ids.data()[i] * width;
-        const float weight = weights.data()[i];
-        for (size_t j = 0; j < width; ++j) to[j] += weight * from[j];
-      }
+  check(weights.size() == ids.size() && bags.rows + 1 == offsets.size(), "the bags have the wrong shape");
+  Ragged by_id;  // a counting sort, in which each offset runs from its row's start to its end
+  by_id.offsets.resize(out.shape(0) + 2), by_id.ids.resize(ids.size()), by_id.weights.resize(ids.size());
+  const int32_t* id = ids.data();
+  for (size_t i = 0, size = ids.size(); i < size; ++i) ++by_id.offsets[id[i] + 2];
+  std::partial_sum(by_id.offsets.begin(), by_id.offsets.end(), by_id.offsets.begin());
+  for (size_t bag = 0, i = 0; bag < bags.rows; ++bag) {
+    for (const size_t end = offsets.data()[bag + 1]; i < end; ++i) {
+      const int64_t place = by_id.offsets[id[i] + 1]++;
+      by_id.ids[place] = int32_t(bag), by_id.weights[place] = weights.data()[i];
     }
-  });
+  }
+  sum_each(bags, by_id.ids.data(), by_id.offsets.data(), by_id.weights.data(), out);
 }
 
 // From each word's product with each slot, (words, slots * filters), to each filter's greatest value in each text
@@ -174,29 +175,26 @@ void max_windows(Matrix<const float> products, Array<int32_t> ids, Array<int64_t
   check(stride == std::accumulate(widths.begin(), widths.end(), size_t(0)) * filters &&
             best.shape(0) + 1 == offsets.size() && best.size() == starts.size(),
         "the filters have the wrong shape");
+  const Algebra& algebra = choose_algebra(true);
   share_out(best.shape(0), ids.size() * stride, 32, [&](size_t text, size_t end) {
-    std::vector<float> window(filters);
-    for (float* __restrict sum = window.data(); text < end; ++text) {
+    std::vector<const float*> terms;
+    for (; text < end; ++text) {
       const int32_t* words = ids.data() + offsets.data()[text];
       const int32_t length = int32_t(offsets.data()[text + 1] - offsets.data()[text]);
-      float* __restrict top = best.data() + text * best.shape(1);
-      int32_t* __restrict where = starts.data() + text * best.shape(1);
+      float* top = best.data() + text * best.shape(1);
+      int32_t* where = starts.data() + text * best.shape(1);
+      std::fill_n(top, best.shape(1), length ? -INFINITY : 0.0f), std::fill_n(where, best.shape(1), 0);
       const float* slots = products.data();
       for (const int width : widths) {
-        std::fill_n(top, filters, length ? -INFINITY : 0.0f), std::fill_n(where, filters, 0);
+        terms.resize(width);
         for (int32_t start = 1 - width; length && start < length; ++start) {
-          const int first = std::max(0, -start), last = std::min(width, length - start) - 1;
-          const auto product = [&](int slot) { return slots + words[start + slot] * stride + slot * filters; };
-          std::copy_n(product(first), filters, sum);
-          for (int slot = first + 1; slot <= last; ++slot) {
-            const float* __restrict more = product(slot);
-            for (size_t j = 0; j < filters; ++j) sum[j] += more[j];
+          const float* soon = slots + words[std::min(start + width + 1, length - 1)] * stride;
+          for (size_t j = 0; j < width * filters; j += 16) prefetch(soon + j);
+          size_t count = 0;
+          for (int slot = std::max(0, -start); slot < std::min(width, length - start); ++slot) {
+            terms[count++] = slots + words[start + slot] * stride + slot * filters;
           }
-          for (size_t j = 0; j < filters; ++j) {
-            const int32_t wins = -int32_t(sum[j] > top[j]);
-            where[j] = (start & wins) | (where[j] & ~wins);
-            top[j] = top[j] > sum[j] ? top[j] : sum[j];  // a NaN gets through
-          }
+          algebra.contest(terms.data(), count, filters, start, top, where);
         }
         slots += width * filters, top += filters, where += filters;
       }
