@@ -75,6 +75,13 @@ def test_unlabelled_rows_come_by_doubt_and_repeats_last(cli, run, noisy):
     ]
 
 
+def test_the_rows_to_label_spread_over_the_pairs_of_labels(cli, fit):
+    rows = [(word, word) for word in "abc" for _ in range(5)]
+    path = fit("naive_bayes", {"data.split.valid": 0}, rows).path
+    Path("pool.txt").write_text("a b\nb a\na b x\nb c\n")
+    assert [row["text"] for row in cli("review", path, "pool.txt", "-n", 2, "--json").records][1] == "b c"
+
+
 def test_disputed_labels_come_before_unlabelled_rows_and_confirmed_ones_after(cli, run):
     rows = [("soup bread", "food"), ("apple code", None), ("laptop bug \x1b[2J", "sport")]
     file = write("mixed.jsonl", [{"text": text, "label": label} for text, label in rows])

@@ -25,6 +25,8 @@ Fields = dict[str, list[Any]]
 
 _DISPUTED, _UNLABELLED, _CONFIRMED, _USELESS = range(4)
 """The order in which kinds of rows come."""
+_REPEAT_COST = 0.3
+"""Added to an unlabelled row's log-odds for each row before it that hesitates between the same labels."""
 _LEAST_PROBABILITY = 1e-12
 _FAIR_SAMPLE = 100
 
@@ -66,28 +68,31 @@ class _Verdicts:
     agrees: Array
     certainty: Array
     """Lower is more doubtful: the probability of the row's label, or without one the suggestion's log-odds."""
+    dilemma: Array
+    """A number for the two labels between which it hesitates, or the one."""
 
 
 def _judge(head: Head, logits: Array, targets: Targets) -> _Verdicts:
     probabilities, labels, rows = head.probabilities(logits), targets.hard(head), np.arange(len(logits))
     if isinstance(head, Number):
         errors, none = np.abs(head.scores(logits) - targets.dense(head))[:, 0], np.full(len(rows), np.nan)
-        return _Verdicts(probabilities[:, 0], none, none, np.zeros(len(rows), bool), -errors)
+        return _Verdicts(probabilities[:, 0], none, none, np.zeros(len(rows), bool), -errors, np.zeros_like(rows))
     names, truth, chosen = np.array(head.labels, object), targets.truth(head), head.chosen(probabilities)
     known = truth.sum(axis=1) == labels.lengths
     if isinstance(head, OneLabel):
         best = head.best(probabilities)
         suggested, probability = names[best], probabilities[rows, best]
         label_probability = (probabilities * truth).max(axis=1)
-        rival = (probabilities * ~chosen).max(axis=1)
+        second = np.where(chosen, -1, probabilities).argmax(axis=1)
+        rival, dilemma = probabilities[rows, second], np.minimum(best, second) * len(names) + np.maximum(best, second)
     else:  # a set of labels is as likely as the least likely of its answers, yes or no
         suggested = np.fromiter((names[mask].tolist() for mask in chosen), object, len(rows))
         probability, label_probability = (np.abs(probabilities - ~mask).min(axis=1) for mask in (chosen, truth))
-        rival = 1 - probability
+        rival, dilemma = 1 - probability, np.abs(probabilities - ~chosen).argmin(axis=1)
     margin = np.abs(np.log(probability.clip(min=_LEAST_PROBABILITY) / rival.clip(min=_LEAST_PROBABILITY)))
     certainty = np.where(targets.row_weights > 0, label_probability * known, margin)
     agrees = known & (truth == chosen).all(axis=1)
-    return _Verdicts(suggested, probability, label_probability * known, agrees, certainty)
+    return _Verdicts(suggested, probability, label_probability * known, agrees, certainty, dilemma)
 
 
 class Review:
@@ -152,7 +157,9 @@ class Review:
             kinds[:, self._is_new()] = _UNLABELLED
         heads = np.lexsort([verdicts.certainty, kinds], axis=0)[0]
         cells = heads, np.arange(len(heads))
-        order = np.lexsort([verdicts.certainty[cells], kinds[cells]])[:most]
+        certainty, new = verdicts.certainty[cells], kinds[cells] == _UNLABELLED
+        certainty[new] += _REPEAT_COST * _ranks_within(verdicts.dilemma[cells][new], certainty[new])
+        order = np.lexsort([certainty, kinds[cells]])[:most]
         return order, heads[order]
 
     def _is_new(self) -> Array:
@@ -170,6 +177,14 @@ class Review:
             np.array([np.concatenate([getattr(block, field.name) for block in own])[order] for own in self._blocks])
             for field in fields(_Verdicts)
         ))  # fmt: skip
+
+
+def _ranks_within(groups: Array, values: Array) -> Array:
+    """How many of each item's group have a lower value."""
+    order = np.lexsort([values, groups])
+    ranks = np.empty(len(order))
+    ranks[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return ranks
 
 
 def _named(head: Head, targets: Targets) -> list[Any]:

@@ -92,7 +92,7 @@ def _dealt(keys: Array, labels: Ragged, seen: Array, count: int) -> Array:
 
 def _judge_config(rows: Examples, heads: Sequence[Head], device: str) -> Config:
     """Whatever the run itself is: the default recipe's solved linear part, or where that is too big its bag."""
-    kind = "multi" if any(head.multi_label for head in heads) else heads[0].kind
+    kind = "multi" if any(head.kind == "multi" for head in heads) else heads[0].kind
     recipe = classifier_recipe(Summary.of(rows, kind), None).settings
     solved = [{"model": part["model"], "train": {}} for part in recipe["mix"] if part["model"]["type"] == "linear"]
     part = solved[0] if solved else recipe
