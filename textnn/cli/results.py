@@ -3,7 +3,7 @@
 from typing import Any
 
 from textnn.cli.output import table
-from textnn.report.emphasis import is_lopsided, rarer_of_two
+from textnn.report.emphasis import is_lopsided, rarer_of_two, rounded
 from textnn.runtime.progress import printable
 
 Figures = dict[str, Any]
@@ -29,9 +29,9 @@ def headline(figures: Figures) -> str:
         )
     if "rmse" in figures:
         return (
-            f"RMSE {figures['rmse']:.4g} on {figures['rows']:,} rows"
-            + (f" (always giving the mean: {figures['baseline_rmse']:.4g})" if "baseline_rmse" in figures else "")
-            + f"; MAE {figures['mae']:.4g}, Pearson {figures['pearson']:.3f}, Spearman {figures['spearman']:.3f}"
+            f"RMSE {rounded(figures['rmse'])} on {figures['rows']:,} rows"
+            + (f" (always giving the mean: {rounded(figures['baseline_rmse'])})" if "baseline_rmse" in figures else "")
+            + f"; MAE {rounded(figures['mae'])}, Pearson {figures['pearson']:.3f}, Spearman {figures['spearman']:.3f}"
         )
     interval = ", 95% interval {:.1%} to {:.1%}".format(*figures["accuracy_interval"]) if "heads" not in figures else ""
     name = "all labels right" if "micro_f1" in figures else "mean accuracy" if "heads" in figures else "accuracy"

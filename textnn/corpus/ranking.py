@@ -55,7 +55,7 @@ class Curve:
     def points(self) -> list[tuple[float, float]]:
         """Recall and precision at a few thresholds, to draw."""
         places = np.unique(self.recall.searchsorted(_DRAWN_RECALLS))
-        return list(zip(self.recall[places].tolist(), self.precision[places].tolist(), strict=True))
+        return list(zip(self.recall[places].round(3).tolist(), self.precision[places].round(3).tolist(), strict=True))
 
     def at_precision(self, target: float) -> dict[str, float | None]:
         """The lowest threshold that reaches it, if any does, and the share of rows that reach the threshold."""

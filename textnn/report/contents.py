@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from textnn.config.differences import differences
-from textnn.data.atomic import inside
-from textnn.runs.folder import BEST_RUN, METRICS, SWEEP, RunFolder
+from textnn.runs.folder import BEST_RUN, SWEEP, RunFolder
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.files import inside
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,11 @@ def _run(path: Path) -> RunContents:
         folder.require_finished()
     config = folder.read_config()
     evaluation = folder.read_evaluation()
-    lines = (folder / METRICS).read_bytes().splitlines() if (folder / METRICS).exists() else []
     return RunContents(
         str(path),
         [part.model.type for part in config.parts],
         config.model_dump(mode="json", exclude={"sweep"}),
-        [json.loads(line) for line in lines],
+        folder.read_history(len(config.parts)),
         evaluation.get("valid"),
         evaluation.get("test"),
         evaluation.get("samples", []),

@@ -1,4 +1,4 @@
-"""Which of an evaluation's figures lead, on a page and in a terminal."""
+"""Which of an evaluation's figures lead, and how they read, on a page and in a terminal."""
 
 from typing import Any
 
@@ -15,3 +15,8 @@ def rarer_of_two(figures: dict[str, Any]) -> str | None:
     labels = figures["per_label"]
     own = [name for name in labels if labels[name]["average_precision"] == figures["average_precision"]]
     return min(reversed(own), key=lambda name: labels[name]["support"]) if own and len(labels) <= 2 else None
+
+
+def rounded(value: float) -> str:
+    """A value in the labels' own unit, to four digits or to a whole number."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

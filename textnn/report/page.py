@@ -25,7 +25,7 @@ def write_page(contents: Contents, path: Path) -> None:
         "percent": "{:.1%}".format,
         "count": "{:,}".format,
         "fixed": lambda value, digits=3: f"{value:,.{digits}f}" if isinstance(value, int | float) else "",
-        "number": "{:.4g}".format,
+        "number": emphasis.rounded,
     }
     pages.globals |= {"charts": charts, "emphasis": emphasis, "higher_is_better": HIGHER_IS_BETTER}
     write_text(path, pages.get_template("page.html").render(vars(contents)))

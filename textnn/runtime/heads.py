@@ -27,12 +27,8 @@ class Head(ABC):
     metric: ClassVar[str]
     """What `train.metric: auto` stands for."""
 
-    @property
-    def multi_label(self) -> bool:
-        return isinstance(self, SeveralLabels)
-
     def as_json(self) -> dict[str, Any]:
-        return {**asdict(self), "multi_label": self.multi_label}
+        return {**asdict(self), "multi_label": isinstance(self, SeveralLabels)}
 
     def calibrated_as(self, other: "Head") -> Self:
         """With the temperature and thresholds of a head whose labels are the first of these."""
