@@ -1,5 +1,7 @@
 """Choosing a recipe, and laying a user's overrides over it."""
 
+from itertools import product
+
 from textnn.config.checking import check
 from textnn.config.loading import Settings, overridden
 from textnn.config.schema import Config
@@ -25,6 +27,10 @@ def config_for(data: Summary, kind: str | None, pretrained: Pretrained | None, o
     else:
         recipe = language_recipe(data, pretrained, overrides)
     progress.note(f"Recipe: {recipe.description}")
+    given = overridden({}, {key: value for key, value in overrides.items() if key.startswith("tokenizer")})
+    for part, cut in product(recipe.settings.get("mix", []), ("min_count", "max_size")):
+        if isinstance(given.get("tokenizer"), dict) and cut in given["tokenizer"]:
+            part.get("tokenizer", {}).pop(cut, None)  # the user's cut of the vocabulary replaces a part's own
     settings = overridden(recipe.settings, with_what_they_imply(overrides, recipe.settings))
     return check(Config, settings, "the recipe, with your overrides")
 
