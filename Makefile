@@ -8,7 +8,7 @@ INCLUDES = $(shell $(BIN)/python -c "import nanobind, sysconfig; root = nanobind
 	print('', sysconfig.get_path('include'), root, root + '/../src', root + '/../ext/robin_map/include', sep=' -isystem ')")
 SANITISERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 
-.PHONY: demo test lint sanitise bench
+.PHONY: demo test test-lowest lint sanitise bench
 
 demo: .venv/.installed
 	$(TEXTNN) train demo:docstrings --out runs/demo --overwrite
@@ -21,6 +21,16 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+# The tests, with the oldest release of each dependency that pyproject.toml allows. TESTS=PATH... picks some.
+# typer-slim is named because transformers needs it, and its newest release would bring a newer typer.
+test-lowest: .venv/.installed
+	$(PIP) uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct \
+		--editable ".[encoder,onnx,serve,sklearn,tensorboard]" "typer-slim>=0.19"
+	$(BIN)/uv pip install --quiet --python build/lowest hypothesis openpyxl pytest
+	build/lowest/bin/python -m pytest -q $(TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
