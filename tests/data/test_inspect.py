@@ -101,3 +101,8 @@ def test_many_unknown_words_get_a_warning(write, cli):
     path = write("a.txt", "".join(f"w{n} a w{n}x b\n" if n % 2 else f"w{n} c v{n}\n" for n in range(50)))
     for command in (["inspect", path], ["train", path, "model.type=kneser_ney"]):
         assert "of the words are unknown" in cli(*command).err
+
+
+def test_real_values_are_summed_up(write):
+    shown = run(write("a.csv", "text,label\na,-1.25\nb,3\n"), "data.label_type=number").stdout
+    assert "2 numbers, from -1.25 to 3" in shown and "share" not in shown

@@ -122,7 +122,7 @@ def test_a_column_comes_before_those_that_start_with_its_name(write):
         ("[{'name': 'pos'}]", {}, "list of objects"),
         ([1, -1, 1], {}, "a 0 or 1 for each label"),
         (["a", "b"], {"label_type": "single"}, "2 labels"),
-        ("3,5", {"label_type": "number"}, "'3,5'"),
+        ("3,500", {"label_type": "number"}, "'3,500'"),
         ("inf", {"label_type": "number"}, "'inf'"),
     ],
 )
@@ -130,6 +130,13 @@ def test_a_bad_label_is_refused_or_skipped_with_its_row(cell, keys, mention, ref
     rows = InMemory("rows", [("x", "1" if keys else [1]), ("y", cell)])
     assert mention in refusal(rows, **keys) and "row 2" in refusal(rows, **keys)
     assert read(rows, on_error="skip", **keys) == [("x", "1")]
+
+
+def test_decimal_commas(write, read):
+    assert meanings(["3,5", "4"], label_type="number") == [["3.5"], ["4"]]
+    assert meanings(["3,5", "4"]) == [["3,5"], ["4"]]
+    rows = "".join(f"der Text {n};{n // 7},{n:02}\n" for n in range(10, 70))
+    assert read(write("a.csv", f"Text;Wert\n{rows}"))[0] == ("der Text 10", "1.10")
 
 
 def test_real_values_are_found_as_the_label(write, read):

@@ -137,13 +137,14 @@ def test_class_labels_give_their_names(write, read, refusal):
     assert "only train, validation" in refusal("saved", which="test")
 
 
-def test_an_hf_source_names_a_split_and_fails_in_one_line(write, read, refusal, monkeypatch, tmp_path):
+def test_an_hf_source_names_a_split_and_fails_in_one_line(write, read, refusal, monkeypatch, tmp_path, capsys):
     monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     write("films/train.jsonl", json.dumps(DICTS[0]))
     write("films/test.jsonl", json.dumps(DICTS[1]))
-    assert read("hf:films") + read("hf:films::test") == ROWS
+    assert read("hf:films") + read("hf:./films::test") == ROWS
+    assert capsys.readouterr().err.count("can't be had from the hub, so the local folder is read") == 1
     assert refusal("hf:nobody/nothing").startswith("hf:nobody/nothing can't be loaded")
 
 

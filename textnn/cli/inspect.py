@@ -46,7 +46,7 @@ def inspect(
     else:
         emit("\n".join(map(printable, found.notes)) + "\n")
         emit(table(["", ""], _figures(found)))
-        if found.labels:
+        if found.labels and not found.value_range:
             emit("\n" + _label_table(found))
 
 
@@ -55,6 +55,7 @@ def _figures(found: "Inspection") -> Iterator[tuple[str, str]]:
     faults = {"empty": found.empty, "unlabelled": found.unlabelled, "malformed and skipped": found.skipped}
     yield "rows", "; ".join([f"{found.rows:,}", *(f"{n:,} {kind}" for kind, n in faults.items() if n)])
     several = ", several to a row" if found.multi_label else ""
+    several += " numbers, from {:g} to {:g}".format(*found.value_range) if found.value_range else ""
     yield "labels", f"{len(found.labels):,}{several}" if found.columns.label else "none"
     conflicts = f"; {counted(found.conflicts, 'text')} with conflicting labels" if found.conflicts else ""
     yield "duplicates", counted(found.duplicates, "row") + conflicts

@@ -65,7 +65,7 @@ class DataConfig(Section):
     """What separates several labels in one cell; "" never splits. Found if not given."""
     on_error: Literal["stop", "skip"] = "stop"
     """What to do with a malformed row."""
-    max_text_chars: Count = 10_000_000
+    max_text_chars: Annotated[int, Field(ge=1, le=2**40)] = 10_000_000
     """The longest text that is read."""
     max_labels: Count = 50_000
     """The most distinct labels in one column."""

@@ -21,6 +21,7 @@ from textnn.data.rows import Columns, InMemory, Purpose, Source, SplitName
 from textnn.runtime import inputs, progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
+from textnn.runtime.heads import Number
 from textnn.runtime.run import Run
 from textnn.runtime.vocabulary import UNKNOWN
 
@@ -99,6 +100,8 @@ def read_data(
 def read_to_score(run: Run, sources: Sequence[Source], config: DataConfig) -> Examples:
     """New rows, found by the run's column names, with their labels spelt as the run's."""
     purpose: Purpose = "classify" if run.heads else "language"
+    if any(isinstance(head, Number) for head in run.heads):
+        config = config.model_copy(update={"label_type": "number"})
     _, rows = read_examples(sources, config, purpose, run.columns, "test", [head.labels for head in run.heads])
     labelled = rows.labelled()
     if not labelled:

@@ -15,6 +15,7 @@ from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_w
 from textnn.corpus.inputs import sources_of
 from textnn.corpus.reading import tables_of
 from textnn.corpus.splits import CODES
+from textnn.data.labels import as_number
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Rows
 from textnn.runtime.errors import TextnnError
@@ -60,6 +61,8 @@ class Inspection:
     labels: dict[str, int]
     """The commonest first. With several label columns, a name is `column=label`."""
     multi_label: bool
+    value_range: tuple[float, float] | None
+    """The least and the greatest, where the labels are real values."""
     columns: Columns
     notes: list[str]
     skipped: int
@@ -99,6 +102,7 @@ def inspect_data(reading: Reading) -> Inspection:
         else None
         for s in ("valid", "test")
     )
+    values = [] if audit.classes() else [as_number(name) for names in known for name in names]
     found = audit.warnings() + ([] if columns.label else tally.warnings())
     for warning in found:
         warn(warning)
@@ -106,6 +110,7 @@ def inspect_data(reading: Reading) -> Inspection:
         rows=audit.rows["train"],
         labels=labels,
         multi_label=bool(audit.multi_label),
+        value_range=(min(values), max(values)) if values else None,
         columns=columns,
         notes=[line for reader in readers for line in reader.notes],
         skipped=readers[0].skipped,

@@ -105,9 +105,10 @@ class Chooser:
         """A column `NAME` comes first, unless it is empty or is a probability too. Unasked, only numbers do."""
         prefix, whole = f"{name.lower()}.", self._matches(name)
         members = {own[len(prefix) :]: i for i, own in enumerate(self.names) if own.lower().startswith(prefix)}
-        numbers = len(members) > 1 and all(self._survey[i].shares for i in members.values())
+        profiles = [self._survey[i] for i in members.values()]
+        numbers = all(p.shares for p in profiles) and (len(profiles) > 1 or any(p.fractional for p in profiles))
         plain_labels = [i for i in whole if members and self._survey[i].values and not self._survey[i].fractional]
-        if numbers and self._table.keyed and plain_labels:  # in JSON, some rows hold a name and the others an object
+        if numbers and self._table.objects and plain_labels:  # in JSON, some rows hold a name and the others an object
             members[""] = plain_labels.pop()
         if (numbers or (members and self._request.config.label)) and not plain_labels:
             self.names = ["" if i in whole else own for i, own in enumerate(self.names)] + [name]
@@ -145,7 +146,9 @@ class Chooser:
     def _in_place_of(self, expected: Sequence[str], text: list[int]) -> list[int]:
         """Check a text column that was not asked for. In a new file, ids and dates are no stand-in for the old one."""
         name = self.shown(text[0])
-        if self._doubts or (len(self.names) == 1 and not self._table.keyed and not self.names[0] and len(expected) < 2):
+        if self._doubts or (
+            len(self.names) == 1 and not self._table.objects and not self.names[0] and len(expected) < 2
+        ):
             return text
         column = None if plain(name) == "text" else self._survey[text[0]]
         ids = column and (column.like_ids or words(name)[-1] in IDS)

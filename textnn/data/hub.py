@@ -1,5 +1,6 @@
 """Data sets of the `datasets` library: on the hub, saved in a folder, or in memory."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from textnn.data.names import split_key
 from textnn.data.rows import SplitName
 from textnn.data.table import Table
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.progress import warn
 
 
 def hub_table(source: str, split: SplitName) -> Table:
@@ -30,9 +32,15 @@ def _loaded(source: str) -> Any:
         raise TextnnError(f"{source} names no data set. Write hf:NAME, or hf:NAME:SUBSET:SPLIT.")
     import datasets
 
+    shadowed = not name.startswith(".") and not Path(name).is_absolute() and os.path.isdir(name)  # noqa: PTH112
     try:
-        return datasets.load_dataset(name, subset or None, split=named_split or None)
+        return datasets.load_dataset(
+            f"hf://datasets/{name}" if shadowed else name, subset or None, split=named_split or None
+        )
     except Exception as error:  # the hub, the network and each format's loader all raise their own
+        if shadowed:
+            warn(f"{source} can't be had from the hub, so the local folder is read. For that, write hf:./{name}")
+            return _loaded(source.replace("hf:", "hf:./", 1))
         raise TextnnError(
             f"{source} can't be loaded: {_first_line(error)}. Check the network and the name, "
             "which is hf:NAME or hf:NAME:SUBSET:SPLIT."

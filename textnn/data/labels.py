@@ -21,6 +21,7 @@ Labels = dict[str, float] | None
 SEPARATORS = ",;|"
 _REMEMBERED_CELLS = 1 << 14
 _ROUNDING = 1e-4
+_MOST_GRADES = 21
 _TRUTH = {"true": 1.0, "false": 0.0}
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _PRINTED = re.compile(r"""\[.*\]|\{.*\}|\(u?['"].*\)""", re.DOTALL)
@@ -36,11 +37,12 @@ class LabelReader:
     """Reads the cells of one column, by what all its distinct `cells` show. `known` are a trained model's labels."""
 
     def __init__(
-        self, name: str, cells: Iterable[Frozen], config: DataConfig, separator: str | None, known: Sequence[str] = ()
+        self, name: str, cells: Sequence[Frozen], config: DataConfig, separator: str | None, known: Sequence[str] = ()
     ) -> None:
         self._name, self._type, self._separator = name, config.label_type, separator
         self._literal = config.label_separator == ""
         self._known = set(known)
+        self._decimal_commas = not separator and _has_decimal_commas(cells, self._type)
         values = [self._value(cell) for cell in cells]
         lists = [value for value in values if type(value) is tuple and value]
         self._among_lists = bool(lists) or all(value in ("", "[]") or not isinstance(value, str) for value in values)
@@ -60,7 +62,9 @@ class LabelReader:
     def _value(self, cell: Frozen) -> Frozen:
         if not isinstance(cell, str):
             return cell
-        return text if (text := _tidied(cell)) in self._known or self._literal else parsed(text) or text
+        if (text := _tidied(cell)) in self._known or self._literal:
+            return text
+        return text.replace(",", ".") if self._decimal_commas else parsed(text) or text
 
     def _tolerantly(self, value: Frozen) -> Labels:
         with suppress(BadRow):
@@ -162,6 +166,14 @@ def as_number(cell: Frozen) -> float:
         with suppress(ValueError):
             return _TRUTH[word] if (word := cell.strip().lower()) in _TRUTH else float(word)
     return math.nan
+
+
+def _has_decimal_commas(cells: Sequence[Frozen], label_type: str) -> bool:
+    """`1,234` alone may be a thousand, and a few values such as `3,5` may be classes."""
+    texts = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
+    numbers = all(re.fullmatch(r"[-+]?\d+(,\d+)?", text) for text in texts)
+    decimals = any("," in text and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text) for text in texts)
+    return numbers and decimals and (label_type == "number" or (label_type == "auto" and len(texts) > _MOST_GRADES))
 
 
 def _vector_length(lists: Sequence[tuple[Frozen, ...]]) -> int:

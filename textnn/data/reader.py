@@ -73,7 +73,8 @@ class Reader:
             LabelReader(name, cells[i], config, self.columns.label_separator, known[i] if i < len(known) else ())
             for i, name in enumerate(columns.label)
         ]
-        self.formats = {plan.table.format for plan in self._plans}
+        self.tables = [plan.table for plan in self._plans]
+        self.formats = {table.format for table in self.tables}
         self.notes = self._describe(filled, inherited)
         """What was read and what was chosen, in lines for the user."""
         self.plan = repr([self.columns, *(plan.description for plan in filled)])
@@ -119,7 +120,7 @@ class Reader:
 
     def _warn(self, *omissions: str) -> None:
         """Of many files, only the first few are named."""
-        fresh = [plan.table.warnings.pop(0) for plan in self._plans for _ in list(plan.table.warnings)]
+        fresh = [table.warnings.pop(0) for table in self.tables for _ in list(table.warnings)]
         for warning in [*_first_few(fresh, "more such warning"), *omissions]:
             progress.warn(warning)
             self.warnings = list(dict.fromkeys([*self.warnings, warning]))
@@ -296,7 +297,7 @@ def _joined(cells: Iterable[Any]) -> str:
 
 def _kept(plan: Plan, position: int, cells: Sequence[Any]) -> KeptColumn:
     names, types = plan.header.names, plan.table.types
-    name = names[position] if names and (plan.table.keyed or names.count(names[position]) == 1) else ""
+    name = names[position] if names and (plan.table.objects or names.count(names[position]) == 1) else ""
     return KeptColumn(name or f"column_{position}", cells, types[position] if position < len(types) else None)
 
 

@@ -192,11 +192,11 @@ def _own_header(table: Table, request: Request) -> tuple[Header, Survey]:
     assert table.names is not None
     rows = (cells for _, cells in table.rows())
     survey = Survey(islice(rows, _ROWS_FOR_KEYS), len(table.names) or _USUAL_KEYS)
-    if table.keyed:
+    if table.objects:
         survey.finish()
     early = len(table.names)
     survey.add(rows)
-    if table.keyed and (request.wants_labels or request.keep):
+    if table.objects and (request.wants_labels or request.keep):
         survey.finish()
     return Header(tuple(table.names), len(table.names), range(early, len(table.names) + 1)), survey
 

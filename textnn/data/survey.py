@@ -53,8 +53,8 @@ class Profile:
     @property
     def fractional(self) -> bool:
         """Numbers, not all of them whole."""
-        numbers = all(math.isfinite(as_number(value)) for value in self.values)
-        return numbers and any(as_number(value) % 1 for value in self.values)
+        numbers = [as_number(value.replace(",", ".")) for value in self.values]
+        return all(map(math.isfinite, numbers)) and any(number % 1 for number in numbers)
 
     @property
     def shares(self) -> bool:

@@ -54,8 +54,8 @@ class Table:
     format: str | None = None
     """Of a file, as `data.format` names it."""
     separator: str | None = None
-    keyed: bool = False
-    """The cells are `Sparse`."""
+    objects: Callable[[], Iterator[tuple[int, Any]]] | None = None
+    """Rows that have keys, as they were read. Their records' cells are `Sparse`."""
     settled: bool = True
     """False until a pass has shown whether the quotes in a file are quoting."""
     types: Sequence[pa.DataType | None] = ()

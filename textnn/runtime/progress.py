@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 # Control codes, line separators and the marks that reverse the direction of what follows.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _quiet = ContextVar("quiet", default=False)
-_record = ContextVar[list[str] | None]("record", default=None)
 
 
 def printable(text: str) -> str:
@@ -43,8 +42,6 @@ def counted(number: int, noun: str) -> str:
 
 
 def note(message: str) -> None:
-    if (record := _record.get()) is not None:
-        record.append(message)
     if not _quiet.get():
         bars = sys.modules.get("tqdm")  # which is slow to import, and has no bar to make room in until it is
         _write(bars.tqdm.write if bars else print, printable(message))
@@ -100,14 +97,3 @@ def quiet(on: bool = True) -> Iterator[None]:
         yield
     finally:
         _quiet.reset(token)
-
-
-@contextmanager
-def recorded() -> Iterator[list[str]]:
-    """Collects the notes and warnings, shown or not, so that they can be given again."""
-    notes: list[str] = []
-    token = _record.set(notes)
-    try:
-        yield notes
-    finally:
-        _record.reset(token)

@@ -20,7 +20,7 @@ def objects_table(name: str, form: str, values: Values, unit: str, format: str |
     first = next((value for _, value in values() if not isinstance(value, Malformed | None)), "")
     if isinstance(first, Mapping):
         keys = _Keys()
-        return Table(name, form, lambda: keys.records(values()), keys.names, unit=unit, format=format, keyed=True)
+        return Table(name, form, lambda: keys.records(values()), keys.names, unit=unit, format=format, objects=values)
     width = len(first) if isinstance(first, list | tuple) else 1
 
     def records() -> Iterator[Record]:
