@@ -1,18 +1,18 @@
-"""A default classifier at work: speed beside fastText, memory, confidence, explanations and ONNX."""
+"""A default classifier at work: memory, confidence, explanations and ONNX."""
 
 import random
 import time
 from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 
 import harness
 import numpy as np
-import peers
 
 import textnn
 from textnn.runtime.classifier import Classifier
+from textnn.runtime.onnx import Model
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -25,69 +25,41 @@ def texts_of(path: Path) -> list[str]:
     return [text for _, text in harness.labelled_rows(path)]
 
 
-def trained(data: Path, out: Path) -> tuple[Classifier, harness.Trained]:
-    run = harness.train(data / "train.tsv.gz", out=out)
+def trained(data: Path, out: Path) -> Classifier:
+    harness.train(data / "train.tsv.gz", out=out)
     model = textnn.load(out)
     assert isinstance(model, Classifier)
-    return model, run
-
-
-def imdb(data: Path, out: Path) -> None:
-    model, run = trained(data / "imdb", out)
-    rows = harness.labelled_rows(data / "imdb/train.tsv.gz")
-    texts = texts_of(data / "imdb/test.tsv.gz")
-    start = time.perf_counter()
-    peer = peers.fit_fasttext(rows, {"wordNgrams": 2, "epoch": 10})
-    harness.row(
-        "Training on imdb, the whole process", f"{run.seconds:.1f} s; fastText {time.perf_counter() - start:.1f} s"
-    )
-    test = harness.labelled_rows(data / "imdb/test.tsv.gz")
-    accuracies = (
-        peers.accuracy(lambda some: [str(p.label) for p in model.predict(some)], test),
-        peers.accuracy(peer, test),
-    )
-    harness.row("Accuracy on its test reviews", "{:.1%}; fastText {:.1%}".format(*accuracies))
-    times = [(seconds(lambda: model.predict(texts)), seconds(lambda: peer(texts))) for _ in range(3)]
-    ours, theirs = map(median, zip(*times, strict=True))
-    harness.row("Labelling its 25,000 raw test reviews", f"{ours:.2f} s; fastText {theirs:.2f} s")
+    return model
 
 
 def mr(data: Path, out: Path) -> None:
-    model = trained(data / "mr", out)[0]
+    model = trained(data / "mr", out)
     texts = texts_of(data / "mr/test.tsv.gz")[::2]
     draw = random.Random(0)
-    times = []
-    for text in texts:
-        start = time.perf_counter()
-        model.predict([text])
-        times.append(time.perf_counter() - start)
-    harness.row("One mr text from Python, median", f"{1000 * median(times):.2f} ms")
-
     falls: tuple[list[float], list[float]] = [], []
     for text, prediction in zip(texts[::3], model.predict(texts[::3], explain=True), strict=True):
         evidence = prediction.explanation or []
         for found, chosen in zip(falls, (evidence[:3], draw.sample(evidence, min(3, len(evidence)))), strict=True):
             kept = "".join(c if all(not e.start <= i < e.end for e in chosen) else " " for i, c in enumerate(text))
             after = model.predict([kept], top_k="all")[0].probabilities or {}
-            found.append(prediction.probability - after[str(prediction.label)])
+            found.append((prediction.probability or 0) - after[str(prediction.label)])
     harness.row(
         "Fall in probability without three words",
         "the top three {:.3f}; three at random {:.3f}".format(*map(mean, falls)),
     )
 
-    from textnn.convert.onnx_model import Model
 
+def banking77(data: Path, out: Path) -> None:
+    model, texts = trained(data / "banking77", out), texts_of(data / "banking77/test.tsv.gz")
     harness.textnn("export", out, "--format", "onnx", "--out", out / "onnx")
-    sample = ["", " ", *texts[:998]]
-    own = [[(p.probabilities or {})[label] for label in model.labels] for p in model.predict(sample, top_k="all")]
-    harness.row(
-        "ONNX against the run, 1,000 texts",
-        f"within {np.abs(Model(out / 'onnx').probabilities(sample) - own).max():.0e}",
-    )
+    exported = Model(out / "onnx")
+    difference = np.abs(exported.probabilities(texts) - model.probabilities(texts)).max()
+    taken = min(seconds(lambda: exported.probabilities(texts)) for _ in range(3)) / len(texts)
+    harness.row("ONNX on banking77's test rows", f"{1e6 * taken:.0f} µs a text, within {difference:.0e} of the run")
 
 
 def clinc150(data: Path, out: Path) -> None:
-    model, _ = trained(data / "clinc150", out)
+    model = trained(data / "clinc150", out)
     known, foreign = (
         np.array([p.probability for p in model.predict(texts_of(data / f"clinc150/{name}.tsv.gz"))])
         for name in ("valid", "out_of_scope_test")
@@ -108,4 +80,4 @@ def memory(data: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    harness.run_checks(__doc__, memory, imdb, mr, clinc150)  # memory first: a child's peak starts at its parent's
+    harness.run_checks(__doc__, memory, mr, banking77, clinc150)  # memory first: a child's peak starts at its parent's
