@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
@@ -13,6 +14,7 @@ from textnn.corpus.metrics import losses_of
 from textnn.corpus.targets import Targets, targets_of
 from textnn.runtime import progress
 from textnn.runtime.heads import Head, Number, OneLabel, by_head, logit_count
+from textnn.runtime.logits import Scorer
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import FittedPart, Run
 from textnn.training.budget import first_ngrams
@@ -29,6 +31,7 @@ LEAST_GAIN = 0.003
 _MOST_SPREAD = 50.0  # of a part's logits: rows that are all right would raise it for ever
 _LEAST_FACTOR = 0.1  # of the parts whose weights are given
 _ROWS_TO_LEAVE_A_PARENT = 300
+_EXCERPT_WEIGHT = 0.05
 _MOST_LOGITS = 1_000_000
 
 
@@ -51,9 +54,12 @@ def with_fitted_mix(run: Run, job: Job) -> Run:
     given = np.array([True, *(extra.weight != "fitted" for extra in config.mix)])
     groups = np.array([given, *np.eye(len(safe), dtype=bool)[~given]])  # the parts that each factor multiplies
     groups = groups[groups @ safe > 0]
-    with progress.quiet():  # the evaluation will give any warning
-        logits = np.array([_logits(run, group, valid) for group in groups])
+    terms = [replace(run, parts=list(compress(run.parts, group))) for group in groups]
     columns = [_with_class_weights(column, config) for column in targets_of(valid, run.heads)]
+    with progress.quiet():  # the evaluation will give any warning
+        logits = np.array([np.concatenate(list(logits_on(term, valid))) for term in terms])
+        if [head.kind for head in run.heads] == ["single"] and not run.columns.tags:
+            logits, columns[0] = _with_excerpts(terms, valid, logits, columns[0])
     anchored = given.sum() > 1
     factors = fit_factors(logits, run.heads, columns, keeps_first=anchored)
     if anchored:
@@ -75,9 +81,19 @@ def _emptied(part: FittedPart) -> FittedPart:
     return replace(part, featurizer=replace(part.featurizer, bags=bags), arrays=arrays)
 
 
-def _logits(run: Run, chosen: Array, rows: Examples) -> Array:
-    parts = [part for part, is_chosen in zip(run.parts, chosen, strict=True) if is_chosen]
-    return np.concatenate(list(logits_on(replace(run, parts=parts), rows)))
+def _with_excerpts(terms: Sequence[Run], valid: Examples, logits: Array, column: Targets) -> tuple[Array, Targets]:
+    """Where two words mostly give a text's label away, as they do its language, those count as further rows.
+
+    Such a model will be given short texts, on which a network that saw only long ones is sure and wrong.
+    """
+    rows, truth = np.arange(len(valid)), column.dense(terms[0].heads[0])
+    excerpts = [" ".join(words[len(words) // 2 :][:2]) for words in map(str.split, valid.texts_at(rows))]
+    more = np.array([Scorer(term)(excerpts) for term in terms])
+    accuracy, baseline = truth[rows, more.argmax(axis=2)].mean(axis=1).max(), truth.mean(axis=0).max()
+    if accuracy < (1 + baseline) / 2:
+        return logits, column
+    weights = np.append(column.row_weights, _EXCERPT_WEIGHT * column.row_weights)
+    return np.hstack([logits, more]), replace(column.take(np.tile(rows, 2)), row_weights=weights)
 
 
 def _with_class_weights(column: Targets, config: Config) -> Targets:
@@ -126,7 +142,7 @@ class _Objective:
         for head, column, targets, logits in zip(self.heads, self.columns, self.targets, mixed, strict=True):
             losses = losses_of(head, logits, column)
             weights = np.where(np.isnan(losses), 0, column.row_weights)
-            weights *= np.count_nonzero(weights) / (weights.sum() or 1)  # the pull is measured in rows
+            weights *= weights.sum() / (weights @ weights or 1)  # to add up to the effective number of rows
             total += np.nan_to_num(losses) @ weights
             linked = logits if isinstance(head, Number) else head.probabilities(logits)
             errors.append((linked - targets) * weights[:, None])

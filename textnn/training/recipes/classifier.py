@@ -8,7 +8,7 @@ SMALL_WORDS = 400_000
 """Up to here there is time for everything, twice: once to validate, and once on all rows."""
 MEDIUM_WORDS = 1_500_000
 LONG_TEXT_WORDS = 100
-FEW_LABELS = 10
+FEW_LABELS, MANY_LABELS = 10, 30
 MOST_BAYES_WORK = 3e8
 """Words times labels, which its counts grow with."""
 MOST_SOLVED_WORDS, MOST_SOLVED_LABELS, MOST_SOLVED_LOGITS = 12_000_000, 300, 10_000_000
@@ -18,15 +18,17 @@ TABLE_NUMBERS = 12_000_000
 MOST_COUNTED_CHARACTERS = 500_000
 """Naive Bayes's counts are sparse, so it can keep rare n-grams that the tables have no room for."""
 TIGHT_MB, ROOMY_MB = 3, 8
-"""Under the first, a budget goes to a narrow bag and the linear part. From the second, there is room for a CNN."""
+"""Under the first, a budget buys more in n-grams than in width. From the second, there is room for every part."""
 
 
 def classifier_recipe(data: Summary, pretrained: Pretrained | None, max_mb: float | None = None) -> Recipe:
     medium = data.words <= MEDIUM_WORDS
     refit = data.words <= SMALL_WORDS or _has_few_rows(data)
     room = max_mb or ROOMY_MB
-    width = 16 if data.labels <= 6 else 32 if data.labels <= 30 else 64
-    solves = _can_be_solved(data)
+    width = 16 if data.labels <= 6 else 32 if data.labels <= MANY_LABELS else 64
+    if room < TIGHT_MB:
+        width = max(2, min(width, data.labels, round(64 * room)))
+    solves = _can_be_solved(data) and (room >= ROOMY_MB or data.labels <= MANY_LABELS)
     features = _features(data, TABLE_NUMBERS // (width + solves * data.labels))
     bag = _bag(data, features, width)
     parts = {"a bag of n-grams": bag}
@@ -82,9 +84,9 @@ def _bag(data: Summary, features: list[Settings], width: int) -> Settings:
         "words": False,
         "features": [bag | weighting for bag in features],
         "embedding": {"dim": width, "scale": 0},
-        "hidden": [256],
+        "hidden": [min(256, 16 * width)],
         "shortcut": True,
-        "dropout": 0.3 if data.labels <= 30 else 0.1,
+        "dropout": 0.3 if data.labels <= MANY_LABELS else 0.1,
     }
     large = data.words > MEDIUM_WORDS and not _has_few_rows(data)
     epochs = 3 if large else 4 if data.labels <= FEW_LABELS else 6
