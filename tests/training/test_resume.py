@@ -129,10 +129,14 @@ def test_a_source_may_move_but_not_change(fit, interrupt, tmp_path, key):
 
 
 @pytest.mark.parametrize("name", ["dan", "recipe"])
-def test_a_killed_run_of_format_1_finishes_under_its_own_config(tmp_path, capsys, name):
+def test_a_killed_run_of_format_1_finishes_under_its_own_config(interrupt, tmp_path, capsys, name):
     run, expected = shutil.copytree(KILLED / name, tmp_path / name), json.loads((KILLED / f"{name}.json").read_bytes())
-    model = textnn.train(KILLED / "rows.jsonl", run, overrides=expected["overrides"], resume=True)
+    keys = expected["overrides"] | {"train.checkpoint_seconds": 60}
+    interrupt()
+    with pytest.raises(Interrupted):
+        textnn.train(KILLED / "rows.jsonl", run, overrides=keys, resume=True)
     assert "from the checkpoint at step" in capsys.readouterr().err
+    model = textnn.train(KILLED / "rows.jsonl", run, overrides=keys, resume=True)
     assert [prediction.label for prediction in model.predict(expected["texts"])] == expected["labels"]
     with pytest.raises(TextnnError, match="was started with seed=0"):
-        textnn.train(KILLED / "rows.jsonl", run, overrides=expected["overrides"] | {"seed": 1}, resume=True)
+        textnn.train(KILLED / "rows.jsonl", run, overrides=keys | {"seed": 1}, resume=True)

@@ -93,7 +93,10 @@ def _run(plan: "Plan", out: Path, mode: "Mode") -> "Result | None":
             saved = RunFolder(out).resumable
             if saved and saved.has_checkpoint and (mode == "resume" or not saved.is_finished):
                 where = str(stop) if isinstance(stop, Interrupted) else "Stopped."
-                progress.note(f"{where} To go on from its checkpoint, repeat the command with --resume --out {out}")
+                instead = ", and without --overwrite" if mode == "overwrite" else ""
+                progress.note(
+                    f"{where} To go on from its checkpoint, repeat the command with --resume --out {out}{instead}"
+                )
             raise
 
 

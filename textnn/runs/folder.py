@@ -60,6 +60,7 @@ class Origin:
     pretrained: str
     """A digest of the vectors and weights that it started with."""
     textnn: str
+    """The release that began it, if that is known."""
 
 
 @dataclass(frozen=True)

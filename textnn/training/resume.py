@@ -36,7 +36,7 @@ HARMLESS = re.compile(
 """Keys that may change on resuming. Data may move, since its contents are checked."""
 
 
-def origin_of(plan: Plan, setup: Setup) -> Origin:
+def origin_of(plan: Plan, setup: Setup, resumed: RunFolder | None) -> Origin:
     digest = xxhash.xxh3_128()
     for vectors in filter(None, setup.vectors):
         digest.update(repr(vectors.words).encode())
@@ -45,7 +45,9 @@ def origin_of(plan: Plan, setup: Setup) -> Origin:
     for weights in (*earlier, *(encoder.weights for encoder in setup.encoders.values())):
         for name in sorted(weights):
             digest.update(weights[name].tobytes())
-    return Origin(plan.source, digest.hexdigest(), textnn.__version__)
+    recorded = resumed and resumed.read_origin()
+    release = recorded.textnn if recorded else "" if resumed else textnn.__version__
+    return Origin(plan.source, digest.hexdigest(), release)
 
 
 def with_earlier_recipe(plan: Plan, folder: RunFolder | None, ranks: Ranks) -> Plan:

@@ -54,7 +54,7 @@ def train(plan: Plan, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
         if resumed and resumed != folder:
             progress.note(f"Going on with the run that is to replace {out}. To give it up, delete {resumed.path}")
         setup = _agreed_setup(plan, resumed, ranks)
-        job, origin, digest = setup.job, resume.origin_of(plan, setup), setup.job.splits.digest()
+        job, origin, digest = setup.job, resume.origin_of(plan, setup, resumed), setup.job.splits.digest()
         finished = resume.left_alone(job.config, origin, digest, resumed) if resumed else None
         ranks.leaders(finished is None)  # tells the others whether there is work
         if finished is not None:
