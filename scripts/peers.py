@@ -94,7 +94,7 @@ def ridge_spearman(train: Rows, test: Rows) -> float:
     return spearmanr([float(value) for value, _ in test], model.predict([text for _, text in test])).statistic
 
 
-def fit_fasttext(rows: Rows, options: dict[str, Any]) -> Predict:
+def train_fasttext(rows: Rows, options: dict[str, Any]) -> Any:
     import fasttext
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -102,7 +102,11 @@ def fit_fasttext(rows: Rows, options: dict[str, Any]) -> Predict:
         lines = (f"__label__{label} {' '.join(words(text))}\n" for label, text in rows)
         path.write_text("".join(lines), encoding="utf-8")
         # With fewer than 11 threads it leaves part of its matrix uninitialised, and may stop on NaN.
-        model = fasttext.train_supervised(str(path), lr=0.5, dim=50, bucket=500_000, thread=11, verbose=0, **options)
+        return fasttext.train_supervised(str(path), lr=0.5, dim=50, bucket=500_000, thread=11, verbose=0, **options)
+
+
+def fit_fasttext(rows: Rows, options: dict[str, Any]) -> Predict:
+    model = train_fasttext(rows, options)
 
     def predict(texts: Sequence[str]) -> list[str]:
         found, _ = model.predict([" ".join(words(text)) for text in texts])
