@@ -49,6 +49,12 @@ def test_a_budget_that_cant_be_met_names_one_that_can(fit, wordy, kind, keys):
     assert least / 3 < megabytes(fit(kind, keys, rows, max_mb=least).path) <= least
 
 
+def test_a_language_model_leaves_room_for_its_normaliser(fit, wordy):
+    model = fit("ngram_lm", {"model.embedding.dim": 32, "train.max_steps": 2}, [t for t, _ in wordy], max_mb=0.15)
+    assert "normaliser.0.inner" in model._run.arrays
+    assert 0.12 < megabytes(model.path) <= 0.15
+
+
 def test_a_counted_language_model_that_is_too_big_is_not_saved(fit, wordy, tmp_path):
     with pytest.raises(TextnnError, match="does not fit"):
         fit("kneser_ney", {}, [text for text, _ in wordy], tmp_path, max_mb=0.04)

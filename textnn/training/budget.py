@@ -21,6 +21,7 @@ from textnn.corpus.encoded import Corpus
 from textnn.corpus.features import BLOCK_IDS, BLOCK_ROWS
 from textnn.corpus.targets import across_heads, targets_of
 from textnn.models.build import build
+from textnn.models.language.network import NetworkLM
 from textnn.models.table import tables_of
 from textnn.models.transformer import Encoder
 from textnn.runs.folder import CONFIG, METRICS, RunFolder
@@ -37,6 +38,8 @@ from textnn.training.job import Job
 
 FEWEST_ROWS = 100
 """Of a table. With fewer words or n-grams, a model is no use."""
+NORMALISER_WIDTH, LEAST_NORMALISED_WORDS = 128, 1000
+"""Of a language model's normaliser. A smaller softmax costs about what that does."""
 _BYTES_PER_PART = 3000
 _FINGERPRINTS_SHARE, _EXAMPLES_SHARE = 0.01, 0.02  # of the budget
 _PROBE_BYTES = 4 * 3 * 1024  # for each logit, on three layers of a large encoder
@@ -56,8 +59,10 @@ def within_budget(
 ) -> Config | None:
     """If the job's config is too big, one with 8-bit weights and one limit on the rows of every table."""
     config, budget = job.config, job.config.train.max_mb
+    if budget is None or (config.is_language and not all(part.is_stepped for part in config.parts)):
+        return None  # a counted language model's size is known only once it is counted
     size = _Size(job, featurizers, corpus, encoders)
-    if budget is None or size.megabytes(config.train.table_storage) <= budget:
+    if size.megabytes(config.train.table_storage) <= budget:
         return None
     limits = range(FEWEST_ROWS, max(FEWEST_ROWS, *size.tables.values(), 0) + 1)
     fitting = bisect_right(limits, budget, key=lambda rows: size.megabytes("int8", rows))
@@ -122,7 +127,7 @@ class _Size:
     @cached_property
     def tables(self) -> dict[str, int]:
         """The keys that limit a table, and its rows now. What an earlier run or a tokenizer brings must all stay."""
-        config, tables = self.job.config, {}
+        config, tables = self.job.config, dict[str, int]()
         for part, features in zip(config.parts, self.featurizers, strict=True) if not self.job.earlier else ():
             model, words = f"{part.prefix}model", len(features.vocabulary.words)
             tables |= {f"{model}.features.{place}.max_size": len(bag.index) for place, bag in enumerate(features.bags)}
@@ -171,11 +176,11 @@ class _Size:
     def _labels_of(self, features: Featurizer, index: NgramIndex) -> Array:
         heads, counts = self.job.heads, self.corpus.ngram_counts(features.tokenizer, index)
         targets = targets_of(self.corpus.rows, heads)
-        table = sum(
+        table: Any = sum(
             across_heads(targets, heads, rows).matrix(logit_count(heads)).T @ counts.take(rows).matrix(len(index))
             for rows in counts.blocks(BLOCK_IDS, BLOCK_ROWS)
         )
-        return -np.sort(-table.count_nonzero(axis=0))
+        return -np.sort(-np.diff(table.tocsc().indptr))
 
 
 def first_ngrams(bag: Bag, count: int | None) -> Bag:
@@ -195,6 +200,10 @@ def _weight_bytes(part: Part, features: Featurizer, outputs: int, storage: str) 
     with torch.device("meta"):
         model = build(part.model, features, outputs)
     total = 8 * outputs
+    if isinstance(model, NetworkLM):  # the words' frequencies, the cache's centre and the normaliser
+        words, width = len(features.vocabulary), model.output_table.weight.shape[1]
+        units = NORMALISER_WIDTH if words >= LEAST_NORMALISED_WORDS else 0
+        total += 4 * (words + (units + 1) * (width + 2)) + 10 * _BYTES_PER_ARRAY
     for name, weight in model.state_dict().items():
         if storage == "int8" and weight.dim() == 2:
             total += weight.numel() + 4 * weight.shape[1] + 2 * _BYTES_PER_ARRAY
