@@ -110,6 +110,13 @@ def test_the_run_holds_its_encoder_and_a_second_training_encodes_nothing(cli, fi
     assert not (tmp_path / "cache").exists()
 
 
+def test_a_sweep_encodes_each_text_once(cli, files, bert, encoded, tmp_path):
+    config = {"data": {"train": str(files / "topics.csv")}, "model": {"type": "transformer", "encoder": str(bert)}}
+    (tmp_path / "sweep.yaml").write_text(json.dumps(config | {"sweep": {"space": {"model.max_tokens": [20, 30]}}}))
+    assert cli("sweep", "sweep.yaml", "--out", "sweep").status == 0
+    assert len(encoded) == len(set(encoded)) > 100
+
+
 def test_it_serves_every_kind_of_head(bert, topics, tmp_path):
     sizes = {"food": 1.5, "sport": 10.25, "tech": 20.75}
     rows = [{"text": t, "topic": y, "tags": [y, *["new"] * ("new" in t)], "size": sizes[y]} for t, y in topics]

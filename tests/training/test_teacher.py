@@ -92,6 +92,14 @@ def test_a_teacher_of_several_labels_or_of_a_number(fit, topics, inputs, tmp_pat
     )
 
 
+@pytest.mark.parametrize("more", [["data.cache=true"], ["data.unlabelled=few.csv"]], ids=["no pool", "no new text"])
+def test_without_new_texts_the_teacher_labels_the_training_rows_and_says_what_would_help(cli, inputs, teacher, more):
+    ended = cli("train", "few.csv", *LINEAR, "data.split.valid=0", "--teacher", teacher, *more)
+    assert ended.status == 0
+    assert "Add data.unlabelled=FILE" in ended.err
+    assert "Fitted on 12 training rows" in ended.err
+
+
 def test_what_cannot_teach_is_refused_with_its_cause(cli, fit, inputs, teacher):
     def refused(teacher, *more, pool="inbox.txt", because):
         cli("train", "few.csv", "--teacher", teacher, f"data.unlabelled={pool}", *more).refused(*because)
@@ -99,12 +107,11 @@ def test_what_cannot_teach_is_refused_with_its_cause(cli, fit, inputs, teacher):
     refused(fit("kneser_ney").path, because=["language model"])
     refused(fit("naive_bayes", rows=[("a", "food"), ("b", "drink")]).path, because=["other labels", "sport, tech"])
     refused(teacher, "data.label_type=multi", because=["one label a row", "data.label_type=single"])
-    refused(teacher, pool="few.csv", because=["data.unlabelled has no new text"])
+    refused(teacher, "data.test=few.csv", pool="few.csv", because=["data.unlabelled is empty"])
     Path("empty.txt").write_text("")
     refused(teacher, pool="empty.txt", because=["no rows"])
     refused(teacher, "--out", teacher, "--overwrite", because=["--out"])
     refused("nowhere", because=["nowhere"])
-    cli("train", "few.csv", "--teacher", teacher).refused("data.unlabelled=")
     cli("train", "few.csv", "data.unlabelled=inbox.txt").refused("--teacher")
 
 

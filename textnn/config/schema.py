@@ -142,7 +142,11 @@ class Config(Section):
     def weights(self) -> list[float]:
         """Of the parts, before any are fitted."""
         if not self.is_language:
-            return [1.0] + [_safe_weight(p.model) if p.weight == "fitted" else p.weight or 1.0 for p in self.mix]
+            weights = [1.0] + [_safe_weight(p.model) if p.weight == "fitted" else p.weight or 1.0 for p in self.mix]
+            # A transformer's logits are calibrated already, so at a weight of 1 the mix's temperature stays near 1.
+            units = (_safe_weight(p.model) for p in self.mix if p.weight == "fitted" and p.model.type == "transformer")
+            unit = next(units, 1.0)
+            return [weight / unit for weight in weights]
         shares = [p.weight if isinstance(p.weight, float) else 1 / len(self.parts) for p in self.mix]
         return [1 - sum(shares), *shares]
 

@@ -38,7 +38,7 @@ def with_encoder(config: Config, source: str | None) -> Config:
     if source is None:
         return config
     if not any(part.model.type == "transformer" for part in config.parts):
-        added = MixPart(model=TransformerConfig(), weight=3.0)
+        added = MixPart(model=TransformerConfig(), weight="fitted")
         config = config.model_copy(update={"mix": (*config.mix, added)})
 
     def given(owner: Any) -> Any:

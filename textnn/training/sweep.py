@@ -21,6 +21,7 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import usual_metric
 from textnn.training import search
+from textnn.training.encoding import caching
 from textnn.training.fit import Fitter
 from textnn.training.job import job_of
 from textnn.training.plan import Plan
@@ -44,7 +45,8 @@ class Sweep:
         self.trials: list[Trial] = []
         self._read = cache(self._read_data)
         data = self._data(self.config)
-        job = job_of(self._repeats(self.config)[0], data)
+        with caching(self.config.data):
+            job = job_of(self._repeats(self.config)[0], data)
         if job.splits.valid is None:
             raise TextnnError("a sweep chooses on validation rows. Set data.valid, data.split.valid or sweep.folds.")
         self.digest = job.splits.digest()
@@ -55,7 +57,7 @@ class Sweep:
             self.metric = usual_metric(job.heads)
 
     def run(self) -> Outcome:
-        with exclusive(self.out):
+        with exclusive(self.out), caching(self.config.data):
             for leftover in leftovers(self.out / SWEEP):
                 leftover.unlink()
             self._restore()

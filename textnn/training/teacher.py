@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textnn.config.data import DataConfig
 from textnn.config.schema import Config
 from textnn.corpus.evaluation import evaluate
 from textnn.corpus.examples import Examples
-from textnn.corpus.reading import read_examples
 from textnn.corpus.splitting import Splits
-from textnn.data.rows import Purpose
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import load_run
 from textnn.runtime import progress
@@ -23,7 +20,7 @@ from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, OneLabel, by_head, usual_metric
 from textnn.runtime.logits import Scorer
 from textnn.runtime.ragged import Array, offsets_of
-from textnn.runtime.run import Columns, Run
+from textnn.runtime.run import Run
 from textnn.training import encoding
 
 _LEAST_PROBABILITY = 0.01
@@ -45,15 +42,6 @@ class Lesson:
     """Texts that the student does not learn from, unless there are too few."""
 
 
-def read_pool(config: DataConfig, columns: Columns) -> Examples | None:
-    """Its texts are found as `predict` finds them, since its file need not be like that of the labelled rows."""
-    if not config.unlabelled:
-        return None
-    shared = config.model_dump(include={"encoding", "on_error", "max_text_chars", "cache"})
-    purpose: Purpose = "predict" if columns.tags else "language"
-    return read_examples(config.unlabelled, DataConfig(**shared), purpose, columns, "test")[1]
-
-
 def teach(config: Config, pool: Examples | None, splits: Splits, heads: Sequence[Head]) -> Lesson | None:
     if config.train.teacher is None:
         if pool is not None:
@@ -61,11 +49,6 @@ def teach(config: Config, pool: Examples | None, splits: Splits, heads: Sequence
         return None
     teacher = load_run(Path(config.train.teacher), config.train.device)
     heads = _heads(teacher, heads)
-    if pool is None:
-        raise TextnnError(
-            "the teacher has no texts to label, and on the labelled rows it adds little. Add data.unlabelled=FILE: "
-            "texts like those that the model will meet, and ten times as many as have labels, if you can."
-        )
     pool = _new_texts(pool, splits)
     for name, rows in (("validation", splits.valid), ("test", splits.test)):
         if rows and (seen := teacher.count_seen(rows.keys())):
@@ -117,18 +100,28 @@ def _heads(teacher: Run, heads: Sequence[Head]) -> list[Head]:
     return taught
 
 
-def _new_texts(pool: Examples, splits: Splits) -> Examples:
-    """Without the texts that are held out, or that have a true label."""
-    keys, out, counts = pool.keys(), np.zeros(len(pool), bool), []
-    for name, rows in (("test", splits.test), ("validation", splits.valid), ("training", splits.train)):
-        if rows and (same := np.isin(keys, rows.keys()) & ~out).any():
-            counts.append(f"{same.sum():,} also among the {name} rows")
-            out |= same
-    if out.all():
-        raise TextnnError(f"data.unlabelled has no new text ({', '.join(counts)}). Give texts without labels.")
-    if counts:
-        progress.note(f"Left out {out.sum():,} of the {len(pool):,} unlabelled texts: {', '.join(counts)}")
-    return pool.where(~out)
+def _new_texts(pool: Examples | None, splits: Splits) -> Examples:
+    """Without the texts that are held out or have a true label. With no others, the teacher labels the latter."""
+    if pool is not None:
+        keys, out, counts = pool.keys(), np.zeros(len(pool), bool), {}
+        for name, rows in (("test", splits.test), ("validation", splits.valid), ("training", splits.train)):
+            if rows and (same := np.isin(keys, rows.keys()) & ~out).any():
+                counts[name] = f"{same.sum():,} also among the {name} rows"
+                out |= same
+        reasons = ", ".join(counts.values())
+        if counts:
+            progress.note(f"Left out {out.sum():,} of the {len(pool):,} unlabelled texts: {reasons}")
+        if not out.all():
+            return pool.where(~out)
+        if "training" not in counts:
+            raise TextnnError(f"data.unlabelled is empty without the held-out texts ({reasons}). Give other texts.")
+    progress.warn(
+        "the teacher has only the training rows to label, which adds little. Add data.unlabelled=FILE: other "
+        "texts like those that the model will meet, and ten times as many as have labels, if you can."
+    )
+    rows = splits.train
+    labels = [name for name in rows.table.column_names if name.startswith(("label", "soft_label"))]
+    return Examples(rows.table.drop_columns(labels), rows.cache.at("texts"), rows.kept)
 
 
 def _labelled(pool: Examples, teacher: Run, device: str) -> Iterator[pa.Table]:
