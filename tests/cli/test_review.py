@@ -67,6 +67,9 @@ def test_unlabelled_rows_come_by_doubt_and_repeats_last(cli, run, noisy):
     assert {(row["label"], row["label_probability"]) for row in found} == {(None, None)}
     table = write("pool.jsonl", [{"text": text, "lang": "en" if i % 2 else "fr"} for i, text in enumerate(texts)])
     assert cli("review", run, table, "--json").records == found
+    inbox = [{"text": text, "lang": "ef"[i % 2], "channel": "wm"[i // 3]} for i, text in enumerate(texts)]
+    assert cli("review", run, write("inbox.jsonl", inbox), "--json").records == found
+    cli("review", run, write("empty.txt", [])).refused("has no rows")
     assert cli("review", run, "pool.txt", "-n", 2).out.split("\n")[0].split() == [
         "row",
         "suggested",

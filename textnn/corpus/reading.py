@@ -15,6 +15,7 @@ from textnn.corpus.places import Place
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Purpose, Source, SplitName
 from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
 
 SMALL_BYTES = 64 << 20
 
@@ -38,6 +39,9 @@ def read_examples(
         for note in reader.notes:
             progress.note(note)
     begun = tables_of(reader)
+    if (opening := next(begun, None)) is None:  # a reader lets this pass where it reads to predict
+        raise TextnnError(f"{progress.listing(map(str, sources))} has no rows. Give data with at least one text.")
+    begun = chain([opening], begun)
     first, small = _first_tables(begun) if config.cache == "auto" else ([], False)
     cache = Cache() if small or place is None else _claimed(place).at(*reading)
     passes = [chain(first, begun)]  # another is needed if the cache is deleted meanwhile

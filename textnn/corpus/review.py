@@ -46,7 +46,9 @@ def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
         progress.note(f"{progress.listing(columns.label)} holds none of the model's labels, so it is not read as one")
     if all(isinstance(head, Number) for head in run.heads):
         raise TextnnError(f"{source} has no labels, and a model of numbers has no doubt to rank by. Set data.label.")
-    return read_examples([source], config, "predict", run.columns)[1]
+    rows = read_examples([source], config, "predict", run.columns)[1]
+    progress.note("No labels were read, so these are the rows most worth labelling (data.label names a column)")
+    return rows
 
 
 def _may_have_seen(run: Run, keys: Array) -> Array:

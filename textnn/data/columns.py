@@ -44,9 +44,10 @@ class Chooser:
                 roles[role] = found[0]
         labels = labels or self._called(["label"]) or self._called(["labels"])
         text = text or self._in_place_of(inherited.text, self._called(["text"]) or self._find_text())
+        failure = TextnnError if self._doubts else NoLabels  # where the text is sure, it can be read without labels
         labels = (labels or self._find_labels()) if request.wants_labels else []
         if self._doubts:
-            raise self._error(" ".join(self._doubts))
+            raise failure(f"{self._table.name}: {' '.join(self._doubts)}")
         if request.purpose == "classify" and not labels:
             raise NoLabels(
                 f"{self._table.name}: no column looks like a label. Set data.label to one of: {self._listed}."
