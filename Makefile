@@ -29,7 +29,7 @@ test-lowest: .venv/.installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct \
 		--editable ".[encoder,onnx,serve,sklearn,tensorboard]" "typer-slim>=0.19"
-	$(BIN)/uv pip install --quiet --python build/lowest hypothesis openpyxl pytest
+	$(BIN)/uv pip install --quiet --python build/lowest hypothesis openpyxl pip pytest
 	build/lowest/bin/python -m pytest -q $(TESTS)
 
 lint: .venv/.installed-dev
