@@ -164,6 +164,27 @@ def test_raw_spellings_mean_what_the_plain_word_does(trained):
     assert [p.label for p in textnn.load(trained).predict(texts)] == ["tech", "tech", "sport", "food"]
 
 
+def test_it_meets_a_budget(files, tmp_path):
+    model = textnn.train(files / "topics.csv", tmp_path, overrides={"model.type": "fasttext"}, max_mb=0.1)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir() if path.is_file()) <= 100_000
+    assert model.evaluate(files / "more.csv")["accuracy"] > 0.9
+
+
+def test_it_goes_on_from_an_earlier_run(trained, files, tmp_path):
+    keys = {"train.init_from": str(trained), "train.max_steps": 1, "train.refit": False}
+    model = textnn.train([("soup", "food"), ("violin", "music")] * 10, tmp_path, overrides=keys)
+    assert model.labels == ["food", "sport", "tech", "music"]
+    assert model.evaluate(files / "more.csv")["accuracy"] > 0.9
+
+
+def test_an_import_teaches_another(cli, topic_file, files, tmp_path):
+    cli("import", topic_file, "--out", "teacher")
+    (tmp_path / "few.csv").write_text("text,label\n" + "soup,food\ngoal,sport\ncode,tech\n" * 2)
+    pool = f"data.unlabelled={files / 'topics.csv'}"
+    assert cli("train", "few.csv", "model.type=fasttext", "--teacher", "teacher", pool, "--out", "run").status == 0
+    assert textnn.load("run").evaluate(files / "more.csv")["accuracy"] > 0.9
+
+
 def test_datatroves_own_filter_loads_an_export(trained, cli, tmp_path, monkeypatch):
     if not list(distributions(name="fasttext-numpy2-wheel")):
         pytest.skip("datatrove requires this build of fastText")

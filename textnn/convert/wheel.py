@@ -15,8 +15,9 @@ import textnn
 from textnn.runs.format import copy_runtime
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.files import MANIFEST
 from textnn.runtime.language_model import LanguageModel
-from textnn.runtime.manifest import MANIFEST, run_files
+from textnn.runtime.manifest import run_files
 from textnn.runtime.run import Run
 
 _REQUIRES = {"numpy": ">=2", "regex": ">=2024.4", "safetensors": ">=0.5", "xxhash": ">=3.4", "tokenizers": ">=0.22,<1"}

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import count, pairwise
 from typing import Any
@@ -81,6 +81,11 @@ class Dictionary:
         kept = np.zeros(0, np.int32) if self.kept is None else self.kept
         entries, sizes = np.concatenate([self.keys, self.labels]), vars(self.kind).values()
         return native.kernels.fasttext_dictionary(entries, self.words, *sizes, self.kept is not None, kept)
+
+    def cut(self, rows: int | None) -> "Dictionary":
+        """With at most so many words, and so many buckets."""
+        hashing = replace(self.kind, bucket=min(self.kind.bucket, rows or self.kind.bucket))
+        return Dictionary(hashing, packed(unpacked(self.keys)[:rows]))
 
     def counts(self, tokens: Tokens) -> Ragged:
         words, edges = np.array(tokens.lexicon, object)[tokens.texts.ids], tokens.texts.offsets

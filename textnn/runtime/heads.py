@@ -85,7 +85,7 @@ class SeveralLabels(Head):
     kind, metric = "multi", "macro_f1"
 
     def probabilities(self, logits: Array) -> Array:
-        return np.exp(self.log_probabilities(logits))
+        return 1 / (1 + np.exp(np.minimum(-self.scores(logits), 700)))  # beyond which it would overflow
 
     def log_probabilities(self, logits: Array) -> Array:
         return -np.logaddexp(0, -self.scores(logits))

@@ -13,7 +13,7 @@ import torch
 
 import textnn
 from textnn.config.checking import check
-from textnn.config.classifiers import NaiveBayesConfig
+from textnn.config.classifiers import FastTextConfig, NaiveBayesConfig
 from textnn.config.loading import Settings, overridden
 from textnn.config.models import CountedConfig, embedding_of
 from textnn.config.schema import Config, Part
@@ -27,6 +27,7 @@ from textnn.models.transformer import Encoder
 from textnn.runs.folder import CONFIG, METRICS, RunFolder
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.fasttext import Dictionary
 from textnn.runtime.features import Bag, Featurizer
 from textnn.runtime.heads import logit_count
 from textnn.runtime.manifest import pack, run_files
@@ -130,6 +131,9 @@ class _Size:
         config, tables = self.job.config, dict[str, int]()
         for part, features in zip(config.parts, self.featurizers, strict=True) if not self.job.earlier else ():
             model, words = f"{part.prefix}model", len(features.vocabulary.words)
+            if isinstance(part.model, FastTextConfig):
+                tables |= {f"{model}.bucket": part.model.bucket, f"{model}.max_words": part.model.max_words}
+                continue
             tables |= {f"{model}.features.{place}.max_size": len(bag.index) for place, bag in enumerate(features.bags)}
             if features.subwords is not None:
                 tables[f"{model}.embedding.max_subwords"] = len(features.subwords)
@@ -184,6 +188,8 @@ class _Size:
 
 
 def first_ngrams(bag: Bag, count: int | None) -> Bag:
+    if isinstance(bag.index, Dictionary):
+        return replace(bag, index=bag.index.cut(count))
     importance = None if bag.importance is None else bag.importance[:count]
     return replace(bag, index=replace(bag.index, keys=bag.index.keys[:count]), importance=importance)
 

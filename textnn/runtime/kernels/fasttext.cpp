@@ -20,7 +20,10 @@ uint32_t fnv(std::string_view word) {
   for (char byte : word) hash = fnv(hash, byte);
   return hash;
 }
-uint64_t spread(uint64_t number) { return (number *= 0x9E3779B97F4A7C15) ^ (number >> 32); }
+uint64_t spread(uint64_t number) {
+  const uint64_t product = number * 0x9E3779B97F4A7C15;
+  return product ^ (product >> 32);
+}
 uint64_t key_of(std::string_view word, uint32_t hash) { return std::hash<std::string_view>()(word) ^ spread(hash); }
 bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r') || c == 0; }
 bool continues(char c) { return (c & 0xC0) == 0x80; }
