@@ -157,6 +157,10 @@ def test_other_formats_keep_what_they_hold(cli, model):
         assert Path("out", path.name).read_bytes().splitlines(True) == path.read_bytes().splitlines(True)[:-1]
     cli("filter", model.path, "--input", "in/c.json", "--output", "c.parquet", *FOOD)
     assert parquet.read_table("c.parquet")["m"].to_pylist() == [{"a": 1}]
+    rows = [{"text": "soup", "m": {"a": [1.5], "b": {}}}, {"text": "bread", "a.b": None}, {"text": "goal"}]
+    Path("array.json").write_text(json.dumps(rows, indent=2))
+    cli("filter", model.path, "--input", "array.json", "--output", "rows.jsonl", *FOOD)
+    assert list(map(json.loads, Path("rows.jsonl").read_text().splitlines())) == rows[:2]
     cli("filter", model.path, "--input", "in/a.csv", "--output", "a.txt", *FOOD).refused("can't hold")
 
 

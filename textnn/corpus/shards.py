@@ -22,7 +22,7 @@ from textnn.data.formats.lines import standard_input
 from textnn.data.formats.objects import cell_of
 from textnn.data.reader import Reader
 from textnn.data.rows import KeptColumn, Rows
-from textnn.data.sources import _copy_of_pipe, files_of
+from textnn.data.sources import copy_of_pipe, files_of
 from textnn.data.table import as_text, too_long
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
@@ -64,11 +64,11 @@ class Shard:
 def inputs_of(source: str, config: DataConfig) -> Sequence[File | str]:
     """Its files, a pipe as a copy. Any other source, such as folders of documents, stays as it is."""
     if source == "-":
-        return [_copy_of_pipe(standard_input(), "standard input", config)]
+        return [copy_of_pipe(standard_input(), "standard input", config)]
     paths = _paths(source)
     if not paths and Path(source).is_fifo():
         with Path(source).open("rb") as pipe:
-            return [_copy_of_pipe(pipe, source, config)]
+            return [copy_of_pipe(pipe, source, config)]
     files = [File(path, str(path), config) for path in paths]
     documents = len({path.parent for path in paths}) > 1 and not all(file.suffix in FORMATS for file in files)
     return [source] if not files or documents or any(file.suffix == ".arrow" for file in files) else files
@@ -142,11 +142,14 @@ class Batches:
             return
         utf8 = replace(source, config=self.config.model_copy(update={"encoding": self.config.encoding or "utf-8"}))
         if self._is_plain_json_lines(utf8):
-            yield from _json_batches(utf8, self.columns, form)
+            yield from _json_batches(utf8, _values(utf8), self.columns, form)
             return
         reader = self._reader(source, ())
         if reader.formats == {"jsonl"} and isinstance(_first_value(utf8), dict):
-            yield from _json_batches(utf8, reader.columns, form)
+            yield from _json_batches(utf8, _values(utf8), reader.columns, form)
+        elif reader.formats == {"json"} and (objects := reader.tables[0].objects):
+            values = ((number, write.cell_text(row), row) for number, row in objects())
+            yield from _json_batches(utf8, values, reader.columns, form)
         elif reader.formats == {"parquet"}:
             yield from _parquet_batches(source, reader, form)
         elif reader.formats <= {"text", "fasttext"} and form == "text":
@@ -216,11 +219,11 @@ def _first_value(file: File) -> Any:
     return next(values, None)
 
 
-def _json_batches(file: File, columns: Columns, form: str) -> Iterator[Batch]:
+def _json_batches(file: File, values: Iterator[tuple[int, str, Any]], columns: Columns, form: str) -> Iterator[Batch]:
     limit, malformed, first = file.config.max_text_chars, 0, 0
     found: list[tuple[str, dict[str, Any] | None, str]] = []
     size = 0
-    for number, line, row in _values(file):
+    for number, line, row in values:
         if not isinstance(row, dict):
             if file.config.on_error == "stop":
                 raise TextnnError(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from textnn.runtime.errors import MachineError, TextnnError
+from textnn.runtime.errors import MachineError
 
 PARTIAL = ".partial"
 _LONGEST_STEM = 236  # bytes, in a name of at most 255
@@ -56,11 +56,3 @@ def _stem(path: Path) -> str:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
-
-
-def inside(folder: Path, name: str) -> Path:
-    """A file of a run. A run from a stranger must not lead anywhere else."""
-    path = folder / name
-    if not path.resolve().is_relative_to(folder.resolve()):
-        raise TextnnError(f"{path} is a link that leads outside the run. Put a real copy in its place.")
-    return path

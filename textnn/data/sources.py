@@ -66,7 +66,7 @@ def _tables(source: Source, request: Request) -> list[Table]:
         if request.purpose == "predict" and config.format in (None, "text"):
             return [stdin_table(config.max_text_chars)]
         utf8 = config.model_copy(update={"encoding": config.encoding or "utf-8"})
-        return [file_table(_copy_of_pipe(standard_input(), "standard input", utf8), request)]
+        return [file_table(copy_of_pipe(standard_input(), "standard input", utf8), request)]
     if "://" in source:
         raise TextnnError(f"{source} is a URL, and only local files are read. Download it first.")
     try:
@@ -86,7 +86,7 @@ def _path_tables(source: str, request: Request) -> list[Table]:
         return [saved_table(path, request.split)] if is_saved_dataset(path) else folder_tables(path, request)
     if path.is_fifo():
         with path.open("rb") as pipe:
-            return [file_table(_copy_of_pipe(pipe, source, request.config), request)]
+            return [file_table(copy_of_pipe(pipe, source, request.config), request)]
     if path.exists():
         return [file_table(File(path, source, request.config, alone=True), request)]
     found = _matches(path)
@@ -100,7 +100,7 @@ def _path_tables(source: str, request: Request) -> list[Table]:
     raise TextnnError(f"{source}: no such file or folder. {advice}")
 
 
-def _copy_of_pipe(pipe: IO[bytes], name: str, config: DataConfig) -> File:
+def copy_of_pipe(pipe: IO[bytes], name: str, config: DataConfig) -> File:
     """Sniffing takes a pass of its own, so a pipe is read from a temporary file."""
     folder = tempfile.TemporaryDirectory(prefix="textnn-")
     path = Path(folder.name, Path(name).name)

@@ -202,13 +202,13 @@ def _json_value(cell: Any) -> Any:
     return as_text(cell)
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     return as_json(_json_value(cell)) if isinstance(cell, list | dict | pa.Scalar) else as_text(cell)
 
 
 def _guarded(cell: Any) -> str:
     """A spreadsheet runs a cell that starts like a formula. An apostrophe before it keeps it text."""
-    text = _text(cell)
+    text = cell_text(cell)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
@@ -216,7 +216,7 @@ class _Delimited:
     def __init__(self, example: Fields, delimiter: str) -> None:
         self._ours, self._delimiter = list(example), delimiter
         self._theirs: dict[str, None] = {}
-        self._cell = _guarded if example else _text
+        self._cell = _guarded if example else cell_text
 
     def prepare(self, rows: Carried, fields: Fields) -> dict[str, list[str]]:
         assert isinstance(rows, tuple)
@@ -292,7 +292,7 @@ def _array(cells: Sequence[Any], kind: pa.DataType | None) -> pa.Array:
     try:
         return pa.array(cells if kind else list(map(_value, cells)), kind)
     except (pa.ArrowException, OverflowError, UnicodeError):
-        texts = (None if cell is None else _text(cell).encode(errors="replace") for cell in cells)
+        texts = (None if cell is None else cell_text(cell).encode(errors="replace") for cell in cells)
         return pa.array(texts, pa.string())
 
 
@@ -308,5 +308,5 @@ def _column_as(field: pa.Field, batch: pa.Table) -> Any:
         return pa.nulls(len(batch), field.type)
     column = batch[field.name]
     if field.type == pa.string() and pa.types.is_nested(column.type):
-        return pa.array([None if cell is None else _text(cell) for cell in column.to_pylist()], field.type)
+        return pa.array([None if cell is None else cell_text(cell) for cell in column.to_pylist()], field.type)
     return column.cast(field.type)
