@@ -33,3 +33,5 @@ train:
 mix:
   - model: {<<: *network, context: 3, history: 96, decay: [0.75, 0.97]}
   # - model: {type: kneser_ney}  # a 5-gram lowers the perplexity further
+
+predict: {cache: 2000}  # for running text; it is left out if it does not help on the validation text

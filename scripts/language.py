@@ -1,20 +1,15 @@
-"""The language models on ptb and brown: perplexity, training time, scoring speed and size, beside KenLM."""
+"""The language models on ptb, names and brown: perplexity, training time, scoring speed and size."""
 
-import random
-import string
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from statistics import mean
 
 import harness
 
 import textnn
 from textnn.config.loading import read_settings
 from textnn.config.yaml_text import dump_yaml
-from textnn.runs.format import load_run
 from textnn.runtime.language_model import LanguageModel
 
 KN = "model.type=kneser_ney"
@@ -28,6 +23,7 @@ CASES: dict[str, tuple[str, str | None, list[str]]] = {
     "small": ("ptb", "ngram_lm_small.yaml", []),
     "default": ("ptb", None, []),
     "large+5-gram": ("ptb", "ngram_lm_large.yaml", [f"mix={dump_yaml(LARGE_MIX, inline=True)}"]),
+    "names": ("names", None, []),
     "brown-5-gram": ("brown", None, [KN, "tokenizer={type: whitespace, lowercase: false, min_count: 4}"]),
     "brown-mlp10": ("brown", "papers/bengio2003_mlp10.yaml", []),
 }
@@ -42,51 +38,17 @@ def tokens_a_second(score: Callable[[list[str]], object], lines: list[str]) -> s
     return f"{rounds * sum(len(line.split()) + 1 for line in lines) / (time.perf_counter() - start):,.0f}"
 
 
-def ranked_first(model: LanguageModel, lines: list[str]) -> str:
-    """How often a real sentence has a lower perplexity than both its shuffle and as many random letters."""
-    draw = random.Random(0)
-    real = [line.split() for line in lines if len(line.split()) >= 5][:500]
-    shuffled = [draw.sample(words, len(words)) for words in real]
-    letters = [["".join(draw.choices(string.ascii_lowercase, k=len(word))) for word in words] for words in real]
-    scores = zip(*(model.score(map(" ".join, some)) for some in (real, shuffled, letters)), strict=True)
-    return f"{mean(float(a.perplexity < min(b.perplexity, c.perplexity)) for a, b, c in scores):.1%}"
-
-
-def network_row(path: Path, test: Path) -> None:
-    """A mix without its last part, the n-gram model. The others keep their proportions."""
-    run = load_run(path)
-    parts = [replace(part, weight=part.weight / (1 - run.parts[-1].weight)) for part in run.parts[:-1]]
-    model, lines = LanguageModel(replace(run, parts=parts)), harness.lines(test)
-    found = model.evaluate(lines)
-    size = f"{4 * sum(part.parameters for part in parts) / 1e6:.1f}"
-    perplexities = f"{found['perplexity']:.2f}", f"{found['line_perplexity']:.2f}"
-    speed = tokens_a_second(model.score, lines)
-    harness.row("without the n-gram model", *perplexities, "", speed, size, ranked_first(model, lines))
-
-
-def kenlm_row(run: Path, lines: list[str]) -> None:
-    import kenlm
-
-    harness.textnn("export", run, "--format", "arpa", "--out", run / "model.arpa")
-    config = kenlm.Config()
-    config.show_progress = False
-    model = kenlm.Model(str(run / "model.arpa"), config)
-    perplexity = 10 ** (-sum(map(model.score, lines)) / sum(len(line.split()) + 1 for line in lines))
-    speed = tokens_a_second(lambda some: list(map(model.score, some)), lines)
-    harness.row("KenLM, on its export", f"{perplexity:.2f}", f"{perplexity:.2f}", "", speed, "", "")
-
-
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
     arguments = parser.parse_args()
-    harness.header("", "perplexity", "each line alone", "seconds", "tokens scored a second", "MB", "real first")
+    harness.header("", "perplexity", "each line alone", "seconds", "tokens scored a second", "MB")
     for name in arguments.only:
         corpus, config, overrides = CASES[name]
         files = {side: arguments.data / corpus / f"{side}.txt.gz" for side in ("train", "valid", "test")}
         with tempfile.TemporaryDirectory() as out:
             source = harness.CONFIGS / config if config else files["train"]
-            keys = [f"data.{side}={path}" for side, path in files.items() if path != source]
+            keys = [f"data.{side}={path}" for side, path in files.items() if path != source and path.exists()]
             run = harness.train(source, *keys, *overrides, out=Path(out))
             model = textnn.load(out)
             lines = harness.lines(files["test"])
@@ -94,11 +56,7 @@ def main() -> None:
             assert isinstance(model, LanguageModel)
             perplexities = f"{test['perplexity']:.2f}", f"{test['line_perplexity']:.2f}"
             costs = f"{run.seconds:.0f}", tokens_a_second(model.score, lines), f"{run.disk_mb:.1f}"
-            harness.row(name, *perplexities, *costs, ranked_first(model, lines))
-            if len(load_run(Path(out)).parts) > 1:
-                network_row(Path(out), files["test"])
-            if name == "kneser_ney":
-                kenlm_row(Path(out), lines)
+            harness.row(name, *perplexities, *costs)
 
 
 if __name__ == "__main__":

@@ -39,11 +39,13 @@ def test_a_classifier_gives_the_same_probabilities_in_onnx(cli, fit, monkeypatch
 
 
 def test_a_language_model_gives_the_same_probabilities_in_onnx(cli, fit):
-    model = fit("ngram_lm", {"model.history": 7, "model.tied": True, "model.gated": True})
+    counted = {"model": {"type": "kneser_ney", "order": 4, "min_counts": [1, 1, 1, 25]}, "weight": 0.5}
+    model = fit("ngram_lm", {"model.history": 7, "model.tied": True, "model.gated": True, "mix": [counted]})
     assert export(cli, model).status == 0
     exported = Model("exported")
-    expected = [[dict(model.next_words(text, None))[token] for token in exported.labels] for text in TEXTS[:140]]
-    np.testing.assert_allclose(exported.probabilities(TEXTS[:140]), expected, atol=1e-4)
+    texts = ["the", "the old dog", "a small cat chased the", *TEXTS[:140]]
+    expected = [list(map(dict(model.next_words(text, None)).get, exported.labels)) for text in texts]
+    np.testing.assert_allclose(exported.probabilities(texts), expected, atol=1e-4)
 
 
 def test_an_export_that_disagrees_is_not_kept(cli, fit, monkeypatch):

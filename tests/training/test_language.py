@@ -39,7 +39,7 @@ def test_a_cache_that_does_not_help_is_left_out(fit, capsys):
 
 @pytest.mark.parametrize("kind", ["ngram_lm", "rnn_lm"])
 def test_fast_scores_are_near_the_exact_ones_and_say_that_they_are_estimates(cli, fit, articles, monkeypatch, kind):
-    monkeypatch.setattr(language, "_LEAST_VOCABULARY", 10)
+    monkeypatch.setattr(language, "LEAST_NORMALISED_WORDS", 10)
     monkeypatch.setattr(language, "_NORMALISER_STEPS", 300)
     model = fit(kind, {"train.batch_size": 256}, articles[:750])
     fast = cli("score", model.path, *articles[750:], "--fast", "--json")

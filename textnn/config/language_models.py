@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from textnn.config.layers import Activation, EmbeddingConfig, FeedForwardConfig
-from textnn.config.section import Count, Flag, Many, Section, Share
+from textnn.config.section import Count, Depth, Flag, Length, Many, Section, Share
 
 
 class _Network(FeedForwardConfig):
@@ -66,9 +66,9 @@ class RnnLmConfig(_Network):
     """The recurrence."""
     state: Count = 256
     """The width of the state."""
-    layers: Count = 1
+    layers: Depth = 1
     """The number of stacked recurrent layers."""
-    span: Count = 64
+    span: Length = 64
     """Training reads runs of about this many tokens, each from an empty state."""
 
     @model_validator(mode="after")

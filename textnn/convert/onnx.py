@@ -79,7 +79,7 @@ def _export_graph(run: Run, path: Path) -> None:
         inputs = next(onnx.classifier_inputs(models, featurizers, texts))
     else:
         graph = LanguageGraph(run)
-        inputs = onnx.language_inputs(models[0], featurizers[0], texts)
+        inputs = onnx.language_inputs(models, featurizers[0], texts)
     shapes = {name: {0: any_size, 1: any_size} if run.heads else {0: any_size} for name in inputs}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

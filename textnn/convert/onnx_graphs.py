@@ -1,5 +1,6 @@
 """A run as one module over padded tensors, made of the plain twins. `runtime.onnx` prepares its inputs."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -18,9 +19,10 @@ from textnn.models.serving import module_of
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, SeveralLabels, logit_count
 from textnn.runtime.ragged import Ragged
-from textnn.runtime.run import Run
+from textnn.runtime.run import FittedPart, Run
 
 Inputs = dict[str, Tensor]
+_BRANCHES = 8  # of a step in a search
 _LISTED = (0, 1, 2, 4, 8)  # how many labels an n-gram of naive Bayes may list. Fewer are faster
 _MOST_WHOLE = 4_000_000  # numbers in the rows of the n-grams that have more
 
@@ -28,14 +30,12 @@ _MOST_WHOLE = 4_000_000  # numbers in the rows of the n-grams that have more
 def refuse_uncovered(run: Run) -> None:
     for part in run.parts:
         found = None
-        if part.type not in ("linear", "dan", "cnn", "naive_bayes", "ngram_lm"):
+        if part.type not in ("linear", "dan", "cnn", "naive_bayes", "ngram_lm", "kneser_ney"):
             found = f"model.type {part.type}"
         elif part.model.get("direct_order"):
             found = "model.direct_order"
         elif run.columns.tags:
             found = "data.tags"
-        elif not run.heads and len(run.parts) > 1:
-            found = "a mix of language models"
         if found:
             raise TextnnError(f"ONNX export can't carry {found}. Train without it, or use textnn.load.")
 
@@ -75,7 +75,55 @@ class LanguageGraph(nn.Module):
 
     def __init__(self, run: Run) -> None:
         super().__init__()
-        model = module_of(run.parts[0], 0)
+        self.weights = [part.weight for part in run.parts]
+        self.parts = nn.ModuleList((_NgramLM if part.type == "ngram_lm" else _Backoff)(part) for part in run.parts)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        terms = [part(inputs) + math.log(weight) for part, weight in zip(self.parts, self.weights, strict=True)]
+        return torch.stack(terms).logsumexp(0) if len(terms) > 1 else terms[0]
+
+
+class _Backoff(nn.Module):
+    """Each array has one more entry, which stands for an n-gram that it lacks."""
+
+    def __init__(self, part: FittedPart) -> None:
+        super().__init__()
+        self.order, self.start = part.model["order"], len(part.featurizer.vocabulary)
+        for name, array in part.arrays.items():
+            last = 2**62 if name.endswith("keys") else 0
+            self.register_buffer(name.replace(".", "_"), F.pad(torch.tensor(array), (0, 1), value=last))
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        words = torch.where(inputs["real"] > 0, inputs["context"], self.start)
+        size, base = self.start, self.start + 1
+        log_probs = self.get_buffer("1_log_probs")[:size].expand(words.shape[0], size)
+        contexts = words[:, : self.order - 1]  # of each length, the shortest first, as far as they have been found
+        for n in range(2, self.order + 1):
+            wanted = contexts[:, :1] * base + torch.arange(size)
+            if n < self.order:
+                wanted = torch.cat([wanted, contexts[:, 1:] * base + words[:, : self.order - n]], dim=1)
+            keys = self.get_buffer(f"{n}_keys")
+            places = _search(keys, wanted)
+            log_probs = log_probs + self.get_buffer(f"{n - 1}_backoffs")[contexts[:, :1]]
+            seen = places[:, :size]
+            log_probs = torch.where(seen < len(keys) - 1, self.get_buffer(f"{n}_log_probs")[seen], log_probs)
+            contexts = places[:, size:]
+        return log_probs
+
+
+def _search(keys: Tensor, wanted: Tensor) -> Tensor:
+    """Where each stands among sorted keys, or else the last place. ONNX has no `searchsorted`."""
+    places, last = torch.zeros_like(wanted), len(keys) - 1
+    for power in reversed(range(math.ceil(math.log(len(keys) + 1, _BRANCHES)))):
+        probes = places[..., None] + torch.arange(1, _BRANCHES) * _BRANCHES**power
+        places = places + (keys[probes.clamp(max=last)] <= wanted[..., None]).sum(-1) * _BRANCHES**power
+    return torch.where(keys[places] == wanted, places, last)
+
+
+class _NgramLM(nn.Module):
+    def __init__(self, part: FittedPart) -> None:
+        super().__init__()
+        model = module_of(part, 0)
         assert isinstance(model, NgramLM)
         self.model = model
         self.decays = nn.Buffer(torch.from_numpy(model.decays).float())

@@ -41,10 +41,11 @@ def classifier_inputs(
         yield inputs
 
 
-def language_inputs(model: Json, featurizer: Featurizer, prefixes: Sequence[str]) -> dict[str, Array]:
+def language_inputs(models: Sequence[Json], featurizer: Featurizer, prefixes: Sequence[str]) -> dict[str, Array]:
     """The ids before the token that follows each prefix, the latest first, and which of them are real."""
     texts = with_line_ends(featurizer.vocabulary.encode(featurizer.tokenizer(prefixes)))
-    ids, real = contexts(texts, texts.offsets[1:] - 1, max(model["context"], model["history"]), cut=True)
+    length = max(model.get(key, 0) for model in models for key in ("context", "history", "order"))
+    ids, real = contexts(texts, texts.offsets[1:] - 1, length, cut=True)
     return {"context": ids.astype(np.int64), "real": real.astype(np.float32)}
 
 
@@ -79,7 +80,7 @@ class Model:
         blocks = [np.zeros((0, len(self.labels)), np.float32)]
         if self._is_language:
             for first in range(0, len(texts), _MOST_ROWS):
-                inputs = language_inputs(self._models[0], self._featurizers[0], texts[first : first + _MOST_ROWS])
+                inputs = language_inputs(self._models, self._featurizers[0], texts[first : first + _MOST_ROWS])
                 blocks.append(np.exp(self._run(inputs)))
             return np.concatenate(blocks)
         order = np.argsort([len(text) for text in texts], kind="stable")  # texts of like length need little padding

@@ -18,6 +18,7 @@ from textnn.runtime.ragged import Array, Ragged
 from textnn.runtime.run import Run
 from textnn.runtime.vocabulary import LINE_END, UNKNOWN
 from textnn.training import rules
+from textnn.training.budget import LEAST_NORMALISED_WORDS, NORMALISER_WIDTH
 from textnn.training.process import seeded
 from textnn.training.setup import Setup
 
@@ -26,8 +27,7 @@ _MOST_COSINES = 6_000_000
 _CACHE_BOUNDS = {"sharpness": (0, 30), "recency": (0, 2), "slope": (0, 1), "offset": (-10, 5)}
 _LEAST_CACHE_GAIN = 0.005  # in the loss
 
-_LEAST_VOCABULARY = 1000  # a smaller softmax costs about what a normaliser does
-_NORMALISER_TOKENS, _NORMALISER_WIDTH = 100_000, 128
+_NORMALISER_TOKENS = 100_000
 _NORMALISER_STEPS, _NORMALISER_BATCH, _NORMALISER_RATE = 2500, 256, 0.01
 _STRETCHES = 100
 _SHUFFLED, _GARBLED = 0.15, 0.05  # shares of the lines
@@ -35,12 +35,11 @@ _SHUFFLED, _GARBLED = 0.15, 0.05  # shares of the lines
 
 def validated(run: Run, config: Config, valid: Examples) -> Run:
     """With the weights of a mix and the settings of a cache, from the start of the validation text."""
-    fits_weights = config.mix and config.mix[0].weight is None
-    if not (fits_weights or config.predict.cache):
+    if not (config.fits_weights or config.predict.cache):
         return run
     model, text = Mixture(run), one_row(_opening(run, valid)[:_VALID_TOKENS])
     log_probs = np.array([part.log_probs(text) for part in model.models])
-    weights = _mixture_weights(log_probs) if fits_weights else np.array([part.weight for part in run.parts])
+    weights = _mixture_weights(log_probs) if config.fits_weights else np.array([part.weight for part in run.parts])
     run = replace(run, parts=[replace(p, weight=float(w)) for p, w in zip(run.parts, weights, strict=True)])
     if not config.predict.cache:
         return run
@@ -60,7 +59,7 @@ def completed(run: Run, first: Run, setup: Setup) -> Run:
     elif cache := Cache.of(first.arrays):
         arrays |= (cache if run is first else replace(cache, centre=_centre(model, sample))).arrays()
     numbers = [n for n in model.networks if not run.parts[n].model.get("direct_order")]  # whose logits need no ids
-    if numbers and len(model.vocabulary) >= _LEAST_VOCABULARY:
+    if numbers and len(model.vocabulary) >= LEAST_NORMALISED_WORDS:
         unseen = _opening(run, valid)[:_NORMALISER_TOKENS] if valid else sample
         ids = np.concatenate([unseen, sample])[:_NORMALISER_TOKENS]
         lines, typical = _varied(ids, np.random.default_rng(config.seed))
@@ -145,7 +144,7 @@ def _normaliser(model: Mixture, number: int, lines: Ragged, typical: Array) -> d
     log_sums = model.target_logits(number, states, lines.ids) - exact
     mean, deviation = states.mean(axis=0), states.std(axis=0) + 1e-6
     x, y = torch.from_numpy((states - mean) / deviation), torch.from_numpy(log_sums - log_sums.mean()).float()
-    first, second = nn.Linear(x.shape[1], _NORMALISER_WIDTH), nn.Linear(_NORMALISER_WIDTH, 1)
+    first, second = nn.Linear(x.shape[1], NORMALISER_WIDTH), nn.Linear(NORMALISER_WIDTH, 1)
     layers = nn.Sequential(first, nn.ReLU(), second, nn.Flatten(0))
     rule, weights = Adam(type="adamw", weight_decay=0.1), list(layers.parameters())  # torch.optim is slow to import
     moments = [rules.new_state(rule, weight.detach()) for weight in weights]

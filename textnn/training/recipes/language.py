@@ -54,7 +54,7 @@ def language_recipe(data: Summary, pretrained: Pretrained | None, overrides: Set
         "sparse_updates": False,
     }
     if names:
-        model |= {"context": 12}
+        model |= {"hidden": [128], "context": 10, "dropout": 0.1 if tokens > 100_000 else 0.25}
     elif tokens >= LARGE_TOKENS:
         model |= {"context": 4, "history": 64, "across_lines": True}
     else:
@@ -64,14 +64,17 @@ def language_recipe(data: Summary, pretrained: Pretrained | None, overrides: Set
         model |= {"decay": 0.9} if overrides.get("model.history", True) else {}
         model |= {"line_start_rate": 0.45} if "model.across_lines" not in overrides else {}
         train |= {"negatives": 512} if overrides.get("train.softmax", "sampled") == "sampled" else {}
-    settings = {
+    settings: Settings = {
         "data": {"split": {"valid": held_out_share(VALID_TOKENS, tokens)}},
         "tokenizer": tokenizer | (pretrained.tokenizer if pretrained else {}),
         "model": model,
         "train": train,
         "predict": {"cache": 0 if names else 2000},
     }
-    return Recipe(f"{data.rows:,} lines, about {tokens:,.0f} tokens; {reason}: a feed-forward network", settings)
+    counts = names and not overrides.get("train.max_mb")  # a counted model's size can't be planned
+    settings |= {"mix": [{"model": {"type": "kneser_ney", "order": 6}}]} if counts else {}
+    kinds = "a feed-forward network" + " and a 6-gram" * counts
+    return Recipe(f"{data.rows:,} lines, about {tokens:,.0f} tokens; {reason}: {kinds}", settings)
 
 
 def on_all_the_text(counted: Recipe, data: Summary, overrides: Settings) -> Recipe:
