@@ -4,6 +4,7 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 TEXTNN := $(BIN)/textnn
 
 KERNELS := $(wildcard textnn/runtime/kernels/*)
+BUILT_FROM := pyproject.toml constraints.txt setup.py $(KERNELS)
 INCLUDES = $(shell $(BIN)/python -c "import nanobind, sysconfig; root = nanobind.include_dir(); \
 	print('', sysconfig.get_path('include'), root, root + '/../src', root + '/../ext/robin_map/include', sep=' -isystem ')")
 SANITISERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
@@ -38,7 +39,7 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
-	$(CXX) -std=c++17 -fsyntax-only -Wall -Wextra -Werror $(INCLUDES) $(filter %.cpp,$(KERNELS))
+	$(CXX) -std=c++17 -fsyntax-only -fvisibility=hidden -Wall -Wextra -Werror $(INCLUDES) $(filter %.cpp,$(KERNELS))
 
 # The kernels' tests, on a build in build/sanitised that has the address and undefined-behaviour sanitisers. Needs GCC.
 sanitise: .venv/.installed-dev
@@ -52,11 +53,13 @@ sanitise: .venv/.installed-dev
 bench: .venv/.installed
 	$(BIN)/python scripts/benchmark.py
 
-.venv/.installed: pyproject.toml constraints.txt setup.py $(KERNELS)
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: $(BUILT_FROM) | $(BIN)/pip
 	$(PIP) --editable .
 	touch $@
 
-.venv/.installed-dev: .venv/.installed
+.venv/.installed-dev: $(BUILT_FROM) | $(BIN)/pip
 	$(PIP) --editable ".[dev,encoder,onnx,serve,tensorboard]"
-	touch $@
+	touch .venv/.installed $@

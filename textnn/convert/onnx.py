@@ -17,6 +17,7 @@ from textnn.runs.format import copy_runtime
 from textnn.runtime import manifest, onnx, progress
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError, missing_extra
+from textnn.runtime.files import FEATURES, MANIFEST
 from textnn.runtime.heads import Number
 from textnn.runtime.mixture import Mixture
 from textnn.runtime.ragged import Array
@@ -45,8 +46,8 @@ def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
         "parts": [manifest.described(part) for part in run.parts],
         "vocabularies": vocabularies,
     }
-    (folder / manifest.MANIFEST).write_text(json.dumps(facts), encoding="utf-8")
-    (folder / manifest.FEATURES).write_bytes(safetensors.numpy.save(arrays))
+    (folder / MANIFEST).write_text(json.dumps(facts), encoding="utf-8")
+    (folder / FEATURES).write_bytes(safetensors.numpy.save(arrays))
     (folder / "README.md").write_bytes(Path(__file__).with_name("README.md").read_bytes())
     copy_runtime(folder / ONNX_PACKAGE)
     (folder / ONNX_PACKAGE / "__init__.py").write_text('from .onnx import Model\n\n__all__ = ["Model"]\n')

@@ -66,7 +66,7 @@ class Classifier(SimilarWords):
         tags: Iterable[str] | None = None,
     ) -> list[Prediction]:
         """One prediction for each text. `tags` is for a model that was trained with `data.tags`."""
-        if self._is_plain and top_k is threshold is tags is None and not explain:  # the short way, for the usual call
+        if self._is_plain and top_k is None and threshold is None and tags is None and not explain:  # the usual call
             run = self._run
             predictions: list[Prediction] = []
             for logits in self._scorer.blocks(as_strings(texts, run.max_text_chars)):

@@ -31,7 +31,7 @@ class Columns:
 
     @staticmethod
     def of(saved: dict[str, Any]) -> "Columns":
-        return Columns(**saved | {"text": tuple(saved["text"]), "label": tuple(saved["label"])})
+        return Columns(tuple(saved["text"]), tuple(saved["label"]), saved["tags"], saved["label_separator"])
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def thread_count() -> int:
