@@ -46,6 +46,18 @@ def few_labels(arguments: Namespace) -> None:
     table(["encoder"], arguments.sets or FEW, lambda name: [score(train(arguments, "few", name, *encoder))])
 
 
+def chinese(arguments: Namespace) -> None:
+    """On the first 100 rows of each label."""
+    folder = arguments.data / "waimai_zh"
+    rows = harness.labelled_rows(folder / "train.tsv.gz")
+    few = [(text, label) for label in sorted(dict(rows)) for text in [t for own, t in rows if own == label][:100]]
+    harness.header("test %", "waimai_zh")
+    for encoder in (None, f"hf:{arguments.encoder}"):
+        with tempfile.TemporaryDirectory() as scratch:
+            model = textnn.train(few, scratch, encoder=encoder, quiet=True)
+            harness.row(encoder or "no encoder", f"{100 * model.evaluate(folder / 'test.tsv.gz')['accuracy']:.1f}")
+
+
 def students(arguments: Namespace) -> None:
     def measure(name: str) -> list[float]:
         with tempfile.TemporaryDirectory() as scratch:
@@ -89,7 +101,7 @@ def rate(answer: Callable[[list[str]], Any], texts: list[str]) -> float:
 
 
 def main() -> None:
-    checks = {check.__name__: check for check in (all_labels, few_labels, students, speed)}
+    checks = {check.__name__: check for check in (all_labels, few_labels, chinese, students, speed)}
     parser = harness.parser(__doc__)
     parser.add_argument("check", choices=list(checks))
     parser.add_argument("--encoder", default="sentence-transformers/all-mpnet-base-v2", help="its name on the hub")

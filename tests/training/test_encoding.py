@@ -177,6 +177,14 @@ def test_what_is_not_an_encoder_is_refused_before_training(cli, files, bert, tmp
     assert not (tmp_path / "run/metrics.jsonl").exists()
 
 
+@pytest.mark.parametrize(("change", "cause"), [(('"soup":', '"soup": 999, "stew":'), "knows"), (("}", ""), "be read")])
+def test_a_tokenizer_that_is_damaged_or_another_models_is_refused(bert, tmp_path, change, cause):
+    folder = changed_copy(bert, tmp_path / "model")
+    (folder / "tokenizer.json").write_text((bert / "tokenizer.json").read_text().replace(*change))
+    with pytest.raises(textnn.TextnnError, match=cause):
+        encoder_in(folder)
+
+
 def test_no_code_and_no_pickle_is_loaded(bert, tmp_path):
     code = {"auto_map": {"AutoModel": "own.Model"}, "_attn_implementation": "someone/kernel"}
     folder = changed_copy(bert, tmp_path / "model", **code, attn_implementation="someone/kernel")

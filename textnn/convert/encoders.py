@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
+from tokenizers import Tokenizer
 
 from textnn.config.models import TransformerConfig
 from textnn.convert import hub_tables
@@ -32,12 +33,13 @@ def read_encoder(config: TransformerConfig, device: str) -> Encoder:
             _check_kind(source, settings, transformers)
             tokenizer = _tokenizer(source, transformers)
             network = load_network(settings, str(hub_tables.weight_files(source)[0].parent), dtype=torch.float32)
+            _check_tokenizer(tokenizer, network.get_input_embeddings().num_embeddings)
             own = {name: w for name, w in network.state_dict().items() if not name.startswith("pooler.")}
             weights = {name: (w.half() if w.is_floating_point() else w).numpy() for name, w in own.items()}
             prefix = _prefix(source, settings) if config.prefix is None else config.prefix
             definition = Definition(settings, tokenizer, prefix, _window(source, network.config))
             return Encoder(definition, weights, config.max_tokens, device)
-        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
             cause = " ".join(str(error).split())[:200]
             raise TextnnError(f"{source} can't be used as an encoder ({cause}). {_EXAMPLE}") from None
 
@@ -77,6 +79,15 @@ def _tokenizer(source: str, transformers: Any) -> str:
             tokenizer = transformers.AutoTokenizer.from_pretrained(files[0].parent, trust_remote_code=False)
             return tokenizer.backend_tokenizer.to_str()
     return hub_tables.read_tokenizer(source)
+
+
+def _check_tokenizer(definition: str, vectors: int) -> None:
+    try:
+        ids = Tokenizer.from_str(definition).get_vocab(with_added_tokens=False).values()
+    except Exception as error:  # the library has no class of its own
+        raise ValueError(f"its tokenizer.json can't be read: {error}") from None
+    if max(ids) >= vectors:
+        raise ValueError(f"its tokenizer has {len(ids):,} tokens, and its network knows {vectors:,}")
 
 
 def _prefix(source: str, settings: dict[str, Any]) -> str:

@@ -131,11 +131,13 @@ class Encoder:
 
     def windows(self, texts: Sequence[str]) -> tuple[list[list[Window]], int]:
         """Each text's windows, each with the prefix and the special tokens; and how many texts were cut."""
-        prefixed = [self.definition.prefix + text[: self.max_tokens * _MOST_CHARACTERS_A_TOKEN] for text in texts]
+        most = self.max_tokens * _MOST_CHARACTERS_A_TOKEN
+        prefixed = [self.definition.prefix + text[:most] for text in texts]
+        encodings = self._tokenizer.encode_batch_fast(prefixed, add_special_tokens=False)
         windows, cut = [], 0
-        for encoding in self._tokenizer.encode_batch_fast(prefixed, add_special_tokens=False):
+        for text, encoding in zip(texts, encodings, strict=True):
             start, ids = self._start + encoding.ids[: self._prefix_length], encoding.ids[self._prefix_length :]
-            cut += len(ids) > self.max_tokens
+            cut += len(ids) > self.max_tokens or len(text) > most
             ids, room = ids[: self.max_tokens], self.definition.window - len(start) - len(self._end)
             # An empty text is one token of id 0 to a tokenizer that adds no special tokens.
             windows.append([(*start, *ids[at : at + room], *self._end) or (0,) for at in range(0, len(ids) or 1, room)])

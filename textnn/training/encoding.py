@@ -66,9 +66,14 @@ def caching(config: DataConfig) -> Iterator[None]:
 
         @cache
         def database() -> sqlite3.Connection:
-            if config.cache is not False:
-                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            opened = stack.enter_context(closing(sqlite3.connect(path if config.cache else ":memory:", timeout=600)))
+            on_disk = config.cache is not False
+            try:
+                if on_disk:
+                    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            except OSError as error:
+                progress.warn(f"can't write to {path} ({error.strerror}), so nothing encoded is kept: set TEXTNN_CACHE")
+                on_disk = False
+            opened = stack.enter_context(closing(sqlite3.connect(path if on_disk else ":memory:", timeout=600)))
             opened.execute("CREATE TABLE IF NOT EXISTS means (key BLOB PRIMARY KEY, value BLOB)")
             return opened
 
