@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from textnn.config.section import Count, Flag, Many, Section, Seed, Share
 
+SplitName = Literal["train", "valid", "test"]
 Column = str | Annotated[int, Field(ge=0)]
 
 

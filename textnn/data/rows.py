@@ -8,11 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textnn.config.data import DataConfig
+from textnn.config.data import SplitName as SplitName
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Columns as Columns
 
 Purpose = Literal["classify", "language", "predict", "detect"]
-SplitName = Literal["train", "valid", "test"]
 
 
 class NoLabels(TextnnError):

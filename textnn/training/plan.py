@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from textnn.config.checking import check
-from textnn.config.data import DataConfig
+from textnn.config.data import DataConfig, SplitName
 from textnn.config.differences import differences
 from textnn.config.loading import Settings, anchored, overridden, read_settings
 from textnn.config.models import CountedConfig, embedding_of
 from textnn.config.schema import Common, Config, Part
 from textnn.config.starters import starter
-from textnn.data.rows import SplitName
 from textnn.runs.folder import Mode, RunFolder, default_path, portable
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
