@@ -80,3 +80,13 @@ def test_the_flag_sets_the_budget_and_the_run_resumes_under_it(cli, files, tmp_p
     assert megabytes(tmp_path / "run") <= 0.08
     assert cli(*command, "--resume").json["steps"] == 0
     cli("train", files / "topics.csv", "--max-mb", 0).refused("max_mb")
+
+
+def test_a_student_stays_within_its_budget(fit, wordy, topics, tmp_path):
+    pool = tmp_path / "pool.txt"
+    pool.write_text("".join(f"{text}\n" for text, _ in wordy))
+    keys = {"data.unlabelled": pool, "train.epochs": 3}
+    teacher = fit("naive_bayes").path
+    model = textnn.train(topics[:12], tmp_path / "run", overrides=keys, teacher=teacher, max_mb=0.1, quiet=True)
+    assert 0.06 < megabytes(tmp_path / "run") <= 0.1
+    assert model.evaluate(topics)["accuracy"] > 0.95
