@@ -17,7 +17,8 @@ import numpy as np
 import psutil
 from harness import labelled_rows, row, run_checks, textnn, train
 
-import textnn as package
+from textnn.runs.format import load_run
+from textnn.runs.loading import Classifier
 
 NINE = ("mr", "subj", "cr", "mpqa", "trec", "sst2", "sst1", "banking77", "clinc150")
 CONNECTIONS, ROUNDS, REQUESTS = 16, 10, 10_000
@@ -72,7 +73,7 @@ def difference(run: Path, file: Path, texts: list[str]) -> float:
     """The greatest, over all texts and labels."""
     import fasttext
 
-    ours, theirs = package.load(run), fasttext.load_model(str(file))
+    ours, theirs = Classifier(load_run(run)), fasttext.load_model(str(file))
     given = ({label: p for p, label in theirs.f.predict(text + "\n", -1, 0.0, "strict")} for text in texts)
     expected = [[one.get(f"__label__{label}", 0) for label in ours.labels] for one in given]
     return float(np.abs(ours.probabilities(texts) - expected).max())
@@ -82,7 +83,7 @@ def beside_fasttext(file: Path, texts: list[str], name: str) -> None:
     import fasttext
 
     textnn("import", file, "--out", run := Path(f"{file}.run"))
-    ours, theirs = package.load(run), fasttext.load_model(str(file))
+    ours, theirs = Classifier(load_run(run)), fasttext.load_model(str(file))
     bulk = fastest(lambda: ours.predict(texts)) / fastest(lambda: theirs.predict(texts))
     one = fastest(lambda: [ours.predict(t) for t in texts]) / fastest(lambda: [theirs.predict([t]) for t in texts])
     row(name, f"within {difference(run, file, texts):.0e}; time over fastText's {bulk:.2f} in bulk, {one:.2f} singly")
@@ -120,7 +121,7 @@ def taught(data: Path, scratch: Path) -> None:
     row("mean", f"{mean(scores):.1f}%")
 
 
-def load(port: int, route: str, texts: list[str]) -> float:
+def load(port: int, route: str, texts: list[str], count: int) -> float:
     """Requests a second. Each connection sends its next request when it has its answer."""
     bodies = [json.dumps({"texts": [text]}).encode() for text in texts]
     head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: ".encode()
@@ -137,12 +138,12 @@ def load(port: int, route: str, texts: list[str]) -> float:
             if ended and b"content-length: %d\r\n" % len(body) in headers + ended:
                 assert headers.startswith(b"HTTP/1.1 200"), key.data
                 key.data.clear()
-                if (sent := sent + 1) <= REQUESTS:
+                if (sent := sent + 1) <= count:
                     key.fileobj.sendall(next(requests))
                 else:
                     waiting.unregister(key.fileobj)
                     key.fileobj.close()
-    return REQUESTS / (time.perf_counter() - start)
+    return count / (time.perf_counter() - start)
 
 
 def served(data: Path, scratch: Path) -> None:
@@ -152,8 +153,8 @@ def served(data: Path, scratch: Path) -> None:
         try:
             port = next(int(found) for line in server.stderr or () for found in re.findall(r":(\d+)/", line))
             for _ in range(ROUNDS):
-                empty.append(load(port, "/empty", texts))
-                full.append(load(port, "/predict", texts))
+                empty.append(load(port, "/empty", texts, REQUESTS // 4))
+                full.append(load(port, "/predict", texts, REQUESTS))
                 memory.append(psutil.Process(server.pid).memory_info().rss / 1e6)
         finally:
             server.terminate()
@@ -178,7 +179,7 @@ def wheel(data: Path, scratch: Path) -> None:
     row("the wheel and its requirements add", f"{megabytes() - before:.0f} MB")
     code = "import json, reviews; print(reviews.load().probabilities(json.loads(input())).tolist())"
     given = json.loads(python("-c", code, given=json.dumps(texts)))
-    row("its probabilities are within", f"{np.abs(package.load(run).probabilities(texts) - given).max():.0e}")
+    row("its probabilities are within", f"{np.abs(Classifier(load_run(run)).probabilities(texts) - given).max():.0e}")
     file = their_file(data, "mr", scratch / "mr.bin", dim=50, minn=3, maxn=5, bucket=500_000, epoch=1)
     peer = [sys.executable, "-I", "-c", f"import fasttext; fasttext.load_model({str(file)!r}).predict(['a film'])"]
     ours = fastest(lambda: python("-c", "import reviews; reviews.load().predict('a film')"))

@@ -58,7 +58,7 @@ class _File:
         self.require(0 <= size <= left, f"needs {size:,} more bytes, and {left:,} are left")
 
     def values(self, layout: str) -> tuple[Any, ...]:
-        return struct.unpack(layout, self.array("u1", struct.calcsize(layout)))
+        return struct.unpack(layout, self.array("u1", struct.calcsize(layout)).tobytes())
 
     def array(self, dtype: str, *shape: int) -> Array:
         self.require_bytes(np.dtype(dtype).itemsize * math.prod(shape))

@@ -13,6 +13,7 @@ import numpy as np
 from . import native
 from .features import Bag, Featurizer
 from .inputs import as_strings
+from .ngrams import NgramIndex
 from .ragged import Array, Ragged
 from .run import FittedPart, Run
 from .threads import in_parallel
@@ -55,10 +56,10 @@ class Hashing:
 
 
 @dataclass(frozen=True, eq=False)
-class Dictionary:
+class Dictionary(NgramIndex):
     """Finds a text's rows in a table of words and then buckets. To a `Bag`, it is an index of n-grams."""
 
-    kind: Hashing
+    kind: Hashing  # type: ignore[assignment]
     keys: Array
     """The words, as `packed` gives them."""
     labels: Array = field(default_factory=lambda: packed([]))
@@ -174,7 +175,8 @@ class FastText:
 
     def __init__(self, part: FittedPart, run: Run) -> None:
         arrays, index = part.arrays, part.featurizer.bags[0].index
-        self.dictionary = Dictionary(index.kind, index.keys, arrays.get("labels", packed([])), arrays.get("kept"))
+        assert isinstance(index, Dictionary)
+        self.dictionary = replace(index, labels=arrays.get("labels", packed([])), kept=arrays.get("kept"))
         self.table = np.asarray(arrays["table.weight"], np.float32)
         """Rows; or with `codes`, the centroids of each slice of a row."""
         self.codes = arrays.get("codes", np.zeros((0, 0), np.uint8))
