@@ -78,3 +78,10 @@ def test_kneser_ney_ends_up_counted_on_all_the_training_text(cli, tmp_path, own)
 @pytest.mark.parametrize("override", ["model.history=0", "model.across_lines=false", "train.softmax=exact"])
 def test_the_recipes_keys_give_way_to_overrides(cli, files, override):
     assert cli("train", files / "stories.txt", override, "train.max_steps=1").status == 0
+
+
+@pytest.mark.parametrize("softmax", ["exact", "sampled"])
+def test_training_in_bfloat16_ends_where_float32_does(fit, stories, softmax):
+    keys = {"train.softmax": softmax, "model.layer_norm": True, "model.gated": True}
+    low, full = (fit("ngram_lm", keys | {"train.precision": name}) for name in ("bfloat16", "float32"))
+    assert low.evaluate(stories)["loss"] == pytest.approx(full.evaluate(stories)["loss"], rel=0.01)

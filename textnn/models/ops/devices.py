@@ -48,7 +48,10 @@ class Workspace:
 
     def precision(self, like: Tensor) -> AbstractContextManager[object]:
         """Within it, layers on that device multiply in the trainer's precision."""
-        return torch.autocast(like.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
+        if not self.bfloat16:
+            return nullcontext()
+        # Torch keeps its copies of the weights until the outermost autocast ends, so they would miss every update.
+        return torch.autocast(like.device.type, torch.bfloat16, cache_enabled=False)
 
     def buffer(self, name: str, rows: int, columns: int, like: Tensor) -> Tensor:
         """Memory that is good until the next step. Fresh memory of this size costs a page fault every 4 kB."""
