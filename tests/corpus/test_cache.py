@@ -18,8 +18,8 @@ from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus import counting, examples, features, reading, spool
 from textnn.corpus.cache import Cache
 from textnn.corpus.encoded import Corpus
+from textnn.corpus.examples import fingerprints
 from textnn.corpus.places import Place
-from textnn.corpus.splits import fingerprints
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
 from textnn.models.serving import config_of

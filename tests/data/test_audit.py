@@ -2,7 +2,7 @@ import pytest
 
 from textnn.config.data import DataConfig
 from textnn.corpus.audit import Audit, corpus_warnings
-from textnn.corpus.columnar import as_table
+from textnn.corpus.examples import as_table
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
 

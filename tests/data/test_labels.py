@@ -79,7 +79,7 @@ def test_a_model_trained_on_a_frame_scores_its_file(labels, write):
     model = textnn.train(pd.read_csv(path), "run", overrides={"model.type": "naive_bayes"})
     assert model.evaluate(path)["accuracy"] == 1
     data = read_data(DataConfig(train=path), "detect", {"test": pd.read_csv(path)})
-    assert set(data.test.labels()[0].lexicon) == set(labels)
+    assert set(data.test.labels()[0].names) == set(labels)
 
 
 SOFT = [{"b": 0.75, "a": 0.25}, {"a": 1.0}, None]
@@ -160,8 +160,8 @@ def test_examples_carry_probabilities_weights_and_empty_lists(cache, write, tmp_
     data = read_data(config, "detect", {"valid": [("v", "a")]})
     rows = data.train.join([data.train, data.valid])
     (column,) = rows.labels()
-    assert (column.lexicon, column.texts.lengths.tolist()) == (["b", "a"], [2, 0, 1, 1])
-    assert column.texts.weights.tolist() == [0.75, 0.25, 1, 1]
+    assert (column.names, column.labels.lengths.tolist()) == (["b", "a"], [2, 0, 1, 1])
+    assert column.labels.weights.tolist() == [0.75, 0.25, 1, 1]
     assert rows.row_weights().tolist() == [0, 2, 3, 1]
     assert rows.numbers("row").tolist() == [1, 3, 4, 1] and rows.is_labelled()[0].all()
 

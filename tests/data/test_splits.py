@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from textnn.config.data import SplitConfig
-from textnn.corpus.splits import TEST, TRAIN, VALID, fingerprints, split_blocks, split_groups, split_named, split_rows
+from textnn.corpus.examples import TEST, TRAIN, VALID, as_table, fingerprints
+from textnn.corpus.splits import split_blocks, split_groups, split_rows
 from textnn.data.rows import Rows
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.ragged import Ragged
@@ -110,7 +111,7 @@ def test_a_tiny_corpus_keeps_a_training_line(count, config):
 def test_named_splits():
     def named(*names):
         cells = pa.array(names, pa.large_string())
-        return split_named(Rows("a.csv", np.arange(len(names)) + 2, cells, [], split=cells)).tolist()
+        return as_table(Rows("a.csv", np.arange(len(names)) + 2, cells, [], split=cells))["split"].to_pylist()
 
     assert named("Train", "dev", "VALIDATION", "testing") == [TRAIN, VALID, VALID, TEST]
     with pytest.raises(TextnnError, match=r"a\.csv, line 3.*'later'"):

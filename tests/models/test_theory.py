@@ -19,7 +19,7 @@ from textnn.models.feed_forward import FeedForward, initialise, linear
 from textnn.models.language import rnn_lm
 from textnn.models.serving import module_of
 from textnn.models.table import Tape
-from textnn.runtime.features import Texts
+from textnn.runtime.features import Tokenized
 from textnn.runtime.ragged import Ragged
 from textnn.training.optimizer import Optimizer
 
@@ -30,7 +30,7 @@ def test_a_dan_that_sums_is_one_hot_input_times_a_matrix(fit):
     model = fit("dan", {"model.pooling": "sum"})
     (part,) = model._run.parts
     texts, table = ["soup soup goal unheard", ""], torch.from_numpy(part.arrays["words.weight"])
-    batch = part.featurizer(Texts.tokenize(model._run.tokenizers, texts))
+    batch = part.featurizer(Tokenized.of(model._run.tokenizers, texts))
     counts = torch.from_numpy(batch.words.matrix(len(table)).toarray())
     assert counts.sum() == 4
     assert_close(torch.from_numpy(model.embed(texts)), counts @ table)

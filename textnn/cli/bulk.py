@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from textnn.corpus.shards import Batch, Batches, Shard
     from textnn.runtime.classifier import Classifier
     from textnn.runtime.language_model import LanguageModel
-    from textnn.runtime.results import Fields
+    from textnn.runtime.results import Results
     from textnn.runtime.run import Run
 
 Texts = Annotated[
@@ -46,11 +46,11 @@ Set = Annotated[
 class Answers:
     """How one command answers."""
 
-    of: Callable[[list[str], list[str] | None], "Fields"]
+    of: Callable[[list[str], list[str] | None], "Results"]
     """From texts and their tags."""
     shown: Callable[[dict[str, Any], str], str]
     """One row's fields and its text, as a line for a person."""
-    flat: Callable[["Fields"], "Fields"] = lambda fields: fields
+    flat: Callable[["Results"], "Results"] = lambda fields: fields
     """The fields as the columns of a table."""
 
 
@@ -194,7 +194,7 @@ class Job:
             source = shard.inputs[0] if shard and shard.inputs else self._source
             yield from batches.with_columns(source, "all" if everything else named)
 
-    def _answered(self, batches: Iterator["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Fields"]]:
+    def _answered(self, batches: Iterator["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Results"]]:
         """Files are read, answered and written at the same time. A pipe's next line may never come."""
         from textnn.corpus.shards import ahead
         from textnn.data.sources import files_of
@@ -205,14 +205,14 @@ class Job:
             self._refuse_clashes(list(batch.names), fields)
             yield batch, fields
 
-    def _shaped(self, fields: "Fields", answers: Answers, form: str) -> "Fields":
+    def _shaped(self, fields: "Results", answers: Answers, form: str) -> "Results":
         if self.into and form in ("jsonl", "parquet"):
             return {self.into: fields}
         if form in ("jsonl", "text"):
             return fields
         return {f"{self.into}.{name}" if self.into else name: own for name, own in answers.flat(fields).items()}
 
-    def _refuse_clashes(self, names: list[str], fields: "Fields") -> None:
+    def _refuse_clashes(self, names: list[str], fields: "Results") -> None:
         clashes = progress.listing(name for name in names if name in fields)
         if clashes and self.into:
             raise TextnnError(f"--into {self.into}: the input has its own {clashes}. Choose another key.")
@@ -224,7 +224,7 @@ class Job:
             )
 
 
-def _blank(fields: "Fields", places: Iterable[int]) -> None:
+def _blank(fields: "Results", places: Iterable[int]) -> None:
     for column in fields.values():
         if isinstance(column, dict):
             _blank(column, places)
@@ -233,7 +233,7 @@ def _blank(fields: "Fields", places: Iterable[int]) -> None:
                 column[place] = None
 
 
-def _lines(batch: "Batch", fields: "Fields", answers: Answers) -> list[str]:
+def _lines(batch: "Batch", fields: "Results", answers: Answers) -> list[str]:
     from textnn.data.table import as_text
     from textnn.runtime.results import records
 

@@ -9,7 +9,7 @@ from textnn.cli.output import emit, emit_json, table
 from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
-    from textnn.corpus.review import Fields
+    from textnn.runtime.results import Results
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 20, 80
 
@@ -71,7 +71,7 @@ def review(
         emit(_table(fields))
 
 
-def _table(fields: "Fields") -> str:
+def _table(fields: "Results") -> str:
     titles = {"source": "source", "row": "row", "head": "head", "label": "label", "label_probability": "probability"}
     titles |= {"suggested": "suggested", "probability": "probability", "text": "text"}
     filled = [name for name in titles if any(value is not None for value in fields.get(name, ()))]

@@ -106,6 +106,19 @@ def parse_reading_overrides(arguments: Sequence[str]) -> tuple[Settings, str]:
     return {key: value for key, value in overrides.items() if key != "train.device"}, device
 
 
+def differences(new: Any, old: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
+    """The dotted keys at which two dumped configs differ, with both values."""
+    alike = isinstance(new, list | tuple) and isinstance(old, list | tuple) and len(new) == len(old)
+    if alike and any(isinstance(item, dict) for item in new):
+        new = dict(enumerate(new))
+        old = dict(enumerate(old))
+    if not (isinstance(new, dict) and isinstance(old, dict)):
+        return {} if new == old else {key: (new, old)}
+    names = sorted(new | old, key=lambda name: name != "type")  # another type explains the rest
+    found = [differences(new.get(name), old.get(name), f"{key}.{name}".lstrip(".")) for name in names]
+    return {path: values for some in found for path, values in some.items()}
+
+
 def _set(settings: Settings, key: str, value: Any) -> None:
     steps = key.split(".", 2) if key.startswith("sweep.space.") else key.split(".")
     node: Any = settings

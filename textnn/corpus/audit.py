@@ -12,14 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from textnn.config.data import DataConfig
-from textnn.corpus.columnar import label_columns
-from textnn.corpus.splits import CODES, TRAIN, fingerprints
-from textnn.corpus.spool import Array, Sorter, changes
+from textnn.corpus.examples import SPLIT_CODES, TRAIN, fingerprints, label_columns
+from textnn.corpus.spool import Sorter, changes
 from textnn.corpus.targets import are_measurements
 from textnn.data.labels import SEPARATORS
 from textnn.data.survey import is_number
 from textnn.runtime.progress import counted, listing
-from textnn.runtime.ragged import Ragged, offsets_of
+from textnn.runtime.ragged import Array, Ragged, offsets_of
 
 SAMPLED_LINES = 2_000
 _MOST_UNKNOWN = 0.25
@@ -82,7 +81,7 @@ class Audit:
         names = rows["source"]
         numbers = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
         sources = np.array(numbers, np.int32)[np.asarray(np.from_dlpack(names.indices), np.intp)]
-        sides = np.full(len(rows), CODES[split], np.int8)
+        sides = np.full(len(rows), SPLIT_CODES[split], np.int8)
         self._texts.add(
             *(c[filled] for c in (np.from_dlpack(rows["key"]), sides, labels, sources, np.from_dlpack(rows["line"])))
         )
@@ -95,7 +94,7 @@ class Audit:
             trained = keys[training]
             duplicates += int((~changes(trained)).sum())
             for name in overlap:
-                held_out = keys[sides == CODES[name]]
+                held_out = keys[sides == SPLIT_CODES[name]]
                 overlap[name] += int((trained.searchsorted(held_out) < trained.searchsorted(held_out, "right")).sum())
             found = _conflicts(trained, labels[training])
             conflicts += len(found)

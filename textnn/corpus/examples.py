@@ -10,17 +10,33 @@ import pyarrow.compute as pc
 import xxhash
 
 from textnn.corpus.cache import Cache
-from textnn.corpus.columnar import label_columns
-from textnn.corpus.splits import fingerprints
 from textnn.corpus.spool import changes
+from textnn.data.names import SPLITS, plain
 from textnn.data.reader import numbers, strings
+from textnn.data.rows import Rows
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import MisalignedTags, Texts
+from textnn.runtime.features import MisalignedTags, Tokenized
 from textnn.runtime.ragged import Array, Ragged, offsets_of
-from textnn.runtime.tokenizer import Tokenizer, Tokens
+from textnn.runtime.tokenizer import Tokenizer
 
 PIECE_BYTES = 8 << 20
+TRAIN, VALID, TEST = 0, 1, 2
+SPLIT_CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    names: list[str]
+    labels: Ragged
+    """Each row's, as ids among the names. Soft labels have weights."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def lexicon(self) -> list[str]:
+        return self.names
 
 
 @dataclass(frozen=True)
@@ -95,8 +111,7 @@ class Examples:
         text = self.table["text"]
         return [text[int(row)].as_py() for row in (rows if self.kept is None else np.flatnonzero(self.kept)[rows])]
 
-    def labels(self) -> list[Tokens]:
-        """For each label column, each row's labels as places in a list of names. Soft ones have weights."""
+    def labels(self) -> list[LabelColumn]:
         return [self._labels(column) for column in label_columns(self.table)]
 
     def is_labelled(self) -> list[Array]:
@@ -113,12 +128,12 @@ class Examples:
         """From `data.weight`. Rows of a source that was read without it have 1."""
         return np.nan_to_num(self.numbers("weight"), nan=1.0) if "weight" in self.table.column_names else None
 
-    def tokenize(self, tokenizers: Iterable[Tokenizer]) -> Texts:
+    def tokenize(self, tokenizers: Iterable[Tokenizer]) -> Tokenized:
         """Of one piece."""
         assert self.kept is None
         tags = self.table["tags"] if "tags" in self.table.column_names else None
         try:
-            return Texts.tokenize(tokenizers, self.table["text"], tags)
+            return Tokenized.of(tokenizers, self.table["text"], tags)
         except MisalignedTags as error:
             source, line = (self.table[name][error.row].as_py() for name in ("source", "line"))
             raise TextnnError(f"{source}, line {line}: {error.problem}") from None
@@ -129,12 +144,13 @@ class Examples:
 
         def make() -> str:
             digest = xxhash.xxh3_128(self.keys().data)
-            for labels in self.labels():
-                for piece in (repr(labels.lexicon).encode(), labels.texts.ids.data, labels.texts.offsets.data):
+            columns = self.labels()
+            for column in columns:
+                for piece in (repr(column.names).encode(), column.labels.ids.data, column.labels.offsets.data):
                     digest.update(piece)
-            optional = [self.row_weights(), *(labels.texts.weights for labels in self.labels())]
-            for labels, mask in zip(self.labels(), self.is_labelled(), strict=True):
-                optional.append(np.flatnonzero(mask & (labels.texts.lengths == 0)))
+            optional = [self.row_weights(), *(column.labels.weights for column in columns)]
+            for column, mask in zip(columns, self.is_labelled(), strict=True):
+                optional.append(np.flatnonzero(mask & (column.labels.lengths == 0)))
             for array in optional:
                 digest.update(b"" if array is None else array.data)
             for batch in self._batches(self.table.select(["tags"])) if "tags" in self.table.column_names else ():
@@ -153,7 +169,7 @@ class Examples:
             yield batch if self.kept is None else batch.filter(numbers(self.kept[start : start + len(batch)]))
             start += len(batch)
 
-    def _labels(self, column: str) -> Tokens:
+    def _labels(self, column: str) -> LabelColumn:
         soft = [name for name in self.table.column_names if name == f"soft_{column}"]
         batches = partial(self._batches, self.table.select([column, *soft]))
 
@@ -168,7 +184,53 @@ class Examples:
                 yield _with_probabilities(labels, batch[1]) if soft else labels
 
         names = self.cache.at(column, "names").value(distinct)
-        return Tokens(names, self.cache.at(column).ragged(numbered))
+        return LabelColumn(names, self.cache.at(column).ragged(numbered))
+
+
+def as_table(rows: Rows) -> pa.Table:
+    source = numbers(np.zeros(len(rows), np.int32)), strings([rows.source]).cast(pa.string())
+    columns = {
+        "source": pa.DictionaryArray.from_arrays(*source),
+        "line": rows.line,
+        "row": rows.number,
+        "text": rows.text,
+        "key": fingerprints(rows.text),
+        "tags": rows.tags,
+        "group": None if rows.group is None else fingerprints(rows.group),
+        "split": None if rows.split is None else _split_codes(rows),
+        "weight": rows.weight,
+        **{f"soft_label{head}": lists for head, lists in rows.probabilities.items()},
+        **{f"label{head}": labels for head, labels in enumerate(rows.labels)},
+    }
+    return pa.table(
+        {name: numbers(c) if isinstance(c, np.ndarray) else c for name, c in columns.items() if c is not None}
+    )
+
+
+def label_columns(table: pa.Table) -> list[str]:
+    return [name for name in table.column_names if name.startswith("label")]
+
+
+def fingerprints(strings: pa.Array) -> Array:
+    """A uint64 for each string, the same on every machine."""
+    encoded = strings.cast(pa.large_binary()).to_pylist()
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(encoded))
+
+
+def _split_codes(rows: Rows) -> Array:
+    """The split that each row's cell in `data.split.column` names."""
+    assert rows.split is not None
+    encoded = rows.split.dictionary_encode()
+    names = encoded.dictionary.to_pylist()
+    codes = np.array([SPLIT_CODES.get(SPLITS.get(plain(name), ""), -1) for name in names], np.int8)
+    splits = codes[encoded.indices.to_numpy()]
+    if len(unknown := np.flatnonzero(splits < 0)):
+        line = rows.line[unknown[0]]
+        cell = rows.split[int(unknown[0])].as_py()[:60]
+        raise TextnnError(
+            f"{rows.source}, line {line}: data.split.column holds {cell!r}. Write train, valid or test there."
+        )
+    return splits
 
 
 def _with_probabilities(labels: Ragged, lists: pa.Array) -> Ragged:

@@ -14,7 +14,7 @@ from textnn.config.data import DataConfig
 from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
 from textnn.corpus.examples import Examples
 from textnn.corpus.reading import read_examples
-from textnn.corpus.splitting import Splits, split
+from textnn.corpus.splits import Splits, split
 from textnn.corpus.targets import is_continuous
 from textnn.data.reader import strings
 from textnn.data.rows import Columns, InMemory, Purpose, Source, SplitName
@@ -79,7 +79,7 @@ def read_data(
         if columns is None:
             columns, purpose = own, "classify" if own.label else "language"
             known = [
-                [*old, *new.lexicon] for old, new in zip(chain(known, repeat(())), found[name].labels(), strict=False)
+                [*old, *new.names] for old, new in zip(chain(known, repeat(())), found[name].labels(), strict=False)
             ]
     assert columns is not None
     audited = found["train"].cache
@@ -143,10 +143,10 @@ def _audit(found: dict[SplitName, Examples], columns: Columns, config: DataConfi
 def _check_labels(names: Sequence[str], rows: Examples, config: DataConfig) -> None:
     """Refuse a column that no classifier could learn."""
     for name, column, labelled in zip(names, rows.labels(), rows.is_labelled(), strict=True):
-        labels, distinct = column.texts, len(column.lexicon)
+        labels, distinct = column.labels, len(column.names)
         filled = int(np.count_nonzero(labels.lengths))
         if distinct < (1 if filled < labelled.sum() or labels.weights is not None else 2):
-            found = f"only one label, {column.lexicon[0]!r:.60}" if distinct else "no labels"
+            found = f"only one label, {column.names[0]!r:.60}" if distinct else "no labels"
             raise TextnnError(f"the column {name!r} has {found}. A classifier needs two: check data.label.")
         if is_continuous(column):
             continue

@@ -12,9 +12,9 @@ from textnn.config.data import DataConfig
 from textnn.config.schema import Reading
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
+from textnn.corpus.examples import SPLIT_CODES
 from textnn.corpus.inputs import sources_of
 from textnn.corpus.reading import tables_of
-from textnn.corpus.splits import CODES
 from textnn.data.labels import as_number
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Rows
@@ -158,7 +158,7 @@ def _by_split(reader: Reader) -> Iterator[tuple[str, pa.Table]]:
         if "split" not in table.column_names:
             yield "train", table
         else:
-            yield from ((name, table.filter(table["split"].to_numpy() == code)) for name, code in CODES.items())
+            yield from ((name, table.filter(table["split"].to_numpy() == code)) for name, code in SPLIT_CODES.items())
 
 
 def _label_counts(audit: Audit, columns: Columns, split: str) -> dict[str, int]:

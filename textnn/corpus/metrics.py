@@ -26,7 +26,7 @@ def losses_of(head: Head, logits: Array, targets: Targets) -> Array:
     """Each row's cross-entropy, or half its squared error in deviations. NaN where the head can't give its label."""
     if isinstance(head, Number):
         return (head.scores(logits) - targets.dense(head))[:, 0] ** 2 / 2
-    known = targets.texts.keep(targets.texts.ids < len(head.labels))
+    known = targets.labels.keep(targets.labels.ids < len(head.labels))
     shares = np.ones(len(known.ids)) if known.weights is None else known.weights
     if isinstance(head, OneLabel):
         losses = -known.sums(shares * head.log_probabilities(logits)[known.owners, known.ids])
@@ -304,9 +304,9 @@ class _Tally:
         targets = self.targets.take(self.rows)
         common = self.head, self.rows, targets.row_weights.astype(np.float64), np.concatenate(losses)
         if isinstance(self.head, Number):
-            return NumberOutcomes(*common, np.asarray(targets.texts.weights), np.concatenate(first))
+            return NumberOutcomes(*common, np.asarray(targets.labels.weights), np.concatenate(first))
         answers = targets.hard(self.head), Ragged.join(given), np.concatenate(first)
-        return LabelOutcomes(*common, targets.lexicon, *answers, self.ranking)
+        return LabelOutcomes(*common, targets.names, *answers, self.ranking)
 
 
 def mean_metrics(outcomes: Sequence[Outcomes]) -> dict[str, float]:

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from textnn.config.data import DataConfig
 from textnn.corpus.cache import Cache
-from textnn.corpus.columnar import as_table
-from textnn.corpus.examples import Examples
+from textnn.corpus.examples import Examples, as_table
 from textnn.corpus.places import Place
 from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Purpose, Source, SplitName

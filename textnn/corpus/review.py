@@ -9,9 +9,8 @@ import numpy as np
 
 from textnn.config.data import DataConfig
 from textnn.corpus.evaluation import logits_on, origins
-from textnn.corpus.examples import Examples
+from textnn.corpus.examples import Examples, fingerprints
 from textnn.corpus.reading import read_examples
-from textnn.corpus.splits import fingerprints
 from textnn.corpus.targets import Targets
 from textnn.data.reader import strings
 from textnn.data.rows import NoLabels
@@ -19,9 +18,8 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, by_head
 from textnn.runtime.ragged import Array, Ragged
+from textnn.runtime.results import Results
 from textnn.runtime.run import Run
-
-Fields = dict[str, list[Any]]
 
 _DISPUTED, _UNLABELLED, _CONFIRMED, _USELESS = range(4)
 """The order in which kinds of rows come."""
@@ -41,7 +39,7 @@ def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
         pass
     else:
         named = config.label or columns.label == run.columns.label or isinstance(run.heads[0], Number)
-        if named or set(rows.labels()[0].lexicon) & set(run.heads[0].labels):
+        if named or set(rows.labels()[0].names) & set(run.heads[0].labels):
             return rows
         progress.note(f"{progress.listing(columns.label)} holds none of the model's labels, so it is not read as one")
     if all(isinstance(head, Number) for head in run.heads):
@@ -109,7 +107,7 @@ class Review:
             none = Ragged(np.zeros(0, np.int32), np.zeros(len(rows) + 1, np.int64))
             self._targets = [Targets(list(head.labels), none, np.zeros(len(rows))) for head in run.heads]
         for head, column in zip(run.heads, self._targets, strict=True):
-            if unseen := column.lexicon[len(head.labels) :]:
+            if unseen := column.names[len(head.labels) :]:
                 progress.warn(f"rows with a label that training never saw come first: {progress.listing(unseen)}")
         self._labelled = np.array([column.row_weights > 0 for column in self._targets])  # (heads, rows)
         self.remembered = self._labelled.any(axis=0) & _may_have_seen(run, rows.keys())
@@ -127,7 +125,7 @@ class Review:
             for blocks, head, own, column in zip(self._blocks, run.heads, logits, self._targets, strict=True):
                 blocks.append(_judge(head, own, column.take(some)))
 
-    def ranked(self, most: int | None) -> tuple[Fields, Fields]:
+    def ranked(self, most: int | None) -> tuple[Results, Results]:
         """The most doubtful rows first: as `review --json` gives them, and as a table to correct and train on."""
         verdicts = self._joined()
         order, heads = self._order(verdicts, most)
@@ -137,7 +135,7 @@ class Review:
         }
         names = [self._heads[head].name for head in heads]
         sources, numbers = zip(*origins(self._rows, rows), strict=True)
-        given: Fields = {"row": list(numbers), "text": self._rows.texts_at(rows)}
+        given: Results = {"row": list(numbers), "text": self._rows.texts_at(rows)}
         found = {
             "label_probability": _or_none(np.where(self._labelled[cells], verdicts.label_probability[cells], np.nan)),
             "suggested": verdicts.suggested[cells].tolist(),
@@ -191,8 +189,8 @@ def _ranks_within(groups: Array, values: Array) -> Array:
 
 def _named(head: Head, targets: Targets) -> list[Any]:
     """Each row's label as a file would hold it: a name, a list of names, a number or None."""
-    labels = targets.texts if isinstance(head, Number) else targets.hard(head)
-    items = [targets.lexicon[i] for i in labels.ids] if labels.weights is None else labels.weights.tolist()
+    labels = targets.labels if isinstance(head, Number) else targets.hard(head)
+    items = [targets.names[i] for i in labels.ids] if labels.weights is None else labels.weights.tolist()
     lists = [items[start:stop] for start, stop in pairwise(labels.offsets.tolist())]
     return [
         None if not weight else own if isinstance(head, SeveralLabels) or len(own) != 1 else own[0]

@@ -4,27 +4,87 @@ A corpus may have tens of millions of rows, so arrays are reused where they can 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
-from textnn.config.data import SplitConfig
-from textnn.corpus.spool import Array, changes
-from textnn.data.names import SPLITS, plain
-from textnn.data.rows import Rows
+from textnn.config.data import DataConfig, SplitConfig
+from textnn.corpus.examples import TEST, TRAIN, VALID, Examples, LabelColumn
+from textnn.corpus.spool import changes
+from textnn.corpus.targets import numbers_in
+from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.ragged import Ragged
+from textnn.runtime.ragged import Array, Ragged
 
-TRAIN, VALID, TEST = 0, 1, 2
-CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
+_MOST_BANDS, _LEAST_BAND_ROWS = 10, 20
 _NO_GROUP = np.uint64(xxhash.xxh3_64_intdigest(b""))
 
 
-def fingerprints(strings: pa.Array) -> Array:
-    """A uint64 for each string, the same on every machine."""
-    encoded = strings.cast(pa.large_binary()).to_pylist()
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(encoded))
+@dataclass(frozen=True)
+class Splits:
+    train: Examples
+    valid: Examples | None
+    test: Examples | None
+    origin: str = ""
+    """The digest from before a teacher's rows joined `train`, with which this one starts."""
+
+    def digest(self) -> str:
+        """Of the rows that shape the model."""
+        return self.origin + xxhash.xxh3_128_hexdigest(self.train.digest + (self.valid.digest if self.valid else b""))
+
+
+def split(rows: Examples, valid: Examples | None, test: Examples | None, config: DataConfig) -> Splits:
+    """Hold out of `rows` whichever of `valid` and `test` is not given."""
+    given = ({"valid": 0.0, "folds": None, "fold": 0} if valid else {}) | ({"test": 0.0} if test else {})
+    shares = config.split.model_copy(update=given)
+    numbers = config.label_type == "number"
+    sides = rows.cache.at("sides", shares, numbers).array(lambda: _sides(rows, shares, numbers))
+    if not (sides == TRAIN).any():
+        raise TextnnError("no rows are left to train on. Check data.split.")
+    if config.split.column is not None and (valid or test):
+        progress.note("The rows that data.split.column holds out join those of data.valid and data.test")
+
+    def side(which: int, more: Examples | None) -> Examples | None:
+        pieces = [piece for piece in (rows.where(sides == which), more) if piece]
+        return Examples.join(pieces) if pieces else None
+
+    return Splits(rows.where(sides == TRAIN), side(VALID, valid), side(TEST, test))
+
+
+def _sides(rows: Examples, shares: SplitConfig, numbers: bool) -> Array:
+    names = rows.table.column_names
+    if "split" in names:
+        return rows.numbers("split")
+    if not (shares.valid or shares.test or shares.folds):
+        return np.full(len(rows), TRAIN, np.int8)
+    strata = (_bands if numbers else _strata)(rows.labels()[0]) if "label0" in names else None
+    labels = [] if numbers else [column.labels for column in rows.labels()]
+    if "group" in names:
+        strata = np.zeros(len(rows), np.int8) if strata is None else strata
+        return split_groups(rows.keys(), rows.numbers("group"), strata, shares, labels)
+    if strata is None:
+        return split_blocks(len(rows), shares)
+    return split_rows(rows.cache.at("keys").array(rows.keys), strata, shares, labels)
+
+
+def _bands(column: LabelColumn) -> Array:
+    """Each row's value, as its quantile from 1; or 0 for none."""
+    values = numbers_in("data.label", column)
+    count = min(_MOST_BANDS, 1 + len(values) // _LEAST_BAND_ROWS)
+    bands = np.zeros(len(column), np.uint8)
+    bands[column.labels.lengths > 0] = np.sort(values)[:: -(-len(values) // count)].searchsorted(values, "right")
+    return bands
+
+
+def _strata(column: LabelColumn) -> Array:
+    """Each row's first label, as its rank by name from 1; or 0 for none."""
+    ranks = np.argsort(np.argsort(np.array(column.names, object))) + 1
+    ids, offsets = column.labels.ids, column.labels.offsets
+    labelled = offsets[1:] > offsets[:-1]
+    strata = np.zeros(len(column), np.min_scalar_type(len(ranks)))
+    strata[labelled] = ranks.astype(strata.dtype)[ids[offsets[:-1][labelled]]]
+    return strata
 
 
 def split_rows(keys: Array, strata: Array, config: SplitConfig, labels: Sequence[Ragged] = ()) -> Array:
@@ -73,22 +133,6 @@ def split_blocks(count: int, config: SplitConfig) -> Array:
             stretch[start : start + length] = VALID
         elif rest > 1:
             stretch[rest * config.fold // config.folds : rest * (config.fold + 1) // config.folds] = VALID
-    return sides
-
-
-def split_named(rows: Rows) -> Array:
-    """The side that each row's cell in `data.split.column` names."""
-    assert rows.split is not None
-    encoded = rows.split.dictionary_encode()
-    names = encoded.dictionary.to_pylist()
-    codes = np.array([CODES.get(SPLITS.get(plain(name), ""), -1) for name in names], np.int8)
-    sides = codes[encoded.indices.to_numpy()]
-    if len(unknown := np.flatnonzero(sides < 0)):
-        line = rows.line[unknown[0]]
-        cell = rows.split[int(unknown[0])].as_py()[:60]
-        raise TextnnError(
-            f"{rows.source}, line {line}: data.split.column holds {cell!r}. Write train, valid or test there."
-        )
     return sides
 
 

@@ -4,12 +4,12 @@ import tempfile
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from textnn.runtime.ragged import Array
+
 MOST_BYTES = 32 << 20
 """What a spool holds in memory, and hands back at a time."""
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textnn.corpus.examples import Examples
+from textnn.corpus.examples import Examples, LabelColumn
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, OneLabel
 from textnn.runtime.ragged import Array, Ragged
-from textnn.runtime.tokenizer import Tokens
 
 _FEWEST_VALUES, _MANY_VALUES = 10, 200
 _SCALE_STEPS, _WIDEST_STEP = 21, 0.26
@@ -19,34 +18,38 @@ _PADDED, _PRECISE = re.compile(r"0\d"), re.compile(r"\.\d{5}")
 
 
 @dataclass(frozen=True)
-class Targets(Tokens):
-    """Label ids over a head's labels, which any that it doesn't know follow in `lexicon`.
+class Targets(LabelColumn):
+    """Label ids over a head's labels, which any that it doesn't know follow in `names`.
 
-    `texts.weights` holds the probabilities of soft labels, the likeliest first, or a number head's values.
+    `labels.weights` holds the probabilities of soft labels, the likeliest first, or a number head's values.
     """
 
     row_weights: Array
     """0 where the row lacks this column's label. A row that has weight and no ids is one to which no label applies."""
 
+    @property
+    def texts(self) -> Ragged:
+        return self.labels
+
     @staticmethod
-    def of(head: Head, column: Tokens, labelled: Array, weights: Array | None) -> "Targets":
+    def of(head: Head, column: LabelColumn, labelled: Array, weights: Array | None) -> "Targets":
         row_weights = (labelled if weights is None else labelled * weights).astype(np.float32)
-        labels = column.texts
+        labels = column.labels
         if isinstance(head, Number):
             values = Ragged(np.zeros_like(labels.ids), labels.offsets, numbers_in(head.name, column))
             return Targets(list(head.labels), values, row_weights * (labels.lengths > 0))
-        places = {name: place for place, name in enumerate(dict.fromkeys([*head.labels, *column.lexicon]))}
-        labels = labels.renumber(np.array([places[name] for name in column.lexicon], np.int32))
+        places = {name: place for place, name in enumerate(dict.fromkeys([*head.labels, *column.names]))}
+        labels = labels.renumber(np.array([places[name] for name in column.names], np.int32))
         if isinstance(head, OneLabel) and labels.weights is not None:
             labels = labels.weighted(labels.weights / labels.sums(labels.weights)[labels.owners])
         return Targets(list(places), labels, row_weights)
 
     def take(self, rows: Array | slice) -> "Targets":
-        return Targets(self.lexicon, self.texts.take(rows), self.row_weights[rows])
+        return Targets(self.names, self.labels.take(rows), self.row_weights[rows])
 
     def dense(self, head: Head) -> Array:
         """(rows, logits): what the head's link should give. A number is in deviations from the mean."""
-        known = self.texts.keep(self.texts.ids < len(head.labels))
+        known = self.labels.keep(self.labels.ids < len(head.labels))
         values = 1 if known.weights is None else known.weights
         matrix = np.zeros((len(self), len(head.labels)), np.float32)
         matrix[known.owners, known.ids] = (values - head.mean) / head.deviation if isinstance(head, Number) else values
@@ -54,19 +57,19 @@ class Targets(Tokens):
 
     def hard(self, head: Head) -> Ragged:
         """The labels that count as true. Of soft ones, that is the likeliest, or all that are likelier than not."""
-        labels = self.texts
+        labels = self.labels
         if labels.weights is not None:
             labels = labels.keep(labels.positions == 0 if isinstance(head, OneLabel) else labels.weights >= 0.5)
         return Ragged(labels.ids, labels.offsets)
 
     def truth(self, head: Head) -> Array:
         """(rows, labels): the same as a mask."""
-        return replace(self, texts=self.hard(head)).dense(head) > 0
+        return replace(self, labels=self.hard(head)).dense(head) > 0
 
     def masses(self) -> Array:
         """For each id, its probability times its row's weight: how many rows it counts for."""
-        masses = self.row_weights.repeat(self.texts.lengths)
-        return masses if self.texts.weights is None else masses * self.texts.weights
+        masses = self.row_weights.repeat(self.labels.lengths)
+        return masses if self.labels.weights is None else masses * self.labels.weights
 
 
 def targets_of(rows: Examples, heads: Sequence[Head]) -> list[Targets]:
@@ -80,7 +83,7 @@ def across_heads(targets: Sequence[Targets], heads: Sequence[Head], rows: slice)
     columns = []
     for column, head in zip(targets, heads, strict=True):
         masses = (some := column.take(rows)).masses() * (not isinstance(head, Number))
-        columns.append(some.texts.weighted(masses).keep(masses > 0))
+        columns.append(some.labels.weighted(masses).keep(masses > 0))
     firsts = np.cumsum([0, *(len(head.labels) for head in heads[:-1])])
     ids = np.concatenate([column.ids + first for column, first in zip(columns, firsts, strict=True)])
     weights = np.concatenate([column.weights for column in columns if column.weights is not None])
@@ -97,20 +100,20 @@ def as_number(label: str) -> float:
     return number if np.isfinite(number) and "_" not in label else np.nan
 
 
-def numbers_in(name: str, column: Tokens) -> Array:
+def numbers_in(name: str, column: LabelColumn) -> Array:
     """The value of each row that has one."""
-    numbers = np.array([as_number(label) for label in column.lexicon])
+    numbers = np.array([as_number(label) for label in column.names])
     if np.isnan(numbers).any():
-        label = column.lexicon[int(np.isnan(numbers).argmax())]
+        label = column.names[int(np.isnan(numbers).argmax())]
         raise TextnnError(f"the column {name!r} holds {label!r:.60}, and the model gives a number. Check data.label.")
-    if column.texts.weights is not None or (column.texts.lengths > 1).any():
+    if column.labels.weights is not None or (column.labels.lengths > 1).any():
         raise TextnnError(f"the column {name!r} has rows with several values. Give each row one number.")
-    return numbers[column.texts.ids]
+    return numbers[column.labels.ids]
 
 
-def is_continuous(column: Tokens) -> bool:
-    labels = column.texts
-    return labels.weights is None and are_measurements(column.lexicon, len(labels.ids)) and labels.lengths.max() == 1
+def is_continuous(column: LabelColumn) -> bool:
+    labels = column.labels
+    return labels.weights is None and are_measurements(column.names, len(labels.ids)) and labels.lengths.max() == 1
 
 
 def are_measurements(names: Collection[str], rows: int) -> bool:

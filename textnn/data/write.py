@@ -30,7 +30,7 @@ from textnn.data.sources import files_of
 from textnn.data.table import Number, as_text
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import as_json
-from textnn.runtime.results import Fields, records
+from textnn.runtime.results import Results, records
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -39,7 +39,7 @@ else:
 
 Carried: TypeAlias = list[str] | pa.Table | tuple[KeptColumn, ...]
 """Input rows on their way out: as lines or a table that the output takes untouched, or else cell by cell."""
-Write = Callable[[Carried, Fields], None]
+Write = Callable[[Carried, Results], None]
 
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _GZIP_LEVEL = 2  # four times as fast as gzip's own 6, for a file of text that is an eighth larger
@@ -80,7 +80,7 @@ def refuse_inputs(outputs: Sequence[Path], sources: Sequence[str]) -> None:
 
 
 @contextmanager
-def writer(path: Path, form: str, example: Fields) -> Iterator[Write]:
+def writer(path: Path, form: str, example: Results) -> Iterator[Write]:
     """`example` has a row of the fields that are added to the input's. Without any, cells are not guarded."""
     with replacing(path) as partial, partial.open("wb") as raw, _compressed(raw, path) as file:
         if form in ("jsonl", "text"):
@@ -107,7 +107,7 @@ def _behind(write: Write) -> Iterator[Write]:
         except RecursionError:
             raise TextnnError("a row is nested too deeply for a table. Write JSON Lines.") from None
 
-    def start(rows: Carried, fields: Fields) -> None:
+    def start(rows: Carried, fields: Results) -> None:
         finish()
         pending.append(worker.submit(write, rows, fields))
 
@@ -141,7 +141,7 @@ def _spooled(spool: IO[bytes]) -> Iterator[Any]:
         yield pickle.load(spool)
 
 
-def json_lines(rows: Carried, fields: Fields, safe: bool = False) -> list[str]:
+def json_lines(rows: Carried, fields: Results, safe: bool = False) -> list[str]:
     """An object for each row. A line that was JSON already is not written anew: the fields go before its last brace.
 
     What a terminal would obey is escaped, but in such a line only if it must be `safe`.
@@ -158,13 +158,13 @@ def json_lines(rows: Carried, fields: Fields, safe: bool = False) -> list[str]:
     return [line if line.isprintable() else as_json(json.loads(line, strict=False)) for line in lines]
 
 
-def _objects(fields: Fields) -> list[str]:
+def _objects(fields: Results) -> list[str]:
     """Encoding a column at a time takes a third as long as a dictionary for each row."""
     template = "{" + ", ".join(_encode(name).replace("%", "%%") + ": %s" for name in fields) + "}"
     return [template % row for row in zip(*map(_encoded, fields.values()), strict=True)]
 
 
-def _encoded(column: Fields | Sequence[Any]) -> list[str]:
+def _encoded(column: Results | Sequence[Any]) -> list[str]:
     if isinstance(column, dict):
         return _objects(column)
     kinds = set(map(type, column))
@@ -213,12 +213,12 @@ def _guarded(cell: Any) -> str:
 
 
 class _Delimited:
-    def __init__(self, example: Fields, delimiter: str) -> None:
+    def __init__(self, example: Results, delimiter: str) -> None:
         self._ours, self._delimiter = list(example), delimiter
         self._theirs: dict[str, None] = {}
         self._cell = _guarded if example else cell_text
 
-    def prepare(self, rows: Carried, fields: Fields) -> dict[str, list[str]]:
+    def prepare(self, rows: Carried, fields: Results) -> dict[str, list[str]]:
         assert isinstance(rows, tuple)
         self._theirs |= dict.fromkeys(column.name for column in rows)
         columns = {column.name: column.cells for column in rows} | fields
@@ -247,14 +247,14 @@ class _Delimited:
 class _Parquet:
     """Each column gets the type that holds all its batches. One of mixed or unknown types is text."""
 
-    def __init__(self, example: Fields) -> None:
+    def __init__(self, example: Results) -> None:
         self._ours = list(example)
         self._fields: dict[str, pa.Field] = {}
         self._stated: set[str] = set()
         self._metadata = None
         self.prepare((), example)
 
-    def prepare(self, rows: Carried, fields: Fields) -> pa.Table:
+    def prepare(self, rows: Carried, fields: Results) -> pa.Table:
         assert not isinstance(rows, list)
         if isinstance(rows, tuple):
             self._stated |= {column.name for column in rows if column.type}

@@ -13,7 +13,7 @@ from textnn.models.build import build
 from textnn.models.ops.devices import choose_device, predicting
 from textnn.models.table import tables_of
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import Fields, Texts
+from textnn.runtime.features import Fields, Tokenized
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import FittedPart
 
@@ -75,7 +75,7 @@ class Modules:
                 "this model reads a tag for each word, and these texts have none. "
                 "Give a file with a column of tags, or tags= in Python."
             )
-        tokens = Texts.tokenize([part.featurizer.tokenizer for part in self.parts], texts, tags)
+        tokens = Tokenized.of([part.featurizer.tokenizer for part in self.parts], texts, tags)
         fields = [part.featurizer(tokens) for part in self.parts]
         batches = fields[0].words.blocks(MOST_TOKENS, MOST_ROWS)
         with predicting():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from textnn.config.differences import differences
+from textnn.config.loading import differences
 from textnn.runs.folder import BEST_RUN, SWEEP, RunFolder
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.files import inside

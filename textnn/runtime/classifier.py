@@ -14,7 +14,7 @@ from .heads import OneLabel, by_head
 from .inputs import as_strings, one_string
 from .logits import Scorer, forward_blocks
 from .ragged import Array
-from .results import Fields, head_fields, records
+from .results import Results, head_fields, records
 from .run import Forward, Run
 from .similar import SimilarWords
 
@@ -83,7 +83,7 @@ class Classifier(SimilarWords):
         threshold: float | None = None,
         explain: bool = False,
         tags: Iterable[str] | None = None,
-    ) -> Fields:
+    ) -> Results:
         """The same as a list for each field that applies."""
         if not (top_k is None or top_k == "all" or (isinstance(top_k, int | np.integer) and top_k >= 1)):
             raise TextnnError(f"top_k is {top_k!r}. Give a number from 1, or all.")
@@ -91,7 +91,7 @@ class Classifier(SimilarWords):
             raise TextnnError(f"the threshold is {threshold}. Give a probability from 0 to 1.")
         heads = self._run.heads
         strings, tagged = self._strings(texts, tags)
-        found: list[Fields] = [{} for _ in heads]
+        found: list[Results] = [{} for _ in heads]
         for block in self._scorer.blocks(strings, tagged):
             for own, head, logits in zip(found, heads, by_head(block, heads), strict=True):
                 count = len(head.labels) if top_k == "all" else top_k
@@ -137,7 +137,7 @@ class Classifier(SimilarWords):
         return as_strings(texts, self._run.max_text_chars), None if tags is None else as_strings(tags)
 
 
-def _predictions(fields: Fields) -> list[Prediction]:
+def _predictions(fields: Results) -> list[Prediction]:
     if "explanation" in fields:
         fields = fields | {"explanation": [[Evidence(**word) for word in row] for row in fields["explanation"]]}
     if "heads" in fields:

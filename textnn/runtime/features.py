@@ -43,7 +43,9 @@ _TAGS = Tokenizer(TokenizerSettings(type="whitespace", lowercase=False))
 
 
 @dataclass(frozen=True)
-class Texts:
+class Tokenized:
+    """Some texts under each tokenizer of a mix. Parts that share an index of n-grams count them once."""
+
     tokens: dict[Tokenizer, Tokens]
     tags: Tokens | None = None
     truncated: int = 0
@@ -51,7 +53,7 @@ class Texts:
     _counts: dict[object, Ragged] = field(default_factory=dict)
 
     @staticmethod
-    def tokenize(tokenizers: Iterable[Tokenizer], text: Sequence[str], tags: Sequence[str] | None = None) -> "Texts":
+    def of(tokenizers: Iterable[Tokenizer], text: Sequence[str], tags: Sequence[str] | None = None) -> "Tokenized":
         whole = {tokenizer: tokenizer(text) for tokenizer in dict.fromkeys(tokenizers)}
         tokens = {tokenizer: found.head(tokenizer.config.max_tokens) for tokenizer, found in whole.items()}
         cut = max(np.count_nonzero(tokens[key].texts.lengths < whole[key].texts.lengths) for key in whole)
@@ -59,7 +61,7 @@ class Texts:
         if tagged is not None:
             for found in whole.values():
                 _check_alignment(found, tagged)
-        return Texts(tokens, tagged, int(cut))
+        return Tokenized(tokens, tagged, int(cut))
 
     def __len__(self) -> int:
         return len(next(iter(self.tokens.values())))
@@ -122,7 +124,7 @@ class Featurizer:
         """The word table holds the vocabulary, then the subwords."""
         return len(self.vocabulary) + (len(self.subwords) if self.subwords else 0)
 
-    def __call__(self, texts: Texts) -> Fields:
+    def __call__(self, texts: Tokenized) -> Fields:
         tokens = texts.tokens[self.tokenizer]
         counts = tuple(texts.ngram_counts(self.tokenizer, bag.index) for bag in self.bags)
         tags = None

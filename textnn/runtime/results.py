@@ -8,17 +8,17 @@ from .errors import TextnnError
 from .heads import Head
 from .ragged import Array
 
-Fields = dict[str, Any]
+Results = dict[str, Any]
 """From a field's name to its list of values, or to further fields, which each row then holds as an object."""
 
 
-def records(fields: Fields) -> list[dict[str, Any]]:
+def records(fields: Results) -> list[dict[str, Any]]:
     """A dictionary for each row, as `--json` prints it."""
     columns = [records(column) if isinstance(column, dict) else column for column in fields.values()]
     return [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def head_fields(head: Head, probabilities: Array, top_k: int | None, threshold: float | None) -> Fields:
+def head_fields(head: Head, probabilities: Array, top_k: int | None, threshold: float | None) -> Results:
     if head.kind == "number":
         if top_k is not None or threshold is not None:
             raise TextnnError("this model gives a number, with no labels to rank or cut. Remove top_k and threshold.")
@@ -26,7 +26,7 @@ def head_fields(head: Head, probabilities: Array, top_k: int | None, threshold: 
     names, best, least = head.labels, head.best(probabilities), threshold or 0.0
     sureness = probabilities[np.arange(len(best)), best].tolist()
     labels = [names[label] if p >= least else None for label, p in zip(best.tolist(), sureness, strict=True)]
-    fields: Fields = {"label": labels, "probability": sureness}
+    fields: Results = {"label": labels, "probability": sureness}
     if top_k is None and head.kind != "multi":
         return fields
     ranked = np.argsort(-probabilities, axis=1, kind="stable")

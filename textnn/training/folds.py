@@ -10,7 +10,7 @@ from textnn.config.checking import check
 from textnn.config.schema import Config
 from textnn.corpus.examples import Examples
 from textnn.corpus.inputs import read_data
-from textnn.corpus.splitting import Splits
+from textnn.corpus.splits import Splits
 from textnn.corpus.targets import targets_of
 from textnn.runs.folder import RunFolder
 from textnn.runtime import progress
@@ -48,7 +48,7 @@ def judges(run: Run, rows: Examples, seen: Array, device: str) -> Iterator[tuple
             "the run was trained on these rows, and they are too few to judge each other. Give more rows."
         )
     count = min(FOLDS, math.ceil(FOLDS * seen.sum() / len(pool)))
-    folds = _dealt(rows.keys(), targets_of(rows, run.heads)[0].texts, seen, count)
+    folds = _dealt(rows.keys(), targets_of(rows, run.heads)[0].labels, seen, count)
     config = _judge_config(pool, run.heads, device)
     progress.note(
         f"The run was trained on {seen.sum():,} of these rows, so {progress.counted(count, 'quick model')} "
@@ -78,7 +78,7 @@ def _own_rows(run: Run) -> Examples | None:
 def _learnable(rows: Examples, heads: Sequence[Head]) -> Array:
     """The rows that hold no label outside the heads'."""
     columns = zip(heads, targets_of(rows, heads), strict=True)
-    return np.all([own.texts.keep(own.texts.ids >= len(head.labels)).lengths == 0 for head, own in columns], axis=0)
+    return np.all([own.labels.keep(own.labels.ids >= len(head.labels)).lengths == 0 for head, own in columns], axis=0)
 
 
 def _dealt(keys: Array, labels: Ragged, seen: Array, count: int) -> Array:

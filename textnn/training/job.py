@@ -7,7 +7,7 @@ from pathlib import Path
 from textnn.config.schema import Config
 from textnn.config.training import TrainConfig
 from textnn.corpus.inputs import Data, read_data
-from textnn.corpus.splitting import Splits
+from textnn.corpus.splits import Splits
 from textnn.data.rows import Columns, Purpose
 from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.runs.format import load_run

@@ -8,14 +8,13 @@ import numpy as np
 from textnn.config.loading import Settings
 from textnn.config.schema import Config, Part
 from textnn.config.training import LABEL_METRICS, NUMBER_METRICS
-from textnn.corpus.examples import Examples
-from textnn.corpus.splitting import Splits
+from textnn.corpus.examples import Examples, LabelColumn
+from textnn.corpus.splits import Splits
 from textnn.corpus.targets import are_measurements, as_number, is_continuous, numbers_in
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels
 from textnn.runtime.run import Run
-from textnn.runtime.tokenizer import Tokens
 
 _MOST_SUM = 1.1
 """Of the probabilities of labels that exclude each other, which may have been rounded."""
@@ -42,11 +41,11 @@ def label_type(column: int, rows: Sequence[Examples]) -> str:
     """`single` or `multi`, as the rows of these splits show it."""
     for side in rows:
         found, labelled = side.labels()[column], side.is_labelled()[column]
-        labels = found.texts
+        labels = found.labels
         totals = labels.lengths if labels.weights is None else labels.sums(labels.weights)
         if totals.max() > _MOST_SUM or (labelled & (labels.lengths == 0)).any():
             return "multi"
-        if labels.lengths.max() == len(found.lexicon) and totals[labelled].mean() < _LEAST_MEAN_SUM:
+        if labels.lengths.max() == len(found.names) and totals[labelled].mean() < _LEAST_MEAN_SUM:
             return "multi"
     return "single"
 
@@ -84,15 +83,15 @@ def _label_head(name: str, column: int, splits: Splits, known: Head | None, aske
         sides = [rows for rows in (splits.train, splits.valid) if rows]
         kind = "multi" if isinstance(known, SeveralLabels) else label_type(column, sides)
         _warn_if_continuous(name, found)
-    labels = list(dict.fromkeys([*(known.labels if known else ()), *sorted(found.lexicon)]))
+    labels = list(dict.fromkeys([*(known.labels if known else ()), *sorted(found.names)]))
     if len(labels) < (1 if kind == "multi" else 2):
         raise TextnnError(f"the training rows hold fewer than two labels of {name!r}. Check data.split.")
     return (SeveralLabels if kind == "multi" else OneLabel)(name, labels)
 
 
-def _warn_if_continuous(name: str, column: Tokens) -> None:
+def _warn_if_continuous(name: str, column: LabelColumn) -> None:
     """Also where a few cells such as "n/a" keep the column from being numbers."""
-    names, rows = column.lexicon, len(column.texts.ids)
+    names, rows = column.names, len(column.labels.ids)
     others = [label for label in names if np.isnan(as_number(label))]
     if len(others) > _FEW_OTHERS * len(names) or not are_measurements(set(names) - set(others), rows):
         return

@@ -16,7 +16,7 @@ from textnn.runtime.ragged import Array
 
 def one_label_loss(head: Head, logits: Tensor, targets: Targets, config: TrainConfig, class_weights: Array) -> Tensor:
     """A soft label's loss is the expectation of the hard labels' losses."""
-    labels, smoothing = targets.texts, config.label_smoothing
+    labels, smoothing = targets.labels, config.label_smoothing
     if config.loss == "cross_entropy" and labels.weights is None:
         if len(labels.ids) < len(labels):
             logits = logits.index_select(0, on(logits, labels.owners))

@@ -10,8 +10,7 @@ from typing import Any, Literal, get_args
 
 from textnn.config.checking import check
 from textnn.config.data import DataConfig, SplitName
-from textnn.config.differences import differences
-from textnn.config.loading import Settings, anchored, overridden, read_settings
+from textnn.config.loading import Settings, anchored, differences, overridden, read_settings
 from textnn.config.models import CountedConfig, embedding_of
 from textnn.config.schema import Common, Config, Part
 from textnn.config.starters import starter

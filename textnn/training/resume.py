@@ -10,8 +10,7 @@ import xxhash
 
 import textnn
 from textnn.config.checking import check
-from textnn.config.differences import differences
-from textnn.config.loading import Settings, overridden
+from textnn.config.loading import Settings, differences, overridden
 from textnn.config.models import embedding_of
 from textnn.config.schema import RECORDED, Config
 from textnn.config.yaml_text import dump_yaml

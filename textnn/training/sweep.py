@@ -9,8 +9,7 @@ from typing import Any
 
 from textnn.config.checking import check
 from textnn.config.data import DataConfig, SplitConfig
-from textnn.config.differences import differences
-from textnn.config.loading import Settings
+from textnn.config.loading import Settings, differences
 from textnn.config.schema import RECORDED, Config
 from textnn.config.training import HIGHER_IS_BETTER
 from textnn.config.yaml_text import dump_yaml

@@ -105,9 +105,9 @@ def _mean_weight(targets: Sequence[Targets]) -> float:
 
 def class_weights(config: TrainConfig, column: Targets) -> Array:
     if config.class_weights == "balanced":
-        counts = np.bincount(column.texts.ids, column.masses(), len(column.lexicon))
+        counts = np.bincount(column.labels.ids, column.masses(), len(column.names))
         return counts.sum() / ((counts > 0).sum() * np.where(counts > 0, counts, 1))
-    return np.array([(config.class_weights or {}).get(label, 1.0) for label in column.lexicon])
+    return np.array([(config.class_weights or {}).get(label, 1.0) for label in column.names])
 
 
 _MOST_TOKENS = 1 << 22  # that are validated as one text

@@ -12,7 +12,7 @@ import pyarrow as pa
 from textnn.config.schema import Config
 from textnn.corpus.evaluation import evaluate
 from textnn.corpus.examples import Examples
-from textnn.corpus.splitting import Splits
+from textnn.corpus.splits import Splits
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import load_run
 from textnn.runtime import progress

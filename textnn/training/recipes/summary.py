@@ -48,7 +48,7 @@ class Summary:
             rows=len(examples),
             words_per_row=len(words.texts.ids) / len(texts),
             characters_per_row=sum(map(len, texts.to_pylist())) / len(texts),
-            labels=sum(1 if asked == "number" else len(column.lexicon) for column in columns),
+            labels=sum(1 if asked == "number" else len(column.names) for column in columns),
             multi_label="multi" in kinds,
             tokenised=spaced and attached < 0.002 * len(chunks) and stopped < 0.2 * len(texts),
             has_unknowns=UNKNOWN_TOKEN in words.lexicon,
