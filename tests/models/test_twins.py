@@ -152,7 +152,7 @@ def test_equal_contexts_share_their_logits():
     model.register_forward_hook(lambda module, arguments, hidden: inputs.append(len(hidden)))
     query = model.training_query(Ragged.of([np.random.default_rng(0).integers(5, size=90).tolist()]), np.arange(90))
     fast = model.loss(query, Tape(), None)
-    plain = torch.nn.functional.cross_entropy(model.logits(query), torch.from_numpy(query.targets).long())
+    plain = torch.nn.functional.cross_entropy(model.logits(query.inputs), torch.from_numpy(query.targets).long())
     assert inputs[0] <= 5**2 < inputs[1]
     assert_twins(fast, plain, list(model.parameters()))
 

@@ -1,7 +1,7 @@
 """What trained language models share: word vectors in, hidden layers, and a softmax over the vocabulary."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from textnn.models.ops.bags import on
 from textnn.models.ops.devices import predicting
 from textnn.models.ops.softmax import CandidateSampler, softmax_loss, target_log_probs
 from textnn.models.table import Table, Tape, vector_dropout
-from textnn.runtime.context import with_line_ends
 from textnn.runtime.ragged import Array, Ragged
 
 _MOST_LOGITS = 2_000_000  # at a time, outside training
@@ -23,17 +22,11 @@ _MOST_LOGITS = 2_000_000  # at a time, outside training
 
 @dataclass(frozen=True)
 class Query:
-    """A model's plan for some predictions."""
+    """The predictions of a training step."""
 
+    inputs: Ragged
+    """The ids that they read, laid out as the model's `encode` takes them."""
     targets: Array
-    words: Array
-    """The ids whose vectors it needs."""
-    finish: Callable[[Tensor, Array], Tensor]
-    """From those words' distinct rows, and each one's place in them, to the output layer's input."""
-    direct: Ragged | None = None
-    """The rows of `NgramLM.direct` to add to the logits."""
-    offsets: Array | None = None
-    """For the exact softmax, one input may serve several targets. This is where each one's start."""
 
 
 class NetworkLM(nn.Module):
@@ -56,65 +49,73 @@ class NetworkLM(nn.Module):
     def training_query(self, corpus: Ragged, examples: Array) -> Query:
         raise NotImplementedError
 
-    def queries(self, texts: Ragged, places: Array, most: int) -> Iterator[Query]:
-        """Plans that predict the ids at these places, in order, and at most so many each."""
+    def encode(self, vectors: Tensor, inputs: Ragged) -> Tensor:
+        """A state for each prediction: the output layer's input. The inputs' ids are rows of `vectors`."""
         raise NotImplementedError
 
-    def next_query(self, prefixes: Ragged, memory: Array | None) -> tuple[Query, Array | None]:
-        """The plan that predicts what follows each row, and the memory that the next call may be given."""
-        texts = with_line_ends(prefixes)  # any id will do as the one to predict
-        return next(self.queries(texts, texts.offsets[1:] - 1, len(texts))), None
+    def state_blocks(self, texts: Ragged) -> Iterator[Tensor]:
+        """The states that predict all the ids, at most `most_rows` at a time."""
+        raise NotImplementedError
 
     @property
     def output_table(self) -> Table:
         return self.words if self.tied else self.output
 
-    def loss(self, query: Query, tape: Tape, sampler: CandidateSampler | None) -> Tensor:
-        if query.direct is not None:
-            return F.cross_entropy(self.logits(query, tape), on(self.bias, query.targets))
-        if sampler is None:
-            offsets = np.arange(len(query.targets) + 1) if query.offsets is None else query.offsets
-            with tape.workspace.precision(self.bias):
-                hidden = self._states_of(query, tape).to(self.bias)
-            targets = Ragged(query.targets, offsets)
-            return softmax_loss(hidden, self.output_table.weight, self.bias, targets, tape.workspace)
-        chosen = sampler(query.targets)
-        if self.tied:  # one table, so one gather
-            rows, places = self.words.gather(np.concatenate([query.words, chosen.ids]), tape)
-            weight = rows.index_select(0, on(rows, places[len(query.words) :]))
-        else:
-            rows, places = self.words.gather(query.words, tape)
-            weight, _ = self.output.gather(chosen.ids, tape)
-        bias = self.bias.index_select(0, on(rows, chosen.ids)) + on(rows, chosen.correction)
-        with tape.workspace.precision(rows):
-            logits = F.linear(self._finish(query, rows, places[: len(query.words)]), weight, bias)
-        return F.cross_entropy(logits.to(rows), on(rows, chosen.targets))  # too small to gain by fusing
+    @property
+    def most_rows(self) -> int:
+        return min(4096, max(32, _MOST_LOGITS // len(self.bias)))
 
-    def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
-        return F.linear(self._states_of(query, tape), self.output_table.weight, self.bias)
+    def loss(self, query: Query, tape: Tape, sampler: CandidateSampler | None) -> Tensor:
+        if sampler is not None:
+            return self._sampled_loss(query, tape, sampler)
+        return self.exact_loss(query.inputs, Ragged(query.targets, np.arange(len(query.targets) + 1)), tape)
+
+    def exact_loss(self, inputs: Ragged, targets: Ragged, tape: Tape) -> Tensor:
+        """Each state predicts every id in its row of `targets`."""
+        with tape.workspace.precision(self.bias):
+            states = self.states_of(inputs, tape).to(self.bias)
+        return softmax_loss(states, self.output_table.weight, self.bias, targets, tape.workspace)
+
+    def states_of(self, inputs: Ragged, tape: Tape | None = None) -> Tensor:
+        return self._encode_rows(inputs, *self.words.gather(inputs.ids, tape))
+
+    def output_layer(self, states: Tensor) -> Tensor:
+        return F.linear(states, self.output_table.weight, self.bias)
+
+    def logit_blocks(self, texts: Ragged) -> Iterator[Tensor]:
+        return map(self.output_layer, self.state_blocks(texts))
 
     @predicting()
     def log_probs(self, texts: Ragged) -> Array:
-        queries = self.queries(texts, np.arange(len(texts.ids)), self._most_rows)
-        found = [target_log_probs(self.logits(q), on(self.bias, q.targets)).cpu().numpy() for q in queries]
-        return np.concatenate(found, dtype=np.float64)
+        log_probs, done = np.empty(len(texts.ids)), 0
+        for logits in self.logit_blocks(texts):
+            places = slice(done, done + len(logits))
+            log_probs[places] = target_log_probs(logits, on(logits, texts.ids[places])).cpu().numpy()
+            done = places.stop
+        return log_probs
 
     def states(self, texts: Ragged) -> Iterator[Array]:
-        queries = self.queries(texts, np.arange(len(texts.ids)), self._most_rows)
-        while query := predicting()(next)(queries, None):  # a `with` would stay in force across the yield
-            yield predicting()(self._states_of)(query).cpu().numpy()
+        blocks = self.state_blocks(texts)
+        while True:
+            with predicting():  # which must not stay in force across the yield
+                states = next(blocks, None)
+            if states is None:
+                return
+            yield states.cpu().numpy()
 
-    @predicting()
-    def step(self, prefixes: Ragged, memory: Array | None) -> tuple[Array, Array, Array | None]:
-        query, memory = self.next_query(prefixes, memory)
-        return self.logits(query).log_softmax(1).cpu().double().numpy(), self._states_of(query).cpu().numpy(), memory
+    def _sampled_loss(self, query: Query, tape: Tape, sampler: CandidateSampler) -> Tensor:
+        chosen, read = sampler(query.targets), query.inputs.ids
+        if self.tied:  # one table, so one gather
+            rows, places = self.words.gather(np.concatenate([read, chosen.ids]), tape)
+            weight = rows.index_select(0, on(rows, places[len(read) :]))
+        else:
+            rows, places = self.words.gather(read, tape)
+            weight, _ = self.output.gather(chosen.ids, tape)
+        bias = self.bias.index_select(0, on(rows, chosen.ids)) + on(rows, chosen.correction)
+        with tape.workspace.precision(rows):
+            logits = F.linear(self._encode_rows(query.inputs, rows, places[: len(read)]), weight, bias)
+        return F.cross_entropy(logits.to(rows), on(rows, chosen.targets))  # too small to gain by fusing
 
-    @property
-    def _most_rows(self) -> int:
-        return min(4096, max(32, _MOST_LOGITS // len(self.bias)))
-
-    def _states_of(self, query: Query, tape: Tape | None = None) -> Tensor:
-        return self._finish(query, *self.words.gather(query.words, tape))
-
-    def _finish(self, query: Query, rows: Tensor, places: Array) -> Tensor:
-        return query.finish(*vector_dropout(rows, places, self.embedding, self.training))
+    def _encode_rows(self, inputs: Ragged, rows: Tensor, places: Array) -> Tensor:
+        vectors, places = vector_dropout(rows, places, self.embedding, self.training)
+        return self.encode(vectors, replace(inputs, ids=places))

@@ -3,15 +3,17 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from textnn.config.language_models import NgramLmConfig
 from textnn.config.layers import EmbeddingConfig
 from textnn.models.language.network import NetworkLM, Query
 from textnn.models.ops.bags import bag_sum, on
+from textnn.models.ops.devices import predicting
 from textnn.models.ops.dropout import survivors
 from textnn.models.ops.softmax import CandidateSampler
 from textnn.models.table import Table, Tape
-from textnn.runtime.context import contexts
+from textnn.runtime.context import contexts, with_line_ends
 from textnn.runtime.ngram_lm import DIRECT_WIDTH, decay_weights, direct_rows
 from textnn.runtime.ragged import Array, Ragged, offsets_of
 
@@ -22,12 +24,16 @@ class NgramLM(NetworkLM):
     With `history`, x also holds decayed sums s of older words (Zhang et al. 2015). A tied model adds g * s to
     its output, which favours the words it has just seen. `direct_order` adds the hashed n-gram weights of
     Mikolov et al. 2011 to y.
+
+    Its inputs have a row for each prediction: the `reach` ids before it, the latest first. Those that only pad the
+    row weigh 0.
     """
 
     def __init__(self, config: NgramLmConfig, vocabulary: int) -> None:
         sums = len(config.decay) if config.history else 0
         super().__init__(config, vocabulary, (config.context + sums) * config.embedding.dim)
         self.config = config
+        self.reach = max(config.context, config.history, config.direct_order)
         self.decays = decay_weights(list(config.decay), config.history)
         if sums and config.tied:
             self.recall = nn.Parameter(torch.zeros(sums * config.embedding.dim))
@@ -42,11 +48,25 @@ class NgramLM(NetworkLM):
                 hidden = hidden + gate * decayed
         return hidden
 
-    def logits(self, query: Query, tape: Tape | None = None) -> Tensor:
-        logits = super().logits(query, tape)
-        if query.direct is None:
+    def encode(self, vectors: Tensor, inputs: Ragged) -> Tensor:
+        assert inputs.weights is not None
+        config = self.config
+        ids, real = inputs.ids.reshape(-1, self.reach), inputs.weights.reshape(-1, self.reach)
+        recent = vectors.index_select(0, on(vectors, ids[:, : config.context].ravel())).view(len(ids), -1)
+        older = _rows(ids[:, : config.history])
+        sums = []
+        for decay in self.decays:
+            weights = (real[:, : config.history] * decay).ravel()
+            sums.append(bag_sum(vectors, older.weighted(weights).keep(weights > 0)))
+        return self(recent, sums)
+
+    def logits(self, inputs: Ragged, tape: Tape | None = None) -> Tensor:
+        logits = self.output_layer(self.states_of(inputs, tape))
+        order, vocabulary = self.config.direct_order, len(self.bias)
+        if not order:
             return logits
-        return logits + self.direct.sums(query.direct, tape).view(len(logits), -1)[:, : len(self.bias)]
+        rows = direct_rows(inputs.ids.reshape(-1, self.reach), order, len(self.direct.weight), vocabulary)
+        return logits + self.direct.sums(_rows(rows.reshape(-1, order)), tape).view(len(logits), -1)[:, :vocabulary]
 
     def examples(self, corpus: Ragged) -> int:
         return len(corpus.ids)
@@ -54,44 +74,41 @@ class NgramLM(NetworkLM):
     def training_query(self, corpus: Ragged, examples: Array) -> Query:
         config = self.config
         cut = ~survivors(len(examples), config.line_start_rate) if config.across_lines else True
-        return self._query(corpus, examples, cut)
+        return Query(_rows(*contexts(corpus, examples, self.reach, cut)), corpus.ids[examples])
 
     def loss(self, query: Query, tape: Tape, sampler: CandidateSampler | None) -> Tensor:
         config = self.config
-        differ = config.dropout or config.embedding.dropout or config.history or config.direct_order
-        return super().loss(query if differ or sampler else self._merged(query), tape, sampler)
-
-    def queries(self, texts: Ragged, places: Array, most: int) -> Iterator[Query]:
-        for start in range(0, len(places), most):
-            yield self._query(texts, places[start : start + most], not self.config.across_lines)
-
-    def _query(self, texts: Ragged, places: Array, cut: Array | bool) -> Query:
-        config = self.config
-        ids, real = contexts(texts, places, max(config.context, config.history, config.direct_order), cut)
-        recent = ids[:, : config.context].ravel()
-        real = real[:, : config.history]
-        owners, ages = np.nonzero(real)
-
-        def finish(rows: Tensor, index: Array) -> Tensor:
-            x = rows.index_select(0, on(rows, index[: len(recent)])).view(len(places), -1)
-            older = Ragged(index[len(recent) :], offsets_of(real.sum(axis=1)))
-            return self(x, [bag_sum(rows, older.weighted(weights[ages])) for weights in self.decays])
-
-        direct = self._direct_rows(ids) if config.direct_order else None
-        return Query(texts.ids[places], np.concatenate([recent, ids[owners, ages]]), finish, direct)
-
-    def _merged(self, query: Query) -> Query:
-        """One input for each distinct context. Equal ones, such as those that start a line, have equal logits."""
-        ids = query.words.reshape(len(query.targets), -1)
-        keys = ids.view(np.dtype((np.void, ids.shape[1] * ids.itemsize)))[:, 0]
+        if config.direct_order:
+            return F.cross_entropy(self.logits(query.inputs, tape), on(self.bias, query.targets))
+        if sampler or config.dropout or config.embedding.dropout or config.history:
+            return super().loss(query, tape, sampler)
+        # Equal contexts, such as those that start a line, have equal logits, so each is read once.
+        keys = query.inputs.ids.view(np.dtype((np.void, self.reach * query.inputs.ids.itemsize)))
         _, firsts, owners, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        targets = Ragged(query.targets[owners.argsort(kind="stable")], offsets_of(counts))
+        return self.exact_loss(query.inputs.take(firsts), targets, tape)
 
-        def finish(rows: Tensor, index: Array) -> Tensor:
-            return self(rows.index_select(0, on(rows, index)).view(len(firsts), -1), [])
+    def state_blocks(self, texts: Ragged) -> Iterator[Tensor]:
+        return map(self.states_of, self._input_blocks(texts))
 
-        targets = query.targets[owners.argsort(kind="stable")]
-        return Query(targets, ids[firsts].ravel(), finish, offsets=offsets_of(counts))
+    def logit_blocks(self, texts: Ragged) -> Iterator[Tensor]:
+        return map(self.logits, self._input_blocks(texts))
 
-    def _direct_rows(self, ids: Array) -> Ragged:
-        rows = direct_rows(ids, self.config.direct_order, len(self.direct.weight), len(self.bias))
-        return Ragged(rows.ravel(), np.arange(0, rows.size + 1, self.config.direct_order))
+    @predicting()
+    def step(self, prefixes: Ragged, memory: Array | None) -> tuple[Array, Array, None]:
+        texts = with_line_ends(prefixes)  # any id will do as the one to predict
+        inputs = self._inputs(texts, texts.offsets[1:] - 1)
+        return self.logits(inputs).log_softmax(1).cpu().double().numpy(), self.states_of(inputs).cpu().numpy(), None
+
+    def _input_blocks(self, texts: Ragged) -> Iterator[Ragged]:
+        for first in range(0, len(texts.ids), self.most_rows):
+            yield self._inputs(texts, np.arange(first, min(first + self.most_rows, len(texts.ids))))
+
+    def _inputs(self, texts: Ragged, places: Array) -> Ragged:
+        return _rows(*contexts(texts, places, self.reach, cut=not self.config.across_lines))
+
+
+def _rows(ids: Array, weights: Array | None = None) -> Ragged:
+    """The rows of a matrix."""
+    rows = Ragged(ids.ravel(), np.arange(len(ids) + 1) * ids.shape[1])
+    return rows if weights is None else rows.weighted(weights.ravel())
