@@ -110,7 +110,8 @@ class _Source:
 
     def expect(self, mark: str) -> None:
         if (line := self._filled()) != mark:
-            raise self.error(f"{f'{line!r:.40} stands' if line else 'it ends'} where the header's counts put {mark}")
+            found = f"{line!r:.40} stands" if line else "it ends"
+            raise self.error(f"{found} where the header's counts put {mark}")
 
     def entries(self, n: int, count: int) -> Iterator[tuple[list[bytes], Array]]:
         """Blocks of n-grams: their words, end to end, and (rows, 2) natural log-probabilities and back-offs."""
@@ -197,7 +198,8 @@ def _add_order(source: _Source, model: BackoffModel, ids: dict[bytes, int], n: i
         prefixes = model.places(ngrams[:, :-1])
         keys.append((prefixes * model.base + ngrams[:, -1])[prefixes >= 0])
         values.append(some[prefixes >= 0])
-        orphans += [(ngrams[prefixes < 0], some[prefixes < 0])] if (prefixes < 0).any() else []
+        if (prefixes < 0).any():
+            orphans.append((ngrams[prefixes < 0], some[prefixes < 0]))
     _store(model, n, keys, values)
     if (twice := model.arrays[f"{n}.keys"][1:] == model.arrays[f"{n}.keys"][:-1]).any():
         raise source.error(f"the {n}-grams that end here have {progress.counted(int(twice.sum()), 'repeat')}")

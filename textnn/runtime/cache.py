@@ -51,17 +51,17 @@ class Cache:
         """Some places, and for the positions before each, the oldest first: cosines, and whether its id followed."""
         size = min(self.size, len(ids))
         followers = sliding_window_view(np.concatenate([np.full(size, -1), ids]), size)
-        keys, done = np.zeros((size, len(self.centre)), np.float32), 0
-        for block in states:
-            for some in np.array_split(block, -(-len(block) // max(1, _MOST_COSINES // size))):
-                keys, places = (
-                    np.concatenate([keys[-size:], self.keys(some)]),
-                    np.arange(done, done := done + len(some)),
-                )
-                cosines = sliding_window_view((keys[size:] @ keys.T).ravel(), size)[:: len(keys) + 1]
-                if places[0] < size:
-                    cosines = np.where(followers[places] < 0, -np.inf, cosines)
-                yield places, cosines, followers[places[0] : done] == ids[places, None]
+        keys, done, step = np.zeros((size, len(self.centre)), np.float32), 0, max(1, _MOST_COSINES // size)
+        for some in (block[first : first + step] for block in states for first in range(0, len(block), step)):
+            keys = np.concatenate([keys[-size:], self.keys(some)])
+            places = np.arange(done, done + len(some))
+            # Row i of the products holds its own window from column i, so the windows lie along the diagonal.
+            cosines = sliding_window_view((keys[size:] @ keys.T).ravel(), size)[:: len(keys) + 1]
+            before = followers[done : done + len(some)]
+            if done < size:
+                cosines = np.where(before < 0, -np.inf, cosines)
+            yield places, cosines, before == ids[places, None]
+            done += len(some)
 
     def mixed(self, own: Array, cosines: Array, hits: Array) -> Array:
         weights, shares, scales = self._weights(cosines)

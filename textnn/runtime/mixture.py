@@ -62,6 +62,7 @@ class Mixture:
         self.vocabulary = run.parts[0].featurizer.vocabulary
         self.models = [_predictor(run, part) for part in run.parts]
         self.networks = {n: cast(Network, self.models[n]) for n, part in enumerate(run.parts) if part.type in NETWORKS}
+        self._normalised = [n for n in self.networks if f"normaliser.{n}.inner" in run.arrays]
         self.cache = Cache.of(run.arrays)
         self.across_lines = self.cache is not None or any(part.model.get("across_lines") for part in run.parts)
         keys = ("order", "context", "history", "direct_order")
@@ -70,13 +71,13 @@ class Mixture:
 
     def log_probs(self, texts: Ragged, fast: bool = False) -> Array:
         """Without the cache. With `fast`, a network's normaliser stands in for its softmax."""
-        return self._averaged([
-            self._estimate(n, texts) if fast and f"normaliser.{n}.inner" in self.arrays else model.log_probs(texts)
-            for n, model in enumerate(self.models)
-        ])  # fmt: skip
+        estimated = self._normalised if fast else []
+        return self._averaged(
+            [self._estimate(n, texts) if n in estimated else m.log_probs(texts) for n, m in enumerate(self.models)]
+        )
 
     def describe_fast(self) -> str:
-        if any(name.startswith("normaliser.") for name in self.arrays):
+        if self._normalised:
             return "These scores are estimates: a learned normaliser stands in for the softmax"
         return "These scores are exact: only a newly trained network with a large vocabulary has a faster estimate"
 
@@ -133,19 +134,25 @@ class Mixture:
         return np.einsum("pd,pd->p", states, output[targets]) + part.arrays["bias"][targets]
 
     def _estimate(self, number: int, texts: Ragged) -> Array:
-        """The normaliser has one hidden layer, and gives the log of the softmax's sum. A bias is a last row."""
         inner, outer = (self.arrays[f"normaliser.{number}.{name}"] for name in ("inner", "outer"))
         found, done = np.empty(len(texts.ids)), 0
         for states in self.networks[number].states(texts):
-            places = slice(done, done := done + len(states))
-            log_sums = np.maximum(states @ inner[:-1] + inner[-1], 0) @ outer[:-1] + outer[-1]
-            found[places] = self.target_logits(number, states, texts.ids[places]) - log_sums
+            places = slice(done, done + len(states))
+            found[places] = self.target_logits(number, states, texts.ids[places]) - log_sums(states, inner, outer)
+            done = places.stop
         return np.minimum(found, 0)
 
     def _averaged(self, log_probs: list[Array]) -> Array:
         if len(log_probs) == 1:
             return log_probs[0]
         return np.logaddexp.reduce([own + np.log(p.weight) for own, p in zip(log_probs, self.parts, strict=True)])
+
+
+def log_sums(states: Array, inner: Array, outer: Array) -> Array:
+    """A normaliser's estimate of the log of the softmax's sum. It has one hidden layer, and a bias is a last row."""
+    hidden = states @ inner[:-1]
+    hidden += inner[-1]
+    return np.maximum(hidden, 0, out=hidden) @ outer[:-1] + outer[-1]
 
 
 def one_row(ids: Array) -> Ragged:

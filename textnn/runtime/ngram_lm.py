@@ -83,9 +83,10 @@ class NgramNetwork:
             for rows in (slice(first, first + step) for first in range(0, len(states), step)):
                 logits = self._logits(states[rows], recent[rows])
                 logits -= logits.max(axis=1, keepdims=True)
-                places = slice(done, done := done + len(logits))
+                places = slice(done, done + len(logits))
                 found[places] = logits[np.arange(len(logits)), texts.ids[places]]
                 found[places] -= np.log(np.exp(logits, out=logits).sum(axis=1))
+                done = places.stop
         return found
 
     def states(self, texts: Ragged) -> Iterator[Array]:

@@ -13,7 +13,7 @@ from textnn.corpus.examples import Examples
 from textnn.runtime import progress
 from textnn.runtime.cache import Cache
 from textnn.runtime.context import by_line
-from textnn.runtime.mixture import Mixture, one_row
+from textnn.runtime.mixture import Mixture, log_sums, one_row
 from textnn.runtime.ragged import Array, Ragged
 from textnn.runtime.run import Run
 from textnn.runtime.vocabulary import LINE_END, UNKNOWN
@@ -52,21 +52,14 @@ def completed(run: Run, first: Run, setup: Setup) -> Run:
     """With word frequencies and normalisers. `first` is the run that was validated, of which `run` may be a refit."""
     config, valid = setup.job.config, setup.job.splits.valid
     model, text = Mixture(run), setup.corpus.running_text(run.parts[0].featurizer)
-    sample = _stretches(text.ids.ids)
-    arrays = {"unigrams": np.log((text.counts + 0.5) / (text.counts + 0.5).sum()).astype(np.float32)}
+    sample, counts = _stretches(text.ids.ids), text.counts + 0.5
+    arrays = {"unigrams": np.log(counts / counts.sum()).astype(np.float32)}
     if config.predict.cache and not valid:
         arrays |= Cache(config.predict.cache, _centre(model, sample)).arrays()
     elif cache := Cache.of(first.arrays):
         arrays |= (cache if run is first else replace(cache, centre=_centre(model, sample))).arrays()
-    numbers = [n for n in model.networks if not run.parts[n].model.get("direct_order")]  # whose logits need no ids
-    if numbers and len(model.vocabulary) >= LEAST_NORMALISED_WORDS:
-        unseen = _opening(run, valid)[:_NORMALISER_TOKENS] if valid else sample
-        ids = np.concatenate([unseen, sample])[:_NORMALISER_TOKENS]
-        lines, typical = _varied(ids, np.random.default_rng(config.seed))
-        typical[len(unseen) :] = False  # a network is surer of its training text
-        with seeded(config.seed, torch.device("cpu")):
-            for number in numbers:
-                arrays |= _normaliser(model, number, lines, typical)
+    if model.networks and len(model.vocabulary) >= LEAST_NORMALISED_WORDS:
+        arrays |= _normalisers(model, _opening(run, valid) if valid else sample, sample, config.seed)
     return replace(run, arrays=arrays)
 
 
@@ -93,8 +86,11 @@ def _fitted_cache(model: Mixture, size: int, ids: Array, own: Array) -> Cache | 
 
     start = Cache(size, _centre(model, ids))
     stride = -(-len(ids) * min(size, len(ids)) // _MOST_COSINES)
-    blocks = ([column[block[0] % stride == 0] for column in block] for block in start.recent(ids, model.states(ids)))
-    places, cosines, hits = map(np.concatenate, zip(*blocks, strict=True))
+    chosen = []
+    for places, cosines, hits in start.recent(ids, model.states(ids)):
+        kept = places % stride == 0
+        chosen.append((places[kept], cosines[kept], hits[kept]))
+    places, cosines, hits = map(np.concatenate, zip(*chosen, strict=True))
 
     def cache_with(settings: Array) -> Cache:
         return replace(start, **dict(zip(_CACHE_BOUNDS, settings.tolist(), strict=True)))
@@ -125,6 +121,19 @@ def _stretches(ids: Array) -> Array:
     return ids[firsts[:, None] + np.arange(length)].ravel()
 
 
+def _normalisers(model: Mixture, unseen: Array, trained: Array, seed: int) -> dict[str, Array]:
+    """One for each network whose logits follow from its state alone. Training text fills up the `unseen` text."""
+    ids = np.concatenate([unseen, trained])[:_NORMALISER_TOKENS]
+    lines, typical = _varied(ids, np.random.default_rng(seed))
+    typical[len(unseen) :] = False  # a network is surer of its training text
+    arrays = dict[str, Array]()
+    with seeded(seed, torch.device("cpu")):
+        for number in model.networks:
+            if not model.parts[number].model.get("direct_order"):
+                arrays |= _normaliser(model, number, lines, typical)
+    return arrays
+
+
 def _varied(ids: Array, random: np.random.Generator) -> tuple[Ragged, Array]:
     """Lines alone, with some shuffled or full of unknown words, as a filter meets them; and which ids were left."""
     lines = by_line(one_row(ids))
@@ -135,15 +144,25 @@ def _varied(ids: Array, random: np.random.Generator) -> tuple[Ragged, Array]:
     return Ragged(np.where(lost, UNKNOWN, ids), lines.offsets), ~shuffled & ~garbled
 
 
-@torch.enable_grad()
 def _normaliser(model: Mixture, number: int, lines: Ragged, typical: Array) -> dict[str, Array]:
     """A small network from a state to the log of the softmax's sum there. It is unbiased on the `typical` places."""
     network = model.networks[number]
-    states = np.concatenate(list(network.states(lines)))
-    exact = network.log_probs(lines)
-    log_sums = model.target_logits(number, states, lines.ids) - exact
-    mean, deviation = states.mean(axis=0), states.std(axis=0) + 1e-6
-    x, y = torch.from_numpy((states - mean) / deviation), torch.from_numpy(log_sums - log_sums.mean()).float()
+    states, exact = np.concatenate(list(network.states(lines))), network.log_probs(lines)
+    logits = model.target_logits(number, states, lines.ids)
+    inner, outer = _regression(states, logits - exact)
+    estimates = (logits - log_sums(states, inner, outer))[typical]
+    shift = 0.0
+    for _ in range(10 if typical.any() else 0):  # scoring cuts an estimate off at 0, which lowers their mean
+        shift += np.minimum(estimates - shift, 0).mean() - exact[typical].mean()
+    outer[-1] += shift
+    return {f"normaliser.{number}.inner": inner, f"normaliser.{number}.outer": outer}
+
+
+@torch.enable_grad()
+def _regression(inputs: Array, targets: Array) -> tuple[Array, Array]:
+    """The two layers of least squared error, with a ReLU between them. A bias is a last row."""
+    mean, deviation = inputs.mean(axis=0), inputs.std(axis=0) + 1e-6
+    x, y = torch.from_numpy((inputs - mean) / deviation), torch.from_numpy(targets - targets.mean()).float()
     first, second = nn.Linear(x.shape[1], NORMALISER_WIDTH), nn.Linear(NORMALISER_WIDTH, 1)
     layers = nn.Sequential(first, nn.ReLU(), second, nn.Flatten(0))
     rule, weights = Adam(type="adamw", weight_decay=0.1), list(layers.parameters())  # torch.optim is slow to import
@@ -155,11 +174,5 @@ def _normaliser(model: Mixture, number: int, lines: Ragged, typical: Array) -> d
         rules.apply(rule, updates, _NORMALISER_RATE * (1 - step / steps), step)
     layers.requires_grad_(False)
     inner = (first.weight.numpy() / deviation).T
-    estimates, shift = (exact + (y - layers(x)).numpy())[typical], 0.0
-    for _ in range(10 if typical.any() else 0):  # scoring cuts an estimate off at 0, which lowers their mean
-        shift += np.minimum(estimates - shift, 0).mean() - exact[typical].mean()
-    offset = second.bias.item() + log_sums.mean() + shift
-    return {
-        f"normaliser.{number}.inner": np.vstack([inner, first.bias.numpy() - mean @ inner]),
-        f"normaliser.{number}.outer": np.append(second.weight.numpy(), np.float32(offset)),
-    }
+    outer = np.append(second.weight.numpy(), np.float32(second.bias.item() + targets.mean()))
+    return np.vstack([inner, first.bias.numpy() - mean @ inner]), outer

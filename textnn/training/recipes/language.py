@@ -71,17 +71,17 @@ def language_recipe(data: Summary, pretrained: Pretrained | None, overrides: Set
         "train": train,
         "predict": {"cache": 0 if names else 2000},
     }
-    counts = names and not overrides.get("train.max_mb")  # a counted model's size can't be planned
-    settings |= {"mix": [{"model": {"type": "kneser_ney", "order": 6}}]} if counts else {}
-    kinds = "a feed-forward network" + " and a 6-gram" * counts
+    kinds = "a feed-forward network"
+    if names and not overrides.get("train.max_mb"):  # a counted model's size can't be planned
+        settings["mix"] = [{"model": {"type": "kneser_ney", "order": 6}}]
+        kinds += " and a 6-gram"
     return Recipe(f"{data.rows:,} lines, about {tokens:,.0f} tokens; {reason}: {kinds}", settings)
 
 
 def on_all_the_text(counted: Recipe, data: Summary, overrides: Settings) -> Recipe:
     """A counted model takes back the held-out lines, unless the user chose them or they are too few to matter."""
-    if data.rows < 2 or any(
-        key.startswith(("data.valid", "data.split.column", "data.split.fold")) for key in overrides
-    ):
+    chosen = any(key.startswith(("data.valid", "data.split.column", "data.split.fold")) for key in overrides)
+    if chosen or data.rows < 2:
         return counted
     if _tokens(data) > RECOUNTED_TOKENS:
         split = {"valid": held_out_share(VALID_TOKENS, _tokens(data))}
