@@ -3,6 +3,7 @@ import datetime
 import gzip
 import json
 import lzma
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +11,8 @@ import pytest
 from pyarrow import parquet
 
 from textnn.data.atomic import leftovers, replacing
+from textnn.data.rows import KeptColumn
+from textnn.data.write import json_lines
 
 
 @pytest.fixture(scope="module")
@@ -246,3 +249,8 @@ def test_a_text_is_answered_without_the_slow_imports(spawn, model):
     assert out.startswith("food")
     assert "numpy" in imported
     assert not imported & {"torch", "pyarrow", "pydantic", "tqdm", "yaml", "rich"}
+
+
+def test_a_decimal_id_keeps_all_its_digits():
+    column = KeptColumn("id", [Decimal(10**20 + 1), Decimal("1.5")], None)
+    assert json_lines((column,), {}) == ['{"id": 100000000000000000001}', '{"id": 1.5}']

@@ -18,11 +18,14 @@ from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus import counting, examples, features, reading, spool
 from textnn.corpus.cache import Cache
 from textnn.corpus.encoded import Corpus
+from textnn.corpus.evaluation import evaluate
 from textnn.corpus.examples import fingerprints
+from textnn.corpus.inputs import read_to_score
 from textnn.corpus.places import Place
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
 from textnn.models.serving import config_of
+from textnn.runtime.features import Tokenized
 from textnn.runtime.ngrams import NgramKind
 from textnn.runtime.tokenizer import Tokenizer
 from textnn.training import fit as fitting
@@ -94,6 +97,21 @@ def test_tags_subwords_groups_and_several_heads_pass_through_the_cache(fit, cach
     assert figures(cached) == pytest.approx(figures(plain), abs=1e-4)
 
 
+@pytest.mark.parametrize("cached", [False, True])
+def test_files_that_are_read_together_may_differ_in_their_columns(fit, cache, topics, cached):
+    rows = [{"text": text, "label": label, "w": 3, "pos": "X " * len(text.split())} for text, label in topics]
+    paths = [cache.parent / "full.jsonl", cache.parent / "bare.jsonl"]
+    paths[0].write_text(json.dumps(rows[0]))
+    paths[1].write_text(json.dumps({"text": topics[1][0], "label": "never seen"}))
+    keys = {"data.cache": cached, "train.epochs": 5}
+    model = fit("linear", keys | {"data.weight": "w", "data.valid": paths}, rows)
+    assert figures(model)["accuracy"] == 3 / 4
+    tagged = fit("linear", keys | {"data.tags": "pos"}, rows)._run
+    mixed = read_to_score(tagged, list(map(str, paths)), DataConfig(cache=cached))
+    with pytest.raises(textnn.TextnnError, match=r"bare.jsonl, line 1: 0 tags for"):
+        evaluate(tagged, mixed)
+
+
 def test_later_runs_and_sweep_trials_read_and_tokenise_nothing(cli, cache, files, monkeypatch):
     (cache.parent / "linear.yaml").write_text(f"data: {{train: {files / 'topics.csv'}}}\nmodel: {{type: linear}}")
     first = cli("train", "linear.yaml", "train.epochs=1")
@@ -159,7 +177,7 @@ def test_training_and_prediction_see_the_same_fields(fit, cache, files):
         reading.read_examples([str(files / "more.csv")], DataConfig(cache=on), "classify")[1] for on in (True, False)
     )
     trained = Corpus(next(rows), run.tokenizers).encoded(config_of(run.parts[0]), features).take(np.arange(120))
-    np.testing.assert_equal(asdict(trained), asdict(features(next(rows).tokenize(run.tokenizers))))
+    np.testing.assert_equal(asdict(trained), asdict(features(Tokenized.of(run.tokenizers, next(rows).table["text"]))))
 
 
 def test_a_sample_of_fingerprints_estimates_the_rows_that_were_trained_on(fit, monkeypatch):

@@ -52,3 +52,11 @@ def test_a_child_spells_labels_as_its_parent(tmp_path):
         "0.0",
         "1.0",
     ]
+
+
+def test_weights_of_nothing_and_an_empty_column_of_numbers_are_refused(fit, topics):
+    rows = [{"text": text, "label": label, "w": 0, "a": None, "b": n} for n, (text, label) in enumerate(topics)]
+    with pytest.raises(textnn.TextnnError, match="every training row has a weight of 0"):
+        fit("linear", {"data.weight": "w"}, rows)
+    with pytest.raises(textnn.TextnnError, match="fewer than two values of 'a'"):
+        fit("linear", {"data.label": ["a", "b"], "data.label_type": "number"}, rows)

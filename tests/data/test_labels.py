@@ -177,3 +177,12 @@ def test_the_digest_of_plain_rows_never_changes_and_all_else_changes_it():
 
     assert digest(["b"]) == "1d97899581e10fe77b9af73d67aae833"
     assert len({digest(["b"]), digest(["b"], weight="w"), digest([]), digest(None)}) == 4
+
+
+def test_a_number_may_come_from_fasttext_lines_or_a_folder(write, read, refusal):
+    write("stars/1/a.txt", "bad")
+    write("stars/4.5/a.txt", "good")
+    for source in ("stars", write("a.txt", "__label__1 bad\n__label__4.5 good\n")):
+        assert read(source, label_type="number") == [("bad", "1"), ("good", "4.5")]
+    assert "line 1" in refusal(write("b.txt", "__label__1 __label__2 bad\n"), label_type="number")
+    assert "line 3" in refusal(write("c.csv", "text,label\na,1\nb,1e200\n"), label_type="number")

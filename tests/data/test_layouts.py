@@ -8,6 +8,7 @@ import datasets
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from textnn.config.data import DataConfig
 from textnn.data import files
@@ -236,3 +237,15 @@ def test_a_plain_table_is_read_twice_at_most(sample, write, read, monkeypatch):
     monkeypatch.setattr(files, "_opened", lambda path, _: io.BufferedReader(Counted(path)))
     assert len(read(path)) == 10_000
     assert 1 <= sum(sizes) / Path(path).stat().st_size < 2.1
+
+
+def test_columns_of_different_lengths_are_not_one_row(write, refusal):
+    columns = {"text": ["good", "bad", "fine"], "label": ["pos", "neg"]}
+    for source in (write("a.json", json.dumps(columns)), InMemory("rows", columns)):
+        assert "text has 3, label has 2" in refusal(source)
+
+
+@pytest.mark.parametrize("metadata", ["{", "[]", '{"info": null}', '{"info": {"features": null}}'])
+def test_a_parquet_file_needs_no_sound_description(metadata, write, read):
+    parquet.write_table(pa.Table.from_pylist(DICTS, metadata={"huggingface": metadata}), "a.parquet")
+    assert read("a.parquet") == ROWS

@@ -78,6 +78,31 @@ def test_a_guessed_header_is_announced_and_can_be_overruled(write, read):
     assert read(write("b.csv", body()), header=True) == ROWS[1:]
 
 
+RATINGS = "".join(f"{n},the meal of day {n},{n % 3 + 1}\n" for n in range(20))
+PRICES = "".join(f"{n},the meal of day {n},{n / 7}\n" for n in range(20))
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("Nr,Avis,Note\n,(free text),(1-3)\n" + RATINGS, "line 2 looks like a second header, or units: (free text)"),
+        ("Nr,Avis,Prix\n,,EUR\n" + PRICES, "line 2 looks like a second header, or units: EUR"),
+        ("Q1,Q2\nWhat did you think?,And overall?\n" + body() * 5, "line 2 looks like a second header"),
+        ("text,label\n----,-----\n" + body() * 5, "line 2 looks like a second header"),
+        ("Nr,Avis,Prix\n" + PRICES + ",Average:,1.36\n", "looks like a total: Average:, 1.36"),
+        ("Nr,Avis,Note\n" + RATINGS + ",Yhteensä,39\n", "looks like a total: Yhteensä, 39"),
+        ("Nr,Avis,Prix\n" + PRICES, None),
+        ("text,label\n" + body() * 5 + "so so,mixed\n", None),
+        ('text,label\nso so,"pos,neg"\n' + body() * 5, None),
+        ("Nr,text,label\n" + body("{n},{text},{label}") * 5 + "5,so so,average\n6,not bad,average\n", None),
+    ],
+)
+def test_a_row_of_units_or_totals_is_pointed_out(content, warning, write):
+    reader = Reader([write("a.csv", content)], DataConfig(label=content.split("\n")[0].split(",")[-1]), "classify")
+    assert sum(map(len, reader)) == content.count("\n") - 1
+    assert [warning in given for given in reader.warnings] == ([True] if warning else [])
+
+
 def test_a_sorted_file_hides_no_candidate_for_the_label(write, refusal):
     rows = "".join(f"this is text {n},{'ab'[n > 6000]},{'xy'[n % 2]}\n" for n in range(8000))
     assert "first, second" in refusal(write("a.csv", "text,first,second\n" + rows))

@@ -14,7 +14,7 @@ from textnn.corpus.counting import frequent_ngrams, frequent_words
 from textnn.corpus.examples import Examples
 from textnn.runtime import progress
 from textnn.runtime.context import with_line_ends
-from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.features import Featurizer, Fields, Tokenized
 from textnn.runtime.ngrams import NgramIndex, NgramKind
 from textnn.runtime.ragged import Array, Ragged
 from textnn.runtime.tokenizer import Tokenizer, Tokens
@@ -59,7 +59,6 @@ class Corpus:
 
     def __init__(self, rows: Examples, tokenizers: Sequence[Tokenizer]) -> None:
         self.rows = rows
-        self.has_tags = "tags" in rows.table.column_names
         self._tokenizers = list(dict.fromkeys(tokenizers))
         self._cache = rows.cache.at("tokens", *self._tokenizers)
         self._pieces = self._cache.table(self._tokenize)
@@ -120,9 +119,9 @@ class Corpus:
         elif reads_words(model):
             words = self._ids(by, features.vocabulary)
         else:
-            words = Ragged(np.zeros(0, np.int32), np.zeros(len(self.rows) + 1, np.int64))
+            words = Ragged.empty(len(self.rows))
         tags = None
-        if features.tags is not None and self.has_tags:
+        if features.tags is not None and self.rows.has_tags:
             tags = self._ids("tags", features.tags, by.config.max_tokens)
         counts = tuple(self.ngram_counts(by, bag.index) for bag in features.bags)
         counted = Fields(words, counts, tags, spellings)
@@ -146,7 +145,8 @@ class Corpus:
     def _tokenize(self) -> Iterator[pa.Table]:
         """A row for each piece."""
         for piece in self.rows.pieces("Tokenising"):
-            texts = piece.tokenize(self._tokenizers)
+            with piece.texts_and_tags() as columns:
+                texts = Tokenized.of(self._tokenizers, *columns)
             cells = {"sizes": np.array([texts.truncated, max(len(own.texts.ids) for own in texts.tokens.values())])}
             layers: list[tuple[Layer, Tokens | None]] = [*texts.tokens.items(), ("tags", texts.tags)]
             for by, tokens in layers:

@@ -13,7 +13,6 @@ from textnn.corpus.metrics import LabelOutcomes, mean_metrics, tally
 from textnn.corpus.targets import targets_of
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import MisalignedTags
 from textnn.runtime.heads import OneLabel
 from textnn.runtime.language_model import perplexity
 from textnn.runtime.logits import Scorer
@@ -49,14 +48,8 @@ def logits_on(run: Run, rows: Examples) -> Iterator[Array]:
     """For consecutive rows."""
     scorer = Scorer(run)
     for piece in rows.pieces("Scoring"):
-        table = piece.table
-        tags = table["tags"].to_pylist() if "tags" in table.column_names else None
-        try:
-            yield from scorer.blocks(table["text"].to_pylist(), tags)
-        except MisalignedTags as error:
-            raise TextnnError(
-                f"{table['source'][error.row]}, line {table['line'][error.row]}: {error.problem}"
-            ) from None
+        with piece.texts_and_tags() as (texts, tags):
+            yield from scorer.blocks(texts, tags)
 
 
 def _evaluate_classifier(run: Run, rows: Examples, precision: float | None) -> Evaluation:

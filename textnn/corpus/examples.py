@@ -1,6 +1,7 @@
 """Rows as one Arrow table, which is in memory or mapped from the cache."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -16,9 +17,8 @@ from textnn.data.reader import numbers, strings
 from textnn.data.rows import Rows
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import MisalignedTags, Tokenized
+from textnn.runtime.features import MisalignedTags
 from textnn.runtime.ragged import Array, Ragged, offsets_of
-from textnn.runtime.tokenizer import Tokenizer
 
 PIECE_BYTES = 8 << 20
 TRAIN, VALID, TEST = 0, 1, 2
@@ -64,6 +64,10 @@ class Examples:
     @property
     def is_cached(self) -> bool:
         return self.cache.folder is not None
+
+    @property
+    def has_tags(self) -> bool:
+        return "tags" in self.table.column_names
 
     @property
     def identity(self) -> object:
@@ -128,12 +132,12 @@ class Examples:
         """From `data.weight`. Rows of a source that was read without it have 1."""
         return np.nan_to_num(self.numbers("weight"), nan=1.0) if "weight" in self.table.column_names else None
 
-    def tokenize(self, tokenizers: Iterable[Tokenizer]) -> Tokenized:
-        """Of one piece."""
+    @contextmanager
+    def texts_and_tags(self) -> Iterator[tuple[list[str], list[str] | None]]:
+        """Of one piece. Tags that turn out not to fit their text are named by their line."""
         assert self.kept is None
-        tags = self.table["tags"] if "tags" in self.table.column_names else None
         try:
-            return Tokenized.of(tokenizers, self.table["text"], tags)
+            yield self.table["text"].to_pylist(), self.table["tags"].to_pylist() if self.has_tags else None
         except MisalignedTags as error:
             source, line = (self.table[name][error.row].as_py() for name in ("source", "line"))
             raise TextnnError(f"{source}, line {line}: {error.problem}") from None
@@ -153,7 +157,7 @@ class Examples:
                 optional.append(np.flatnonzero(mask & (column.labels.lengths == 0)))
             for array in optional:
                 digest.update(b"" if array is None else array.data)
-            for batch in self._batches(self.table.select(["tags"])) if "tags" in self.table.column_names else ():
+            for batch in self._batches(self.table.select(["tags"])) if self.has_tags else ():
                 digest.update(fingerprints(batch["tags"]).data)
             return digest.hexdigest()
 

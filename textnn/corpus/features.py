@@ -41,7 +41,7 @@ def fit_featurizer(
     seen = list(corpus.frequent_words(by, part.tokenizer.min_count, part.tokenizer.max_size))
     vocabulary = Vocabulary([*known.vocabulary.words, *seen, *by.pieces, *extra_words])
     tags = subwords = None
-    if corpus.has_tags:
+    if corpus.rows.has_tags:
         tags = Vocabulary([*(known.tags.words if known.tags else ()), *corpus.frequent_words("tags")])
     if (embedding := embedding_of(part.model)) and embedding.subwords:
         each_once = Tokens(seen, Ragged.of([range(len(seen))]))

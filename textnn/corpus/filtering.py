@@ -85,9 +85,10 @@ class Filter:
         """NaN for a row that is malformed, or outside the limits."""
         scores = np.array(self.measure(batch.texts, batch.tags) if batch.texts else [], np.float64)
         least, most = self.limits.least, self.limits.most
-        scores[(scores < (-np.inf if least is None else least)) | (scores > (np.inf if most is None else most))] = (
-            np.nan
-        )
+        if least is not None:
+            scores[scores < least] = np.nan
+        if most is not None:
+            scores[scores > most] = np.nan
         scores[list(batch.broken)] = np.nan
         return scores
 

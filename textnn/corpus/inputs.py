@@ -1,14 +1,13 @@
 """The one road from sources to checked rows, for training and for scoring."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from textnn.config.data import DataConfig
 from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
@@ -16,9 +15,8 @@ from textnn.corpus.examples import Examples
 from textnn.corpus.reading import read_examples
 from textnn.corpus.splits import Splits, split
 from textnn.corpus.targets import is_continuous
-from textnn.data.reader import strings
 from textnn.data.rows import Columns, InMemory, Purpose, Source, SplitName
-from textnn.runtime import inputs, progress
+from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
 from textnn.runtime.heads import Number
@@ -51,10 +49,6 @@ class Data:
         return split(self.train, self.valid, self.test, config)
 
 
-def as_strings(texts: str | Iterable[str]) -> pa.Array:
-    return strings(inputs.as_strings(texts))
-
-
 def as_source(data: object) -> Source:
     if isinstance(data, str | os.PathLike):
         return data if isinstance(data, str) else str(Path(data))
@@ -72,29 +66,24 @@ def read_data(
     config: DataConfig, purpose: Purpose, objects: Mapping[SplitName, object] = {}, parent: Run | None = None
 ) -> Data:
     """Labels are spelt as the parent's, and those of held-out rows as in training."""
-    found: dict[SplitName, Examples] = {}
-    columns, known = None, [head.labels for head in parent.heads] if parent else []
-    for name, sources in sources_of(config, objects).items():
-        own, found[name] = read_examples(sources, config, purpose, columns, name, known)
-        if columns is None:
-            columns, purpose = own, "classify" if own.label else "language"
-            known = [
-                [*old, *new.names] for old, new in zip(chain(known, repeat(())), found[name].labels(), strict=False)
-            ]
-    assert columns is not None
-    audited = found["train"].cache
-    if audited.folder is not None:
-        audited = audited.at("audit", *((name, rows.identity) for name, rows in found.items()))
-    warnings = audited.value(lambda: _audit(found, columns, config))
-    for name, rows in found.items():
-        found[name] = rows.labelled()
-        if not found[name]:
+    sources, splits = sources_of(config, objects), dict[SplitName, Examples]()
+    known = [head.labels for head in parent.heads] if parent else []
+    columns, train = read_examples(sources.pop("train"), config, purpose, known=known)
+    splits["train"], purpose = train, "classify" if columns.label else "language"
+    known = [[*old, *new.names] for old, new in zip(chain(known, repeat(())), train.labels(), strict=False)]
+    for name, given in sources.items():
+        splits[name] = read_examples(given, config, purpose, columns, name, known)[1]
+    identities = [(name, rows.identity) for name, rows in splits.items()] if train.is_cached else []
+    warnings = train.cache.at("audit", *identities).value(lambda: _audit(splits, columns, config))
+    for name, rows in splits.items():
+        splits[name] = rows.labelled()
+        if not splits[name]:
             raise TextnnError(f"no row of data.{name} has a label. Check data.label.")
     if config.label_type != "number":
-        _check_labels(columns.label, found["train"], config)
+        _check_labels(columns.label, splits["train"], config)
     for warning in warnings:
         progress.warn(warning)
-    return Data(columns, found["train"], found.get("valid"), found.get("test"), config)
+    return Data(columns, splits["train"], splits.get("valid"), splits.get("test"), config)
 
 
 def read_to_score(run: Run, sources: Sequence[Source], config: DataConfig) -> Examples:
@@ -127,12 +116,12 @@ def _sample(rows: Examples) -> list[str]:
     return rows.texts_at(np.arange(0, len(rows), 1 + len(rows) // SAMPLED_LINES))
 
 
-def _audit(found: dict[SplitName, Examples], columns: Columns, config: DataConfig) -> list[str]:
-    train = found["train"]
+def _audit(splits: dict[SplitName, Examples], columns: Columns, config: DataConfig) -> list[str]:
+    train = splits["train"]
     if not columns.label:
         return corpus_warnings(_sample(train))
     audit = Audit(columns.label, train.cache.folder, config)
-    for name, rows in found.items():
+    for name, rows in splits.items():
         for piece in rows.pieces("Checking"):
             audit.add(piece.table, name)
             for column, counts in audit.classes().items() if rows.is_cached else ():

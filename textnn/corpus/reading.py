@@ -30,26 +30,30 @@ def read_examples(
     """The columns that were read, and every row, labelled or not. The arguments are those of `Reader`."""
     place = None if config.cache is False else Place(sources)
     keys = config.model_dump(exclude={"train", "valid", "test", "unlabelled", "cache", "max_labels", "split"})
-    reading = (keys, config.split.group, config.split.column, inherited, split, list(map(list, known)))
-    if place is not None and (found := _recall(place.earlier().at(*reading), purpose)):
-        return found
+    settings = keys, config.split.group, config.split.column, inherited, split, list(map(list, known))
+    if place is not None and (recalled := _recall(place.earlier().at(*settings), purpose)):
+        return recalled
     reader = Reader(sources, config, purpose, inherited, split, known=known)
     if split == "train" or isinstance(sources[0], str):  # rows that Python hands over to be scored need no word
         for note in reader.notes:
             progress.note(note)
-    begun = tables_of(reader)
-    if (opening := next(begun, None)) is None:  # a reader lets this pass where it reads to predict
+    tables = tables_of(reader)
+    first, small = _first_tables(tables, SMALL_BYTES if config.cache == "auto" else 0)
+    if not first:  # a reader lets this pass where it reads to predict
         raise TextnnError(f"{progress.listing(map(str, sources))} has no rows. Give data with at least one text.")
-    begun = chain([opening], begun)
-    first, small = _first_tables(begun) if config.cache == "auto" else ([], False)
-    cache = Cache() if small or place is None else _claimed(place).at(*reading)
-    passes = [chain(first, begun)]  # another is needed if the cache is deleted meanwhile
+    cache = Cache() if small or place is None else _claimed(place).at(*settings)
+    return _store(cache, purpose, reader, chain(first, tables))
+
+
+def _store(cache: Cache, purpose: Purpose, reader: Reader, begun: Iterator[pa.Table]) -> tuple[Columns, Examples]:
+    """Finishes a pass over the rows, and keeps them with an account of how they were read."""
+    unread = [begun]
     rows = cache.at(reader.plan)
-    table = rows.table(lambda: passes.pop() if passes else tables_of(reader))
-    if passes:  # the rows were there, but only a pass shows what was left out of them
-        if found := _recall(cache, purpose):
-            return found
-        deque(passes.pop(), 0)
+    table = rows.table(lambda: unread.pop() if unread else tables_of(reader))  # again, if the cache was deleted
+    if unread:  # another process has made them, but only its account or a pass shows what was left out
+        if recalled := _recall(cache, purpose):
+            return recalled
+        deque(begun, 0)
     account = {"columns": asdict(reader.columns), "plan": reader.plan, "notes": reader.notes}
     for asked in {purpose, "classify"} if reader.columns.label else {purpose}:  # labels that are detected stay so
         cache.at(asked).value(lambda: account | {"warnings": reader.warnings})
@@ -68,13 +72,13 @@ def _recall(cache: Cache, purpose: Purpose) -> tuple[Columns, Examples] | None:
     return Columns.of(account["columns"]), Examples(table, cache.at(account["plan"]))
 
 
-def _first_tables(tables: Iterator[pa.Table]) -> tuple[list[pa.Table], bool]:
-    """As many as make a small corpus, and whether those were all."""
+def _first_tables(tables: Iterator[pa.Table], most_bytes: int) -> tuple[list[pa.Table], bool]:
+    """As many as hold so many bytes, and whether those were all."""
     first, size = [], 0
     for table in tables:
         first.append(table)
         size += table.nbytes
-        if size > SMALL_BYTES:
+        if size > most_bytes:
             return first, False
     return first, True
 

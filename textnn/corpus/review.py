@@ -104,7 +104,7 @@ class Review:
             columns = zip(run.heads, rows.labels(), masks, strict=True)
             self._targets = [Targets.of(head, column, mask, None) for head, column, mask in columns]
         else:
-            none = Ragged(np.zeros(0, np.int32), np.zeros(len(rows) + 1, np.int64))
+            none = Ragged.empty(len(rows))
             self._targets = [Targets(list(head.labels), none, np.zeros(len(rows))) for head in run.heads]
         for head, column in zip(run.heads, self._targets, strict=True):
             if unseen := column.names[len(head.labels) :]:

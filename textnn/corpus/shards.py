@@ -23,13 +23,12 @@ from textnn.data.formats.objects import cell_of
 from textnn.data.reader import Reader
 from textnn.data.rows import KeptColumn, Rows
 from textnn.data.sources import copy_of_pipe, files_of
-from textnn.data.table import as_text, too_long
+from textnn.data.table import as_text, too_long, without_surrogates
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Columns
 
 _BATCH_CHARACTERS, _BATCH_ROWS = 1 << 23, 1 << 14
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _JSON_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 _decode = json.JSONDecoder(strict=False).decode
 
@@ -140,7 +139,7 @@ class Batches:
         if isinstance(source, str):
             yield from self.with_columns(source, "all")
             return
-        utf8 = replace(source, config=self.config.model_copy(update={"encoding": self.config.encoding or "utf-8"}))
+        utf8 = source.as_utf8()
         if self._is_plain_json_lines(utf8):
             yield from _json_batches(utf8, _values(utf8), self.columns, form)
             return
@@ -261,6 +260,6 @@ def _text_in(row: dict[str, Any], names: Sequence[str]) -> str:
         text = " ".join(filter(None, (as_text(cell_of(row, name)) for name in names)))
     try:
         text.encode()
-    except UnicodeEncodeError:  # half an emoji, where a text was cut short
-        return _SURROGATE.sub("\ufffd", text)
+    except UnicodeEncodeError:
+        return without_surrogates(text)
     return text

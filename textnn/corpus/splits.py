@@ -49,7 +49,10 @@ def split(rows: Examples, valid: Examples | None, test: Examples | None, config:
         pieces = [piece for piece in (rows.where(sides == which), more) if piece]
         return Examples.join(pieces) if pieces else None
 
-    return Splits(rows.where(sides == TRAIN), side(VALID, valid), side(TEST, test))
+    train = rows.where(sides == TRAIN)
+    if (weights := train.row_weights()) is not None and not weights.any():
+        raise TextnnError("every training row has a weight of 0. Check data.weight.")
+    return Splits(train, side(VALID, valid), side(TEST, test))
 
 
 def _sides(rows: Examples, shares: SplitConfig, numbers: bool) -> Array:
@@ -73,7 +76,7 @@ def _bands(column: LabelColumn) -> Array:
     values = numbers_in("data.label", column)
     count = min(_MOST_BANDS, 1 + len(values) // _LEAST_BAND_ROWS)
     bands = np.zeros(len(column), np.uint8)
-    bands[column.labels.lengths > 0] = np.sort(values)[:: -(-len(values) // count)].searchsorted(values, "right")
+    bands[column.labels.lengths > 0] = np.sort(values)[:: -(-len(values) // count) or 1].searchsorted(values, "right")
     return bands
 
 

@@ -35,8 +35,8 @@ class Chooser:
             self._group(str(wanted))
         text = self._given("data.text", config.text)
         labels = self._given("data.label", config.label if request.wants_labels else ())
-        for position in set(text) & set(labels):
-            raise self._error(f"data.text and data.label both name {self.shown(position)}. Change one.")
+        if both := set(text) & set(labels):
+            raise self._error(f"data.text and data.label both name {self.shown(min(both))}. Change one.")
         roles = {role: self._given(key, [column])[0] for role, (key, column) in request.roles.items()}
         text, labels = text or self._called(inherited.text), labels or self._called(inherited.label)
         for role, name in (("tags", inherited.tags), ("weight", config.weight if request.wants_labels else None)):

@@ -7,7 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -17,9 +17,9 @@ from textnn.data.table import too_long
 from textnn.runtime.errors import TextnnError
 
 if sys.version_info >= (3, 14):
-    from compression.zstd import ZstdError
+    from compression import zstd as zstd
 else:
-    from backports.zstd import ZstdError  # fsspec's first choice: `zstandard` misses that a file is cut short
+    from backports import zstd as zstd  # fsspec's first choice: `zstandard` misses that a file is cut short
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
 BYTE_ORDER_MARK = "\ufeff"
@@ -74,12 +74,16 @@ class File:
             self.warnings.append(self._legacy_warning(name, data))
         return name
 
+    def as_utf8(self) -> "File":
+        """Where the format leaves no encoding to guess, unless the config names one."""
+        return replace(self, config=self.config.model_copy(update={"encoding": self.config.encoding or "utf-8"}))
+
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         try:
             with _opened(self.path, self.compression) as stream:
                 yield stream
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, ZstdError) as error:
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
             cause = getattr(error, "strerror", None) or error
             raise TextnnError(
                 f"{self.name} can't be read: {cause}. Check that it is whole, and is what its name says."
@@ -94,11 +98,15 @@ class File:
             try:
                 yield io.TextIOWrapper(source, encoding, "textnn.mark", newline="")
             except UnicodeError as error:  # some codecs, such as UTF-16 without its mark, ask no handler
-                raise self.undecodable(1) from error
+                raise self._undecodable(1) from error
 
     def head(self, size: int = 20_000) -> str:
         with self.open_text() as stream:
             return stream.read(size).removeprefix(BYTE_ORDER_MARK)
+
+    def check_decoded(self, head: str) -> None:
+        if self.config.on_error == "stop" and UNDECODED in head:
+            raise self._undecodable(head.count("\n", 0, head.index(UNDECODED)) + 1)
 
     def lines(self) -> Iterator[str]:
         """Each with its line end, and without the byte-order mark that joining files leaves."""
@@ -109,10 +117,10 @@ class File:
                 if len(line) >= longest and len(line) - 5 * line.count("\\u") >= longest:
                     raise too_long(f"{self.name}, line {number}", self.config.max_text_chars)
                 if strict and UNDECODED in line:
-                    raise self.undecodable(number)
+                    raise self._undecodable(number)
                 yield line.lstrip(BYTE_ORDER_MARK)
 
-    def undecodable(self, line: int) -> TextnnError:
+    def _undecodable(self, line: int) -> TextnnError:
         return TextnnError(
             f"{self.name}, line {line}: this is not {self.encoding} text. Set data.encoding (cp1252, for example), "
             "data.format if it is not a text file, or data.on_error=skip to leave such rows out."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from textnn.data.files import UNDECODED, File, bare_name
+from textnn.data.files import File, bare_name
 from textnn.data.formats.choice import FORMATS, file_table
 from textnn.data.formats.lines import text_table
 from textnn.data.names import LABEL, MEASURES, SPLITS, TEXT, words
@@ -47,7 +47,7 @@ def folder_tables(folder: Path, request: Request) -> list[Table]:
     if not loose and not inside:
         raise TextnnError(f"{folder} holds no files. Name a folder with data in it.")
     paths = loose + [path for path, _ in inside]
-    return tables_of([File(path, str(path), request.config) for path in paths], request)
+    return file_tables([File(path, str(path), request.config) for path in paths], request)
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -66,10 +66,10 @@ def listed_tables(name: str, paths: list[Path], request: Request) -> list[Table]
     folders = {path.parent.name for path in paths}
     if len(folders) > 1 and folders.isdisjoint(SPLITS) and _are_documents(paths, request):
         return [_documents_table(name, [(path, path.parent.name) for path in paths], request)]
-    return tables_of([File(path, str(path), request.config) for path in paths], request)
+    return file_tables([File(path, str(path), request.config) for path in paths], request)
 
 
-def tables_of(files: list[File], request: Request) -> list[Table]:
+def file_tables(files: list[File], request: Request) -> list[Table]:
     """Each file's table. Plain text files are labelled by their names, unless the names only number them."""
     if any(FORMATS.get(file.suffix) == "parquet" for file in files):
         files = [file for file in files if not file.path.name.startswith("_")]  # its writers' own notes
@@ -196,8 +196,7 @@ def _documents_table(name: str, documents: list[tuple[Path, str]], request: Requ
     def records() -> Iterator[Record]:
         for number, (file, label) in enumerate(files, 1):
             text = file.head(request.config.max_text_chars + 3).rstrip("\r\n")
-            if UNDECODED in text and request.config.on_error == "stop":
-                raise file.undecodable(text.count("\n", 0, text.index(UNDECODED)) + 1)
+            file.check_decoded(text)
             yield number, (text, (label,))
 
     form = f"{counted(len(files), 'file')}, each a text labelled by its folder"

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 from textnn.config.data import DataConfig
-from textnn.data.table import Entries, Frozen, Number, frozen
+from textnn.data.table import Entries, Frozen, JsonNumber, frozen
 
 Labels = dict[str, float] | None
 """Each name's probability, the likeliest first. It is empty where no label applies, and None where one is missing."""
@@ -22,6 +22,7 @@ SEPARATORS = ",;|"
 _REMEMBERED_CELLS = 1 << 14
 _ROUNDING = 1e-4
 _MOST_GRADES = 21
+_LARGEST_NUMBER = 1e50  # errors are squared, and their squares multiplied
 _TRUTH = {"true": 1.0, "false": 0.0}
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _PRINTED = re.compile(r"""\[.*\]|\{.*\}|\(u?['"].*\)""", re.DOTALL)
@@ -113,7 +114,9 @@ class LabelReader:
         return {name: min(share, 1.0) for name, share in ranked if share > 0} if shares else None
 
     def _number(self, value: Frozen) -> Labels:
-        if value != "" and not (isinstance(value, str) and math.isfinite(as_number(value))):
+        if type(value) is tuple and len(value) == 1:  # as fastText's lines, and folders, give a label
+            (value,) = value
+        if value != "" and not (isinstance(value, str) and abs(as_number(value)) < _LARGEST_NUMBER):
             raise BadRow(f"{self._name} is {value!r:.40}, and data.label_type is number. Write one, such as 3.5.")
         return {str(value) if str(value).lower() not in _TRUTH else str(as_number(value)): 1.0} if value else None
 
@@ -123,7 +126,7 @@ class LabelReader:
         return self._spellings.get(as_number(name)) or self._spellings.get(_plain_form(name), name)
 
 
-def find_separator(names: Iterable[str]) -> str | None:
+def find_label_separator(names: Iterable[str]) -> str | None:
     """The character that joins labels, if most of the parts that it would give also occur alone."""
     alone = set(map(_tidied, names))
     for separator in SEPARATORS:
@@ -190,7 +193,7 @@ def parsed(text: str) -> Frozen | None:
     if not _PRINTED.fullmatch(source):
         return None
     with suppress(ValueError, RecursionError):
-        return frozen(json.loads(source, parse_int=Number, parse_float=Number))
+        return frozen(json.loads(source, parse_int=JsonNumber, parse_float=JsonNumber))
     source = _STRING_OR_MISSING_COMMA.sub(lambda found: found[1] or ",", source)
     with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -12,11 +12,11 @@ import pyarrow as pa
 from textnn.config.data import DataConfig
 from textnn.data.files import UNDECODED
 from textnn.data.formats.delimited import separator_name
-from textnn.data.labels import BadRow, LabelReader, Labels, find_separator, row_weight
+from textnn.data.labels import BadRow, LabelReader, Labels, find_label_separator, row_weight
 from textnn.data.rows import Columns, KeptColumn, Purpose, Request, Rows, Source, SplitName
 from textnn.data.sniff import Plan, sniff
 from textnn.data.sources import source_tables
-from textnn.data.table import Cells, Malformed, Record, Sparse, Table, as_text, is_empty, too_long
+from textnn.data.table import Cells, Malformed, Record, Sparse, Table, as_text, is_empty, too_long, without_surrogates
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing
@@ -25,7 +25,8 @@ from textnn.runtime.ragged import offsets_of
 BATCH_ROWS, BATCH_CHARACTERS = 1 << 16, 4 << 20
 _MOST_NOTES, _MOST_PLACES = 4, 8
 _LINE_BREAK = re.compile(r"[\r\n]+")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_ABSENT = {"weight": 1, "tags": ""}
+"""What a row has, if its file lacks a column that another file has."""
 _OMISSIONS = {
     "malformed row": "skipped {count}: {places}",
     "repeat": "skipped {count} of the header: {places}",
@@ -77,7 +78,7 @@ class Reader:
         self.formats = {table.format for table in self.tables}
         self.notes = self._describe(filled, inherited)
         """What was read and what was chosen, in lines for the user."""
-        self.plan = repr([self.columns, *(plan.description for plan in filled)])
+        self.plan = repr([self._request.purpose, self.columns, *(plan.description for plan in filled)])
         """All that was chosen. Under one config, readers with the same plan give the same rows."""
         self.skipped = 0
         """The number of malformed rows that the latest pass left out."""
@@ -88,7 +89,7 @@ class Reader:
             next(iter(self))  # raises: the first malformed row, or that there are none
 
     def __iter__(self) -> Iterator[Rows]:
-        reading, count = _Pass(self._request, self._labels), 0
+        reading, count = _Pass(self._request, self._labels, {role for plan in self._plans for role in plan.roles}), 0
         for plan in self._plans:
             for rows in reading.batches(plan):
                 count += len(rows)
@@ -116,11 +117,14 @@ class Reader:
         if inherited:
             return inherited.label_separator
         plain = config.label_type in ("auto", "multi") and all(isinstance(cell, str) for cell in cells)
-        return find_separator([cell for cell in cells if not cell.startswith(("[", "{"))]) if plain else None
+        return find_label_separator([cell for cell in cells if not cell.startswith(("[", "{"))]) if plain else None
 
     def _warn(self, *omissions: str) -> None:
         """Of many files, only the first few are named."""
-        fresh = [table.warnings.pop(0) for table in self.tables for _ in list(table.warnings)]
+        fresh = []
+        for table in self.tables:
+            fresh += table.warnings
+            table.warnings.clear()
         for warning in [*_first_few(fresh, "more such warning"), *omissions]:
             progress.warn(warning)
             self.warnings = list(dict.fromkeys([*self.warnings, warning]))
@@ -145,8 +149,8 @@ class Reader:
 class _Pass:
     """Checks records and gathers them into batches. What it does not read it counts, so that none goes in silence."""
 
-    def __init__(self, request: Request, labels: Sequence[LabelReader]) -> None:
-        self._config, self._purpose, self._labels = request.config, request.purpose, labels
+    def __init__(self, request: Request, labels: Sequence[LabelReader], roles: set[str]) -> None:
+        self._config, self._purpose, self._labels, self._roles = request.config, request.purpose, labels, roles
         self._number = 0
         self._places: dict[str, list[str]] = defaultdict(list)
         self.omitted: Counter[str] = Counter()
@@ -256,6 +260,7 @@ class _Pass:
         lines, row_numbers, texts, labels, others = zip(*rows, strict=True)
         columns = iter(zip(*others, strict=True))
         roles = dict(zip(plan.roles, columns, strict=False))
+        roles |= {role: (_ABSENT[role],) * len(rows) for role in self._roles - roles.keys()}
         weights = roles.pop("weight", None)
         by_column = list(zip(*labels, strict=True))
         skipping = self._purpose == "predict" and self._config.on_error == "skip"
@@ -307,8 +312,8 @@ def _kept(plan: Plan, position: int, cells: Sequence[Any]) -> KeptColumn:
 def strings(texts: Sequence[str]) -> pa.Array:
     try:
         encoded = [text.encode() for text in texts]
-    except UnicodeEncodeError:  # JSON can hold half of an emoji, where a text was cut short
-        encoded = [_SURROGATE.sub("\ufffd", text).encode() for text in texts]
+    except UnicodeEncodeError:
+        encoded = [without_surrogates(text).encode() for text in texts]
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
     return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 

@@ -3,15 +3,16 @@
 The first rows show the titles and the header. One pass over the rest, made only if it is needed, shows all else.
 """
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
 from textnn.data.columns import Chooser
 from textnn.data.names import TEXT, USUAL, plain
 from textnn.data.rows import Columns, NoLabels, Request
-from textnn.data.survey import Survey, clipped, is_number
+from textnn.data.survey import Profile, Survey, clipped, is_number
 from textnn.data.table import MOST_COLUMNS, Cells, Entries, Frozen, Table
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing
@@ -24,6 +25,8 @@ _MOST_HEADER_COPIES = 0.1
 """Of the rows: more than joining files with their headers would leave."""
 _REGULAR, _VERY_REGULAR, _ROWS_TO_RULE_OUT_PROSE = 0.6, 0.9, 20
 """Shares of the rows that have the usual number of cells."""
+_MOST_LONE_LABELS, _ROWS_A_LABEL = 3, 4
+_TOTAL = re.compile(r"(?i)((grand )?totale?s?|sum|average|mean|summe|gesamt|somme|moyenne|итого|合计|总计|合計)\W*")
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,12 @@ def sniff(table: Table, request: Request) -> Plan:
     chooser = Chooser(table, header.names or ("",) * header.width, survey, request)
     if table.fixed:
         plan = replace(_fixed_plan(table, header, request), carried=chooser.carried())
-    elif next(table.rows(after=header.line), None) is None:
+    elif (first := next(table.rows(after=header.line), None)) is None:
         return Plan(table, header)  # there may still be malformed rows to report
     else:
         plan = _chosen_plan(table, header, chooser, survey)
+        if header.line and plan.labels:
+            table.warnings += _odd_rows(plan, survey, *first)
     needed = (request.inherited and request.inherited.label) or request.config.label
     if request.wants_labels and needed and len(plan.labels) != len(needed):
         raise TextnnError(
@@ -76,8 +81,8 @@ def sniff(table: Table, request: Request) -> Plan:
 
 def _fixed_plan(table: Table, header: Header, request: Request) -> Plan:
     labels = [1] if request.wants_labels and header.width > 1 else []
-    for key, _ in request.roles.values():
-        raise TextnnError(f"{table.name} has no columns: it reads as {table.form}. Remove {key}, or give a table.")
+    if keys := listing(key for key, _ in request.roles.values()):
+        raise TextnnError(f"{table.name} has no columns: it reads as {table.form}. Remove {keys}, or give a table.")
     if request.purpose == "classify" and not labels:
         raise NoLabels(
             f"{table.name} has no labels: it reads as {table.form}. Give a table, fastText lines, or a "
@@ -106,6 +111,29 @@ def _chosen_plan(table: Table, header: Header, chooser: Chooser, survey: Survey)
     named = [f"{role}: {listing(map(chooser.shown, own))}" for role, own in (("text", text), ("label", labels)) if own]
     description = f"{table.name}: {'; '.join([table.form, *header.remarks, *named])}"
     return Plan(table, header, description, columns, text, sources, cells, roles, chooser.carried())
+
+
+def _odd_rows(plan: Plan, survey: Survey, line: int, first: Cells) -> Iterator[str]:
+    """Warnings of a second header or units at the top, and of a total at the end. Any of them may yet be data."""
+    table, labels = plan.table, [survey[i] for i in plan.labels if isinstance(i, int)]
+    top, end = dict(enumerate(map(clipped, first))), dict(enumerate(map(clipped, survey.last)))
+    advice = "It is read as data. If it is not, delete it."
+    if any(_stands_out(column, top.get(column.position, "")) for column in labels):
+        cells = listing(filter(None, top.values()), 4)
+        yield f"{table.name}, {table.unit} {line} looks like a second header, or units: {cells}. {advice}"
+    numbers = {i: cell for i, cell in end.items() if is_number(cell)}
+    named = any(_TOTAL.fullmatch(cell) and survey[i].values[cell] <= 1 for i, cell in end.items())
+    if numbers and (named or any(_stands_out(column, numbers.get(column.position, "")) for column in labels)):
+        yield f"the last row of {table.name} looks like a total: {listing(filter(None, end.values()), 4)}. {advice}"
+
+
+def _stands_out(column: Profile, cell: str) -> bool:
+    """Whether it is the one word among numbers, or occurs once where nearly all other labels recur."""
+    counts, others = column.values, [value for value in column.values if value != cell]
+    if counts[cell] != 1 or len(others) < 2 or _parts([cell]) & _parts(others):
+        return False
+    recurring = _ROWS_A_LABEL * len(counts) <= counts.total() and list(counts.values()).count(1) <= _MOST_LONE_LABELS
+    return recurring or (not is_number(cell) and all(map(is_number, others)))
 
 
 def is_table(table: Table, request: Request) -> bool:
@@ -148,9 +176,8 @@ class _Head:
     def named_row(self, request: Request) -> int | None:
         """The row with the most known names. One name is enough only where nothing but titles is above it."""
         expected = set(map(plain, request.expected_names))
-        best, most, at_top = None, 0, True
+        known, best, most, at_top = USUAL | expected, None, 0, True
         for index, row in enumerate(self.rows[:_MOST_TITLES]):
-            known = USUAL | expected
             names = [cell for i, cell in enumerate(map(plain, row.cells)) if cell in known and not self._recurs(row, i)]
             if len(names) > max(most, 1) or (at_top and not most and names and self._heads(row, names[0], expected)):
                 best, most = index, len(names)

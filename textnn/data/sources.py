@@ -13,7 +13,7 @@ import pyarrow as pa
 from textnn.config.data import DataConfig
 from textnn.data.demo import demo_table
 from textnn.data.files import File
-from textnn.data.folders import files_in, folder_tables, is_data, listed_tables, tables_of
+from textnn.data.folders import file_tables, files_in, folder_tables, is_data, listed_tables
 from textnn.data.formats.arrow import BATCH_ROWS, arrow_table
 from textnn.data.formats.choice import file_table
 from textnn.data.formats.lines import standard_input, stdin_table
@@ -27,7 +27,7 @@ from textnn.runtime.errors import TextnnError
 
 def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:
     if len(sources) > 1 and all(isinstance(source, str) and _is_file(source) for source in sources):
-        return tables_of([File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request)
+        return file_tables([File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request)
     return [table for source in sources for table in _tables(source, request)]
 
 
@@ -65,8 +65,7 @@ def _tables(source: Source, request: Request) -> list[Table]:
     if source == "-":
         if request.purpose == "predict" and config.format in (None, "text"):
             return [stdin_table(config.max_text_chars)]
-        utf8 = config.model_copy(update={"encoding": config.encoding or "utf-8"})
-        return [file_table(copy_of_pipe(standard_input(), "standard input", utf8), request)]
+        return [file_table(copy_of_pipe(standard_input(), "standard input", config).as_utf8(), request)]
     if "://" in source:
         raise TextnnError(f"{source} is a URL, and only local files are read. Download it first.")
     try:

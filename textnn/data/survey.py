@@ -101,6 +101,8 @@ class Survey:
         self._room = min(max(_ROOM_IN_ALL // max(width, 1), _LEAST_ROOM), _MOST_ROOM)
         self._columns: list[Profile] = []
         self._count = 0
+        self.last: Cells = ()
+        """The latest row that was read."""
 
     def __getitem__(self, position: int) -> Profile:
         self.finish()
@@ -122,6 +124,7 @@ class Survey:
                         column.room -= len(as_text(key)) + _ROOM_OF_AN_ENTRY
                         column.rows = self._count
         if self._count > before:
+            self.last = cells
             self._columns = [replace(each, rows=self._count) if each.room > 0 else each for each in columns]
 
     def _column(self, position: int) -> Profile:

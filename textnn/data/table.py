@@ -1,6 +1,7 @@
 """The one shape that every source takes before its columns are chosen: numbered records of cells."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +21,7 @@ class Malformed:
     reason: str
 
 
-class Number(str):
+class JsonNumber(str):
     """A number in JSON, as it was written."""
 
     __slots__ = ()
@@ -110,6 +111,11 @@ def frozen(cell: Any) -> Frozen:
     if isinstance(cell, set | frozenset):
         return tuple(sorted(map(as_text, cell)))
     return tuple(map(frozen, cell)) if isinstance(cell, list | tuple) else as_text(cell)
+
+
+def without_surrogates(text: str) -> str:
+    """JSON can hold half of an emoji, where a text was cut short."""
+    return re.sub(r"[\ud800-\udfff]", "\ufffd", text)
 
 
 def is_empty(cells: Iterable[Any]) -> bool:

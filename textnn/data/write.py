@@ -24,18 +24,13 @@ from typing import IO, Any, TypeAlias
 import pyarrow as pa
 
 from textnn.data.atomic import replacing
-from textnn.data.files import COMPRESSIONS, bare_name
+from textnn.data.files import COMPRESSIONS, bare_name, zstd
 from textnn.data.rows import KeptColumn
 from textnn.data.sources import files_of
-from textnn.data.table import Number, as_text
+from textnn.data.table import JsonNumber, as_text
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import as_json
 from textnn.runtime.results import Results, records
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 Carried: TypeAlias = list[str] | pa.Table | tuple[KeptColumn, ...]
 """Input rows on their way out: as lines or a table that the output takes untouched, or else cell by cell."""
@@ -173,7 +168,7 @@ def _encoded(column: Results | Sequence[Any]) -> list[str]:
 
 
 def _value(cell: Any) -> Any:
-    if isinstance(cell, Number):
+    if isinstance(cell, JsonNumber):
         return int(cell) if cell.lstrip("-").isdecimal() and len(cell) < 4000 else float(cell)
     if isinstance(cell, list):
         return [_value(item) for item in cell]
@@ -189,6 +184,8 @@ def _value(cell: Any) -> Any:
 
 def _json_value(cell: Any) -> Any:
     match cell := _value(cell):
+        case decimal.Decimal() if cell.as_tuple().exponent == 0:  # an id, of which a float would lose digits
+            return int(cell)
         case float() | decimal.Decimal():
             return float(cell) if math.isfinite(cell) else None
         case None | str() | int():

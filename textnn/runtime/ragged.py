@@ -44,6 +44,10 @@ class Ragged:
         return Ragged(np.fromiter(chain.from_iterable(rows), np.int32), offsets_of(lengths))
 
     @staticmethod
+    def empty(rows: int) -> "Ragged":
+        return Ragged(np.zeros(0, np.int32), np.zeros(rows + 1, np.int64))
+
+    @staticmethod
     def join(pieces: Sequence["Ragged"]) -> "Ragged":
         """The rows of one or more pieces, one after another."""
         if len(pieces) == 1:

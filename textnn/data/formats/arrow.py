@@ -44,9 +44,10 @@ def arrow_table(
 
     The partition gives columns that hold one value. The fields of structs follow as columns of their own.
     """
-    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    features = described.get("info", {}).get("features", {})
-    classes = [_class_names(features.get(column)) for column in schema.names]
+    classes: list[list[str] | None] = [None] * len(schema)
+    with suppress(TypeError, LookupError, ValueError, AttributeError, RecursionError):  # no description, or none of use
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        classes = [_class_names(features.get(column)) for column in schema.names]
     constants = {key: value for key, value in partition.items() if key not in schema.names}
     inner = [field.name for outer in schema for field in _leaves(outer) if field is not outer]
 
@@ -76,7 +77,7 @@ def _class_names(feature: Any) -> list[str] | None:
         return _class_names(feature[0])
     if not isinstance(feature, dict):
         return None
-    return feature.get("names") if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
+    return list(feature["names"]) if feature.get("_type") == "ClassLabel" else _class_names(feature.get("feature"))
 
 
 def _cells(column: pa.Array, names: list[str] | None = None) -> list[Any]:

@@ -3,19 +3,18 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
-from textnn.data.files import UNDECODED, File
+from textnn.data.files import File
 from textnn.data.formats.objects import TOO_DEEP, objects_table, rows_within
 from textnn.data.rows import SplitName
-from textnn.data.table import Malformed, Number, Table, too_long
+from textnn.data.table import JsonNumber, Malformed, Table, too_long
 from textnn.runtime.errors import TextnnError
 
-_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False)
+_DECODER = json.JSONDecoder(parse_int=JsonNumber, parse_float=JsonNumber, parse_constant=lambda _: None, strict=False)
 _SIGN = re.compile(r"[^\s\ufeff,]|\Z")
 _PIECE, _LARGEST_OBJECT = 1 << 20, 100_000_000
 _ROWS_READ_WHOLE = 10
@@ -24,7 +23,7 @@ _ROWS_READ_WHOLE = 10
 
 def json_table(file: File, split: SplitName) -> Table:
     """A value a line, an array of rows, or one object that holds the rows, whatever the file's suffix."""
-    file = replace(file, config=file.config.model_copy(update={"encoding": file.config.encoding or "utf-8"}))
+    file = file.as_utf8()
     head = file.head(_PIECE).lstrip()
     first, *others = [line.strip() for line in re.split(r"[\r\n]+", head, maxsplit=2)]
     named_lines = file.config.format == "jsonl" or file.suffix in (".jsonl", ".ndjson")
@@ -75,8 +74,7 @@ def _values(file: File, in_array: bool = False) -> Iterator[tuple[int, Any]]:
         del text
         yield from enumerate(_streamed_items(file), 1)
         return
-    if file.config.on_error == "stop" and UNDECODED in text:
-        raise file.undecodable(text.count("\n", 0, text.index(UNDECODED)) + 1)
+    file.check_decoded(text)
     line, start, end = 1, 0, text.index("[") + 1 if in_array else 0
     while (found := _SIGN.search(text, end)) and found[0] not in "]":
         line, start = line + text.count("\n", start, found.start()), found.start()

@@ -5,13 +5,14 @@ from typing import Any
 
 from textnn.data.names import plain, split_key, split_named
 from textnn.data.rows import SplitName
-from textnn.data.table import MOST_COLUMNS, Malformed, Number, Record, Sparse, Table
+from textnn.data.table import MOST_COLUMNS, JsonNumber, Malformed, Record, Sparse, Table
+from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import listing
 
 Values = Callable[[], Iterator[tuple[int, Any]]]
 TOO_DEEP = Malformed("this row is nested too deeply. Write flat objects.")
 _UNLIKE = Malformed("this row is not of the same form as the first. Make them alike.")
-_SCALARS = {str, Number, int, float, bool, type(None)}
+_SCALARS = {str, JsonNumber, int, float, bool, type(None)}
 _DEEPEST_KEY, _DEEPEST_VALUE = 8, 100
 
 
@@ -44,11 +45,11 @@ def rows_within(name: str, form: str, document: Mapping[Any, Any], split: SplitN
     if not splits or "text" in document:
         parts = list(holders.values())
         wrapped = len(parts) == 1 and isinstance(parts[0], Mapping) and "train" in parts[0] and "text" not in document
-        return rows_within(name, form, parts[0], split) if wrapped else (_rows_of(document), form)
+        return rows_within(name, form, parts[0], split) if wrapped else (_rows_of(name, document), form)
     key = splits[0] if len(splits) == 1 else split_key(name, splits, split)
     others = [other for other in holders if other != key]
     form = f"the {key} split of {form}" + (f" (not read: {listing(others)})" if others else "")
-    return (_rows_of(document[key]) if isinstance(document[key], Mapping) else document[key]), form
+    return (_rows_of(name, document[key]) if isinstance(document[key], Mapping) else document[key]), form
 
 
 def cell_of(row: Mapping[Any, Any], name: str) -> Any:
@@ -57,7 +58,7 @@ def cell_of(row: Mapping[Any, Any], name: str) -> Any:
     return cells[name] if name in cells else next((cells[key] for key in cells if plain(key) == plain(name)), None)
 
 
-def _rows_of(document: Mapping[Any, Any]) -> list[Any] | None:
+def _rows_of(name: str, document: Mapping[Any, Any]) -> list[Any] | None:
     parts = list(document.values())
     if {"columns", "data"} <= document.keys() and isinstance(document["data"], list):
         return [document["columns"], *document["data"]]  # pandas' "split" form
@@ -69,9 +70,12 @@ def _rows_of(document: Mapping[Any, Any]) -> list[Any] | None:
             return parts  # rows under their ids
         parts = [[part[key] for key in parts[0]] for part in parts]  # pandas' "columns" form
     columns = [part.tolist() if hasattr(part, "tolist") else part for part in parts]
-    if columns and all(isinstance(column, list | tuple) and len(column) == len(columns[0]) for column in columns):
-        return [dict(zip(document, cells, strict=True)) for cells in zip(*columns, strict=True)]
-    return None
+    if not columns or not all(isinstance(column, list | tuple) for column in columns):
+        return None
+    if len(set(map(len, columns))) > 1:
+        lengths = listing(f"{key} has {len(column):,}" for key, column in zip(document, columns, strict=True))
+        raise TextnnError(f"{name}: the columns differ in length: {lengths}. Give each a cell for every row.")
+    return [dict(zip(document, cells, strict=True)) for cells in zip(*columns, strict=True)]
 
 
 class _Keys:
