@@ -144,3 +144,18 @@ REGRESSORS = "regressors_int regressor_data_not_an_array regressors_no_decision_
 )
 def test_scikit_learns_own_checks(kind, check):
     getattr(estimator_checks, f"check_{check}")(kind.__name__, kind(SMALL | {"train.epochs": 1}))
+
+
+@pytest.mark.parametrize("classes", [(1, 2), ("spam", "ham")])
+def test_class_weights_name_the_classes_of_y(texts, classes):
+    X, y = texts * 2, [classes[0]] * 120 + [classes[1]] * 120
+    for favoured in classes:
+        model = TextClassifier(SMALL | {"train.class_weights": {favoured: 20}, "data.split.valid": 0}).fit(X, y)
+        assert set(model.predict(texts)) == {favoured}
+
+
+def test_overrides_whose_labels_would_miss_the_classes_are_refused(topics, texts):
+    y = [label for _, label in topics]
+    for overrides in ({"data.valid": topics[:9]}, ["train.class_weights={art: 2}"], ["train.class_weights.food=2"]):
+        with pytest.raises(ValueError, match="class"):
+            TextClassifier(overrides).fit(texts, y)

@@ -30,7 +30,6 @@ def train(
     texts, of (text, label) pairs or of dictionaries, a DataFrame or a `Dataset`.
     `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings. `data.valid` and `data.test` may be rows too.
     """
-    from textnn.config.loading import parse_overrides
     from textnn.runs.folder import choose_mode
     from textnn.training import train as training
     from textnn.training.plan import Plan
@@ -39,10 +38,7 @@ def train(
         raise TextnnError("the second argument is the run's folder. For labels, give list(zip(texts, labels)).")
     mode = choose_mode(resume, overwrite)
     with progress.quiet(quiet):
-        overrides = [overrides] if isinstance(overrides, str) else overrides
-        changes = overrides if isinstance(overrides, Mapping) else parse_overrides(overrides)
-        changes = changes if max_mb is None else {**changes, "train.max_mb": max_mb}
-        plan = Plan.of(source, changes, task, pretrained, encoder, teacher)
+        plan = Plan.of(source, overrides, task, pretrained, encoder, teacher, max_mb)
         result = training.train(plan, Path(out or plan.default_out(mode)), mode)
         progress.note(f"Saved in {result.path}")
     return model_of(result.run)

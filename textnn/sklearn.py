@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from textnn import api
 from textnn.runtime.errors import TextnnError, missing_extra
 from textnn.runtime.inputs import as_strings
+from textnn.runtime.progress import listing
 from textnn.runtime.ragged import Array
+from textnn.training.plan import Overrides, as_settings
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -22,15 +25,25 @@ except ImportError as error:
 
 __all__ = ["TextClassifier", "TextRegressor"]
 
+_WITH_OWN_LABELS = {"data.valid", "data.test", "train.teacher", "train.init_from"}
+
 
 class _Refusal(TextnnError, ValueError):
     """scikit-learn's users catch a ValueError."""
 
 
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except TextnnError as error:
+        raise _Refusal(str(error)) from None
+
+
 class _TextEstimator(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
-        overrides: Mapping[str, Any] | None = None,
+        overrides: Overrides = None,
         *,
         pretrained: str | None = None,
         encoder: str | None = None,
@@ -49,27 +62,23 @@ class _TextEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.two_d_array = False
         return tags
 
-    def _train(self, X: Any, labels: list[Any], label_type: str, sample_weight: Any) -> None:
+    def _train(self, X: Any, labels: list[Any], label_type: str, sample_weight: Any, classes: Any = ()) -> None:
         """Every column and the labels' type are stated, so the reader guesses nothing."""
         columns = {"text": _texts(X), "label": labels}
-        keys = {"data.text": "text", "data.label": "label", "data.label_type": label_type, "data.label_separator": ""}
+        keys: dict[str, Any] = {"data.text": "text", "data.label": "label", "data.label_type": label_type}
         if sample_weight is not None:
             weights = np.full(len(labels), sample_weight) if np.isscalar(sample_weight) else sample_weight
             columns["weight"] = column_or_1d(check_array(weights, ensure_2d=False, input_name="sample_weight")).tolist()
             keys["data.weight"] = "weight"
         check_consistent_length(*columns.values())
-        settings: dict[str, Any] = {"data.cache": False, **(self.overrides or {}), **keys}
         if self.random_state is not None:
-            settings["seed"] = int(check_random_state(self.random_state).randint(np.iinfo(np.int32).max))
-        options = {
-            name: own for name in ("pretrained", "encoder", "max_mb") if (own := getattr(self, name)) is not None
-        }
+            keys["seed"] = int(check_random_state(self.random_state).randint(np.iinfo(np.int32).max))
+        options: dict[str, Any] = {"pretrained": self.pretrained, "encoder": self.encoder, "max_mb": self.max_mb}
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        with tempfile.TemporaryDirectory(prefix="textnn-") as folder:
-            try:
-                self.model_: Any = api.train(rows, folder, overrides=settings, task="classify", quiet=True, **options)
-            except TextnnError as error:
-                raise _Refusal(str(error)) from None
+        with _refusing(), tempfile.TemporaryDirectory(prefix="textnn-") as folder:
+            own = _by_place(as_settings(self.overrides), list(classes))
+            settings = {"data.cache": False, **own, **keys, "data.label_separator": ""}
+            self.model_: Any = api.train(rows, folder, overrides=settings, task="classify", quiet=True, **options)
 
 
 class TextClassifier(ClassifierMixin, _TextEstimator):  # type: ignore[misc]
@@ -94,7 +103,7 @@ class TextClassifier(ClassifierMixin, _TextEstimator):  # type: ignore[misc]
             classes, places = np.unique(column_or_1d(y, warn=True), return_inverse=True)
             if len(classes) < 2:
                 raise _Refusal("y has only one class. Give texts of at least two.")
-            self._train(X, list(map(str, places)), "single", sample_weight)
+            self._train(X, list(map(str, places)), "single", sample_weight, classes)
         self.classes_ = classes
         return self
 
@@ -129,6 +138,25 @@ class TextRegressor(RegressorMixin, _TextEstimator):  # type: ignore[misc]
         return self.model_.probabilities(_texts(X))[:, 0]
 
 
+def _by_place(overrides: dict[str, Any], classes: list[Any]) -> dict[str, Any]:
+    """The overrides for a model that knows each class by its place."""
+    places = {key: str(place) for place, name in enumerate(classes) for key in (name, str(name))}
+    if all(str(name) == place for name, place in places.items()):
+        return overrides
+    renamed = {}
+    for key, value in overrides.items():
+        if key in _WITH_OWN_LABELS and value is not None:
+            raise TextnnError(f"the labels of {key} can't be matched to classes_. Remove it, or use textnn.train.")
+        if ".class_weights." in key:
+            raise TextnnError(f"{key}: give class_weights whole, as a dictionary from class to weight.")
+        if key.endswith(".class_weights") and isinstance(value, Mapping):
+            if unknown := [name for name in value if name not in places]:
+                raise TextnnError(f"{key} names {listing(unknown)}, and the classes are {listing(classes)}.")
+            value = {places[name]: weight for name, weight in value.items()}
+        renamed[key] = value
+    return renamed
+
+
 def _given(y: Any) -> Any:
     if y is None:
         raise _Refusal("fit requires y to be passed, but the target y is None.")
@@ -143,7 +171,5 @@ def _texts(X: Any) -> list[str]:
         if X.shape[1] != 1:
             raise _Refusal(f"X has {X.shape[1]:,} columns. Give the raw texts, as one column.")
         X = np.asarray(X, object)[:, 0]
-    try:
+    with _refusing():
         return list(map(str, as_strings(X)))
-    except TextnnError as error:
-        raise _Refusal(str(error)) from None

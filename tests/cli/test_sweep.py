@@ -94,3 +94,12 @@ def test_a_sweep_from_before_a_key_was_added_resumes_and_may_find_a_better_run(s
     del record["identity"]["data"]["label_type"]
     Path("s/sweep.json").write_text(json.dumps(record))
     assert sweep(*arguments).json["valid"]["loss"] < first["valid"]["loss"]
+
+
+def test_trials_start_from_a_run_as_training_does(cli, fit, files):
+    Path("c.yaml").write_text(
+        f"data: {{train: {files / 'more.csv'}}}\ntrain: {{init_from: {fit('dan').path}, metric: loss}}"
+    )
+    found = cli("sweep", "c.yaml", "sweep.space.train.epochs=[1, 2]", "--json").json
+    assert found["trials"][0]["mean"] == found["valid"]["loss"]
+    cli("sweep", "c.yaml", "sweep.space.model.embedding.dim=[8, 16]").refused("architecture is kept")

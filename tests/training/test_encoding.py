@@ -205,3 +205,12 @@ def test_other_mistakes_name_their_cause(cli, files, bert, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     cli("train", files / "topics.csv", "--encoder", bert).refused("pip install", "[encoder]")
     cli("predict", "run", "soup").refused("pip install", "[encoder]")
+
+
+def test_the_encoder_of_a_run_to_start_from_can_be_neither_added_nor_replaced(fit, bert, topics, tmp_path):
+    textnn.train(topics, tmp_path / "first", overrides=ALONE, encoder=bert)
+    other = changed_copy(bert, tmp_path / "other")
+    for start in ({"train.init_from": tmp_path / "first"}, {"train": {"init_from": fit("dan").path}}):
+        with pytest.raises(textnn.TextnnError, match="--encoder would change"):
+            textnn.train(topics, tmp_path / "second", overrides=start, encoder=other)
+    textnn.train(topics, tmp_path / "second", overrides={"train.init_from": tmp_path / "first"}, encoder=bert)

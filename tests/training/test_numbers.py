@@ -151,3 +151,9 @@ def test_a_rare_label_leads_the_figures_and_gets_a_tuned_threshold(fit, cli):
         "mistakes"
     ][0]
     assert (mistake["text"], f">{mistake['row']}</td>" in page) == (rows[mistake["row"] - 1][0], True)
+
+
+def test_a_test_row_that_holds_no_number_is_refused_before_training(prices, tmp_path, capsys):
+    with pytest.raises(TextnnError, match="sold out"):
+        textnn.train(prices, tmp_path, overrides={"data.test": [("good", "5100.5"), ("fine", "sold out")]})
+    assert "epoch" not in capsys.readouterr().err

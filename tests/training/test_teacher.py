@@ -127,3 +127,29 @@ def test_the_commands_of_the_walk_through(cli, topics):
     assert re.search(r"agreement.*texts a second\nteacher .*\nstudent ", "".join(end.out for end in ended))
     for run in ("runs/teacher", "runs/small", "runs/from-file"):
         assert textnn.load(run).evaluate(topics[60:])["accuracy"] > 0.9
+
+
+def test_a_run_resumes_with_its_teacher_moved_but_not_with_another(cli, inputs, teacher, fit):
+    train = ("train", "few.csv", "model.type=linear", "data.unlabelled=inbox.txt", "--out", "student", "--resume")
+    assert cli(*train, "train.epochs=1", "--teacher", teacher).status == 0
+    shutil.copytree(teacher, "moved")
+    assert cli(*train, "train.epochs=2", "--teacher", "moved", "--json").json["steps"] > 0
+    cli(*train, "train.epochs=3", "--teacher", fit("linear").path).refused("has changed")
+
+
+def test_the_unit_of_the_row_weights_does_not_drown_the_pool(fit, inputs, teacher, tmp_path):
+    def student(unit):
+        few = [line.split(",") for line in FEW.splitlines()[1:]]
+        rows = [{"text": text, "label": label, "w": unit * (1 + n % 2)} for n, (text, label) in enumerate(few)]
+        keys = {"data.weight": "w", "data.unlabelled": tmp_path / "inbox.txt", "data.split.valid": 0}
+        return fit("linear", keys, rows, teacher=teacher).probabilities(["soup", "the coach"])
+
+    assert student(1000) == pytest.approx(student(0.001), abs=1e-3)
+
+
+@pytest.mark.parametrize("key", ["train.teacher", "train.init_from"])
+def test_label_columns_in_another_order_than_a_runs_heads_are_refused(fit, topics, key):
+    rows = [{"text": text, "food": str(label == "food"), "tech": str(label == "tech")} for text, label in topics]
+    other = fit("linear", {"data.label": ["food", "tech"]}, rows).path
+    with pytest.raises(textnn.TextnnError, match="the heads food, tech"):
+        fit("linear", {"data.label": ["tech", "food"], key: other}, rows)

@@ -55,13 +55,11 @@ def train(
       textnn train cnn.yaml data.train=reviews.csv train.epochs=3 --out runs/cnn
       torchrun --nproc-per-node 4 -m textnn train cnn.yaml data.train=reviews.csv
     """
-    from textnn.config.loading import parse_overrides
     from textnn.runs.folder import RunFolder, choose_mode
     from textnn.training.plan import Plan
 
     mode = choose_mode(resume, overwrite)
-    changes = parse_overrides(overrides or []) | ({} if max_mb is None else {"train.max_mb": max_mb})
-    plan = Plan.of(source, changes, task, pretrained, encoder, teacher)
+    plan = Plan.of(source, overrides, task, pretrained, encoder, teacher, max_mb)
     out = out or plan.default_out(mode)
     if not _is_one_of_several():
         RunFolder(out).check_free(mode)  # before torch, which takes seconds to import

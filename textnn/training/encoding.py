@@ -6,14 +6,13 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import astuple
 from functools import cache
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import torch
 
 from textnn.config.data import DataConfig
 from textnn.config.models import TransformerConfig
-from textnn.config.schema import Config, MixPart
+from textnn.config.schema import Config
 from textnn.convert.encoders import read_encoder
 from textnn.corpus.examples import Examples
 from textnn.corpus.places import cache_root
@@ -31,22 +30,6 @@ _BLOCK_ROWS = 16_384
 _MOST_ROWS = 100_000
 """That a probe is fitted on. They are held in memory, at up to 12 kB each."""
 _BATCHES_TO_JUDGE_SPEED = 3
-
-
-def with_encoder(config: Config, source: str | None) -> Config:
-    """`--encoder` is that of the config's transformer, or else of a new part, the last."""
-    if source is None:
-        return config
-    if not any(part.model.type == "transformer" for part in config.parts):
-        added = MixPart(model=TransformerConfig(), weight="fitted")
-        config = config.model_copy(update={"mix": (*config.mix, added)})
-
-    def given(owner: Any) -> Any:
-        if not isinstance(owner.model, TransformerConfig):
-            return owner
-        return owner.model_copy(update={"model": owner.model.model_copy(update={"encoder": source})})
-
-    return given(config).model_copy(update={"mix": tuple(map(given, config.mix))})
 
 
 def encoders_for(config: Config, earlier: Run | None) -> dict[int, Encoder]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from textnn.config.schema import Config
-from textnn.config.training import TrainConfig
 from textnn.corpus.inputs import Data, read_data
 from textnn.corpus.splits import Splits
 from textnn.data.rows import Columns, Purpose
@@ -15,10 +14,9 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head
 from textnn.runtime.run import Run
-from textnn.training.encoding import with_encoder
 from textnn.training.inherit import warn_of_overlap
 from textnn.training.labels import heads_for, label_type, with_label_type
-from textnn.training.plan import Plan, asked_type
+from textnn.training.plan import Plan, asked_type, with_encoder
 from textnn.training.pretrained import has_tokenizer
 from textnn.training.recipes import Pretrained, held_out_share
 from textnn.training.recipes.choice import config_for
@@ -43,9 +41,13 @@ class Job:
 def prepare(plan: Plan, precision: str | None = None) -> Job:
     """`precision` is what `auto` chose for the run that this one resumes."""
     purposes: dict[object, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
-    start = plan.config and plan.config.train.init_from
-    data = read_data(plan.data, purposes[plan.task], plan.objects, load_run(Path(start), "cpu") if start else None)
-    return job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data, precision)
+    earlier = plan.config and earlier_run(plan.config)
+    data = read_data(plan.data, purposes[plan.task], plan.objects, earlier)
+    return job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data, earlier, precision)
+
+
+def earlier_run(config: Config) -> Run | None:
+    return load_run(Path(config.train.init_from), "cpu") if config.train.init_from else None
 
 
 def _recipe(plan: Plan, data: Data) -> Config:
@@ -61,10 +63,9 @@ def _recipe(plan: Plan, data: Data) -> Config:
     return config_for(summary, asked_type(overrides), pretrained, overrides)
 
 
-def job_of(config: Config, data: Data, precision: str | None = None) -> Job:
+def job_of(config: Config, data: Data, earlier: Run | None, precision: str | None = None) -> Job:
     config = _with_precision(config, precision)
     splits = data.splits(config.data)
-    earlier = load_run(Path(config.train.init_from), "cpu") if config.train.init_from else None
     if earlier is not None:
         warn_of_overlap(earlier, splits.valid, "validation")
         warn_of_overlap(earlier, splits.test, "test")
@@ -87,7 +88,7 @@ def _with_precision(config: Config, recorded: str | None) -> Config:
 
 
 def _check_without_validation(config: Config) -> None:
-    trains: list[TrainConfig] = [part.train for part in config.parts]
+    trains = [part.train for part in config.parts]
     if any(train.schedule.type == "plateau" for train in trains):
         raise TextnnError("the plateau schedule needs validation rows. Set data.valid or data.split.valid.")
     lost = {

@@ -50,12 +50,21 @@ def label_type(column: int, rows: Sequence[Examples]) -> str:
     return "single"
 
 
-def heads_for(config: Config, names: Sequence[str], splits: Splits, earlier: Run | None) -> list[Head]:
-    if earlier is not None and len(earlier.heads) != len(names):
+def check_pairing(owner: str, heads: Sequence[Head], columns: Sequence[str]) -> None:
+    """Another run's heads are paired with the label columns in order, whatever their names."""
+    if len(heads) != len(columns):
         raise TextnnError(
-            f"the run of train.init_from has {progress.counted(len(earlier.heads), 'head')}, and the data "
-            f"{progress.counted(len(names), 'label column')}. Name as many with data.label."
+            f"{owner} has {progress.counted(len(heads), 'head')}, and the data "
+            f"{progress.counted(len(columns), 'label column')}. Name as many with data.label."
         )
+    names = [head.name for head in heads]
+    if any(column != name and column in names for column, name in zip(columns, names, strict=True)):
+        raise TextnnError(f"{owner} has the heads {progress.listing(names)}. Give data.label in that order.")
+
+
+def heads_for(config: Config, names: Sequence[str], splits: Splits, earlier: Run | None) -> list[Head]:
+    if earlier is not None:
+        check_pairing("the run of train.init_from", earlier.heads, names)
     asked, heads = config.data.label_type, list[Head]()
     for column, name in enumerate(names):
         known = earlier.heads[column] if earlier else None
@@ -68,7 +77,8 @@ def heads_for(config: Config, names: Sequence[str], splits: Splits, earlier: Run
 
 
 def _number_head(name: str, column: int, splits: Splits, known: Head | None) -> Number:
-    values = numbers_in(name, splits.train.labels()[column])
+    sides = filter(None, (splits.train, splits.valid, splits.test))  # a bad cell should not wait for the evaluation
+    values, *_ = [numbers_in(name, rows.labels()[column]) for rows in sides]
     if isinstance(known, Number):  # its weights speak in its own units
         return Number(name, [name], mean=known.mean, deviation=known.deviation)
     if len(np.unique(values)) < 2:

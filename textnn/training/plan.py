@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,15 +10,17 @@ from typing import Any, Literal, get_args
 
 from textnn.config.checking import check
 from textnn.config.data import DataConfig, SplitName
-from textnn.config.loading import Settings, anchored, differences, overridden, read_settings
-from textnn.config.models import CountedConfig, embedding_of
-from textnn.config.schema import Common, Config, Part
+from textnn.config.loading import Settings, anchored, differences, overridden, parse_overrides, read_settings
+from textnn.config.models import CountedConfig, TransformerConfig, embedding_of
+from textnn.config.schema import Common, Config, MixPart, Part
 from textnn.config.starters import starter
 from textnn.runs.folder import Mode, RunFolder, default_path, portable
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
 TaskName = Literal["classify", "lm"]
+Overrides = Mapping[str, Any] | Sequence[str] | None
+"""Dotted keys to their values, or `KEY=VALUE` strings."""
 
 
 @dataclass(frozen=True)
@@ -41,33 +43,33 @@ class Plan:
     @staticmethod
     def of(
         source: object,
-        overrides: Mapping[str, Any],
+        overrides: Overrides,
         task: TaskName | None = None,
         pretrained: str | None = None,
         encoder: str | os.PathLike[str] | None = None,
         teacher: str | os.PathLike[str] | None = None,
+        max_mb: float | None = None,
     ) -> "Plan":
         """`source` is a config (a YAML file or a dictionary), or data (a name, or rows in memory)."""
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         name = _run_name(path or "run")
-        overrides = overrides if teacher is None else {**overrides, "train.teacher": teacher}
+        flags = {"train.teacher": teacher, "train.max_mb": max_mb}
+        overrides = as_settings(overrides) | {key: value for key, value in flags.items() if value is not None}
         objects, overrides = _take_objects(overrides, "data.")
         if path is not None and path.lower().endswith((".yaml", ".yml")):
-            plan = _with_config(name, read_settings(Path(path)), dict(overrides), path)
+            plan = _with_config(name, read_settings(Path(path)), overrides, path)
         elif isinstance(source, Mapping) and _is_config(source):
             if isinstance(source.get("data"), Mapping):
                 own, data = _take_objects(source["data"], "")
                 objects = {name: rows for name, rows in own.items() if f"data.{name}" not in overrides} | objects
                 source = {**source, "data": data}
-            plan = _with_config(name, anchored(source, Path()), dict(overrides), "the config")
+            plan = _with_config(name, anchored(source, Path()), overrides, "the config")
         else:
             if "data.train" in overrides:
                 raise TextnnError("DATA and data.train both name the training rows. Give one of them.")
             changes = {"data.train": path or [], **overrides}
-            if changes.get("train.init_from"):
-                plan = _with_config(name, {}, changes, "overrides")
-            else:
-                plan = _with_recipe(name, changes)
+            inherits = _init_from({}, changes) is not None
+            plan = _with_config(name, {}, changes, "overrides") if inherits else _with_recipe(name, changes)
             objects |= {} if path or source is None else {"train": source}
         if "train" not in objects and not plan.data.train:
             raise TextnnError(f"{path or 'the config'}: data.train is missing. Add it, or pass data.train=FILE.")
@@ -78,7 +80,12 @@ class Plan:
             return plan
         if plan.task == "lm":
             raise TextnnError("--encoder and --teacher are for a classifier, not a language model. Remove them.")
-        return replace(plan, task="classify", encoder=anchored(encoder, Path(), "model.encoder"))
+        plan = replace(plan, task="classify", encoder=anchored(encoder, Path(), "model.encoder"))
+        if (config := plan.config) and config.train.init_from and with_encoder(config, plan.encoder) != config:
+            raise TextnnError(
+                f"--encoder would change {config.train.init_from}, whose architecture is kept. Remove it."
+            )
+        return plan
 
     def default_out(self, mode: Mode) -> Path:
         def likeness(path: Path) -> int:
@@ -114,6 +121,28 @@ class Plan:
         return replace(self, task=task or self.task, pretrained=source)
 
 
+def as_settings(overrides: Overrides) -> Settings:
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    return parse_overrides([overrides] if isinstance(overrides, str) else overrides or [])
+
+
+def with_encoder(config: Config, source: str | None) -> Config:
+    """`--encoder` is that of the config's transformer, or else of a new part, the last."""
+    if source is None:
+        return config
+    if not any(part.model.type == "transformer" for part in config.parts):
+        added = MixPart(model=TransformerConfig(), weight="fitted")
+        config = config.model_copy(update={"mix": (*config.mix, added)})
+
+    def given(owner: Any) -> Any:
+        if not isinstance(owner.model, TransformerConfig):
+            return owner
+        return owner.model_copy(update={"model": owner.model.model_copy(update={"encoder": source})})
+
+    return given(config).model_copy(update={"mix": tuple(map(given, config.mix))})
+
+
 def _is_config(source: Mapping[Any, Any]) -> bool:
     """Under `train`, a dict of splits holds rows, and a config holds keys."""
     rows = source.get("train") is not None and not isinstance(source["train"], Mapping)
@@ -137,12 +166,7 @@ def asked_type(overrides: Settings) -> Any:
 
 
 def _with_config(name: str, settings: Settings, overrides: Settings, where: str) -> Plan:
-    changed = overridden(settings, overrides)
-    train = changed.get("train")
-    if isinstance(train, dict) and isinstance(start := train.get("init_from"), str):
-        config = adapted_config(Path(start), settings, overrides, where)
-    else:
-        config = check(Config, changed, where)
+    config = config_of(settings, overrides, where)
     return Plan(name, config, config.data, overrides, _task_of(config))
 
 
@@ -166,8 +190,16 @@ _ADAPTABLE = ("dropout", "word_dropout", "drop_connect", "dropout_per", "freeze"
 _NOT_INHERITED = ("device", "precision", "class_weights", "max_steps", "max_minutes", "max_mb", "teacher")
 
 
-def adapted_config(run: Path, settings: Settings, overrides: Settings, where: str) -> Config:
-    """The earlier run's config, under the new one's keys. What shapes the weights must stay."""
+def _init_from(settings: Settings, overrides: Settings) -> Path | None:
+    own = {key: value for key, value in overrides.items() if key.split(".")[0] == "train"}
+    train = overridden(settings, own).get("train")
+    return Path(run) if isinstance(train, dict) and isinstance(run := train.get("init_from"), str) else None
+
+
+def config_of(settings: Settings, overrides: Settings, where: str) -> Config:
+    """With `train.init_from`, these keys go over that run's config. What shapes its weights must stay."""
+    if (run := _init_from(settings, overrides)) is None:
+        return check(Config, overridden(settings, overrides), where)
     folder = RunFolder(run)
     folder.require_finished()
     earlier = folder.read_config()

@@ -30,9 +30,10 @@ _LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience
 _SOURCE = re.compile(r"(mix\.\d+\.)?model\.(embedding\.pretrained|encoder)|train\.init_from")
 _NEVER_IN_A_RECIPE = ("max_steps", "max_minutes", "patience")
 HARMLESS = re.compile(
-    r"data\.(train|valid|test|unlabelled|cache|max_\w+)|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb)"
+    r"data\.(train|valid|test|unlabelled|cache|max_\w+)"
+    r"|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb|teacher)"
 )
-"""Keys that may change on resuming. Data may move, since its contents are checked."""
+"""Keys that may change on resuming. Data and a teacher may move, since the rows and their labels are checked."""
 
 
 def origin_of(plan: Plan, setup: Setup, resumed: RunFolder | None) -> Origin:
@@ -122,7 +123,7 @@ def _is_higher(new: Any, old: Any, key: str) -> bool:
     return bool(new > old)
 
 
-_PER_MACHINE = ("precision", "init_from", "pretrained")  # every rank starts from the leader's weights
+_PER_MACHINE = ("precision", "init_from", "pretrained", "encoder")  # every rank starts from the leader's weights
 
 
 def check_agreement(setup: Setup, ranks: Ranks) -> None:

@@ -9,11 +9,11 @@ from itertools import product
 from typing import Any
 
 from textnn.config import keys
-from textnn.config.checking import check
-from textnn.config.loading import Settings, overridden
+from textnn.config.loading import Settings
 from textnn.config.schema import Config, Range
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
+from textnn.training.plan import config_of
 
 _FIXED = ("seed", "sweep", "data.split", "data.valid", "data.test", "data.label", "train.metric")
 _DEFAULT_TRIALS = 20
@@ -44,7 +44,7 @@ class Trial:
 
 def config_at(settings: Settings, values: Settings, where: str) -> Config:
     with progress.quiet():
-        return check(Config, overridden(settings, values), where)
+        return config_of(settings, values, where)
 
 
 def check_space(config: Config, settings: Settings, where: str) -> None:

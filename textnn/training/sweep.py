@@ -3,12 +3,11 @@
 import json
 import time
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from textnn.config.checking import check
-from textnn.config.data import DataConfig, SplitConfig
+from textnn.config.data import SplitConfig
 from textnn.config.loading import Settings, differences
 from textnn.config.schema import RECORDED, Config
 from textnn.config.training import HIGHER_IS_BETTER
@@ -22,7 +21,7 @@ from textnn.runtime.heads import usual_metric
 from textnn.training import search
 from textnn.training.encoding import caching
 from textnn.training.fit import Fitter
-from textnn.training.job import job_of
+from textnn.training.job import Job, earlier_run, job_of
 from textnn.training.plan import Plan
 from textnn.training.resume import HARMLESS
 from textnn.training.search import Trial
@@ -42,10 +41,9 @@ class Sweep:
         self.settings, self.where, self.out = settings, where, out
         self.config = search.config_at(settings, {}, where)
         self.trials: list[Trial] = []
-        self._read = cache(self._read_data)
-        data = self._data(self.config)
+        self._data: dict[object, Data] = {}
         with caching(self.config.data):
-            job = job_of(self._repeats(self.config)[0], data)
+            job = self._job(self._repeats(self.config)[0])
         if job.splits.valid is None:
             raise TextnnError("a sweep chooses on validation rows. Set data.valid, data.split.valid or sweep.folds.")
         self.digest = job.splits.digest()
@@ -74,16 +72,14 @@ class Sweep:
                 raise TextnnError(f"every trial failed. The first: {ranked[0].error}")
             return Outcome(self.metric, ranked, self._train_best(ranked[0]))
 
-    def _read_data(self, reading: str, language: bool) -> Data:
-        config = DataConfig.model_validate(json.loads(reading))
-        return read_data(config, "language" if language else "classify")
-
-    def _data(self, config: Config) -> Data:
-        """Trials never read `data.test`."""
+    def _job(self, config: Config) -> Job:
+        """Trials share what they read, which is never `data.test`."""
         split = SplitConfig(group=config.data.split.group, column=config.data.split.column)
-        return self._read(
-            config.data.model_copy(update={"test": (), "split": split}).model_dump_json(), config.is_language
-        )
+        reading, earlier = config.data.model_copy(update={"test": (), "split": split}), earlier_run(config)
+        key = reading.model_dump_json(), config.is_language, config.train.init_from
+        if key not in self._data:
+            self._data[key] = read_data(reading, "language" if config.is_language else "classify", parent=earlier)
+        return job_of(config, self._data[key], earlier)
 
     def _repeats(self, config: Config) -> list[Config]:
         """A trial's config for each seed and fold."""
@@ -101,7 +97,7 @@ class Sweep:
             repeats = self._repeats(search.config_at(self.settings, values, self.where))
             with progress.bar(f"Trial {len(self.trials) + 1}", "runs", len(repeats)) as bar, progress.quiet():
                 for config in repeats:
-                    job = job_of(config, self._data(config))
+                    job = self._job(config)
                     _, valid = fit_and_validate(set_up(job, job.splits.train), Fitter(None, ""))
                     if valid is None or self.metric not in valid.figures:
                         raise TextnnError(f"it has no validation {self.metric}.")

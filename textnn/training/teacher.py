@@ -22,6 +22,7 @@ from textnn.runtime.logits import Scorer
 from textnn.runtime.ragged import Array, offsets_of
 from textnn.runtime.run import Run
 from textnn.training import encoding
+from textnn.training.labels import check_pairing
 
 _LEAST_PROBABILITY = 0.01
 """Of a label that a soft label keeps, so that a pool's size does not grow with the number of labels."""
@@ -62,9 +63,11 @@ def teach(config: Config, pool: Examples | None, splits: Splits, heads: Sequence
         count = min(_MOST_UNSEEN, int(_UNSEEN_SHARE * len(pool)))
         back = keys < np.partition(keys, count)[count]
         unseen, pool = (pool.where(back), pool.where(~back)) if back.any() else (pool, pool)
-    identity = [teacher.heads, [part.weight for part in teacher.parts]]
+    weights = splits.train.row_weights()
+    weight = None if weights is None or not weights.any() else float(weights[weights > 0].mean())
+    identity = [weight, teacher.heads, [part.weight for part in teacher.parts]]
     cache = pool.cache.at("taught", identity, *(array for part in teacher.parts for array in part.arrays.values()))
-    taught = Examples(cache.table(lambda: _labelled(pool, teacher, config.train.device)), cache)
+    taught = Examples(cache.table(lambda: _labelled(pool, teacher, weight, config.train.device)), cache)
     progress.note(f"The teacher labelled {progress.counted(len(taught), 'text')}")
     splits = replace(splits, train=Examples.join([splits.train, taught]), origin=splits.digest())
     return Lesson(teacher, heads, splits, unseen)
@@ -76,11 +79,7 @@ def _heads(teacher: Run, heads: Sequence[Head]) -> list[Head]:
         raise TextnnError(f"{name} is a language model, which has no labels to teach. Give a classifier.")
     if not heads:
         raise TextnnError(f"{name} can teach only a classifier. Give labelled rows, and no language model's type.")
-    if len(teacher.heads) != len(heads):
-        raise TextnnError(
-            f"{name} has {progress.counted(len(teacher.heads), 'head')}, and the data "
-            f"{progress.counted(len(heads), 'label column')}. Name as many with data.label."
-        )
+    check_pairing(name, teacher.heads, [head.name for head in heads])
     taught = []
     for theirs, ours in zip(teacher.heads, heads, strict=True):
         if theirs.kind != ours.kind:
@@ -124,7 +123,8 @@ def _new_texts(pool: Examples | None, splits: Splits) -> Examples:
     return Examples(rows.table.drop_columns(labels), rows.cache.at("texts"), rows.kept)
 
 
-def _labelled(pool: Examples, teacher: Run, device: str) -> Iterator[pa.Table]:
+def _labelled(pool: Examples, teacher: Run, weight: float | None, device: str) -> Iterator[pa.Table]:
+    """With `data.weight`, a text weighs as much as the mean training row, so that the weights' unit does not matter."""
     encoding.encode_for(teacher, pool, device)
     scorer = Scorer(teacher)
     for piece in pool.pieces("Teaching"):
@@ -132,6 +132,8 @@ def _labelled(pool: Examples, teacher: Run, device: str) -> Iterator[pa.Table]:
         for logits in scorer.blocks(*_strings(piece)):
             table = piece.table.slice(first, len(logits))
             first += len(logits)
+            if weight is not None and "weight" not in table.column_names:
+                table = table.append_column("weight", pa.array(np.full(len(logits), weight, np.float32)))
             for place, (head, own) in enumerate(zip(teacher.heads, by_head(logits, teacher.heads), strict=True)):
                 for name, column in _label_columns(head, own).items():
                     table = table.append_column(f"{name}{place}", column)
