@@ -72,6 +72,14 @@ def beside_kenlm(data: Path, scratch: Path) -> None:
     harness.row("A pruned ARPA file: greatest difference in a token", f"{np.abs(np.subtract(found, wanted)).max():.0e}")
 
 
+def import_memory(data: Path, scratch: Path) -> None:
+    """A child's peak counts its parent's, so this comes before the checks that load models."""
+    run = harness.train(data / "ptb/train.txt.gz", KN, out=scratch / "run")
+    harness.textnn("export", scratch / "run", "--format", "arpa", "--out", scratch / "model.arpa")
+    done = harness.textnn("import", scratch / "model.arpa", "--out", scratch / "imported")
+    harness.row("Importing ptb's 5-gram: peak MB, the run's MB", f"{done.peak_mb:,.0f}, {run.disk_mb:,.0f}")
+
+
 def compare_fast(name: str, model: LanguageModel, lines: list[str]) -> None:
     def perplexity(scores: list[Score]) -> float:
         return float(np.exp(-sum(s.log_prob for s in scores) / sum(s.tokens for s in scores)))
@@ -112,6 +120,7 @@ def big_corpus(data: Path, scratch: Path) -> None:
     """Memory that no file backs. It reads /proc, so it needs Linux."""
     words = write_corpus(data, scratch / "big.txt", 1e9)
     command = [sys.executable, "-m", "textnn", "train", str(scratch / "big.txt"), KN, "model.min_counts=[1, 2, 3]"]
+    start = time.perf_counter()
     child = subprocess.Popen([*command, "--out", scratch / "run"], env=os.environ | {"TEXTNN_CACHE": str(scratch)})
     peak = 0
     while child.poll() is None:
@@ -121,8 +130,9 @@ def big_corpus(data: Path, scratch: Path) -> None:
     if child.returncode:
         sys.exit("training failed")
     size = sum(path.stat().st_size for path in (scratch / "run").iterdir() if path.is_file())
-    harness.row(f"A 5-gram on {words:,} words: peak MB, and the run's", f"{peak * 1024 / 1e6:,.0f}, {size / 1e6:,.0f}")
+    figures = f"{peak * 1024 / 1e6:,.0f}, {size / 1e6:,.0f}, {time.perf_counter() - start:,.0f}"
+    harness.row(f"A 5-gram on {words:,} words: peak MB, the run's MB, seconds", figures)
 
 
 if __name__ == "__main__":
-    harness.run_checks(__doc__, beside_kenlm, fast_ptb, fast_imdb, fluency, big_corpus)
+    harness.run_checks(__doc__, import_memory, beside_kenlm, fast_ptb, fast_imdb, fluency, big_corpus)

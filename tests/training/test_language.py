@@ -31,6 +31,16 @@ def test_a_cache_helps_running_text_and_leaves_lines_alone(fit, articles, kind, 
     assert next(word for word, _ in model.next_words("name7 met name7 today\n" * 5, None) if "name" in word) == "name7"
 
 
+@pytest.mark.parametrize(("kind", "form"), [("ngram_lm", "onnx"), ("kneser_ney", "arpa")])
+def test_an_export_says_that_it_leaves_the_cache_out(cli, fit, kind, form):
+    if form == "onnx":
+        pytest.importorskip("onnxruntime")
+    model = fit(kind, {"predict.cache": 100, "data.split.valid": 0})
+    exported = cli("export", model.path, "--format", form, "--out", "exported")
+    assert exported.status == 0
+    assert "cache of recent states" in exported.err
+
+
 def test_a_cache_that_does_not_help_is_left_out(fit, capsys):
     model = fit("kneser_ney", {"predict.cache": 100})
     assert "does not help" in capsys.readouterr().err
