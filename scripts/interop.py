@@ -17,8 +17,8 @@ import numpy as np
 import psutil
 from harness import labelled_rows, row, run_checks, textnn, train
 
+from textnn.api import Classifier
 from textnn.runs.format import load_run
-from textnn.runs.loading import Classifier
 
 NINE = ("mr", "subj", "cr", "mpqa", "trec", "sst2", "sst1", "banking77", "clinc150")
 CONNECTIONS, ROUNDS, REQUESTS = 16, 10, 10_000

@@ -1,13 +1,34 @@
-"""The Python API."""
+"""The Python API: `train`, `load`, and the runtime's models, which here can also be evaluated on data."""
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
-from textnn.runs.loading import Classifier, LanguageModel, load_model, model_of
-from textnn.runtime import progress
+from textnn.runs.format import load_run
+from textnn.runtime import classifier, language_model, progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.manifest import reading
+from textnn.runtime.run import Run
+
+
+class _Evaluating:
+    _run: Run
+
+    def evaluate(self, data: object) -> dict[str, Any]:
+        """What `textnn eval --json` prints, for anything that `textnn.train` reads."""
+        from textnn.corpus.evaluation import figures_on
+
+        return figures_on(self._run, data)
+
+
+class Classifier(classifier.Classifier, _Evaluating):
+    pass
+
+
+class LanguageModel(language_model.LanguageModel, _Evaluating):
+    pass
 
 
 def train(
@@ -48,4 +69,10 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Classifier | Lan
     """The model in a run folder. `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
     if not isinstance(path, str | os.PathLike):
         raise TextnnError(f"the path is {path!r:.40}. Give the folder that `textnn train` wrote.")
-    return load_model(Path(path), device)
+    return model_of(load_run(Path(path), device))
+
+
+def model_of(run: Run) -> Any:
+    """A `Classifier` or a `LanguageModel`. Saved weights that don't fit it are found here, and not in a later call."""
+    with reading(run.folder) if run.folder else nullcontext():
+        return Classifier(run) if run.heads else LanguageModel(run)

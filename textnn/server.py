@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 import textnn
-from textnn.runs.loading import model_of
+from textnn.api import model_of
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.explanation import MOST_SPANS

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
+from textnn.api import model_of
 from textnn.convert.arpa import read_arpa
-from textnn.runs.loading import model_of
 from textnn.runtime.errors import TextnnError
 
 SMALL = """\\data\\

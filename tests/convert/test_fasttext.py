@@ -108,8 +108,8 @@ def test_an_imported_run_is_a_run(cli, topic_file, files):
 
 @pytest.mark.parametrize("suffix", [".bin", ".ftz"])
 def test_a_damaged_file_is_refused_or_works(cli, tmp_path, topic_file, suffix):
+    from textnn.api import model_of
     from textnn.convert.fasttext import read_fasttext
-    from textnn.runs.loading import model_of
 
     whole = topic_file.with_suffix(suffix).read_bytes()
     matrix = whole.index(struct.pack("<2q", 280, 4) if suffix == ".ftz" else struct.pack("<q", 4), 600)

@@ -6,40 +6,18 @@ Texts that are given as arguments are answered without the readers, whose import
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
-
+from textnn.cli.options import data_config, open_run
 from textnn.cli.output import emit
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
-    from textnn.config.data import DataConfig
     from textnn.corpus.shards import Batch, Batches, Shard
-    from textnn.runtime.classifier import Classifier
-    from textnn.runtime.language_model import LanguageModel
     from textnn.runtime.results import Results
-    from textnn.runtime.run import Run
-
-Texts = Annotated[
-    list[str] | None, Argument(metavar="TEXT", help="Without any, standard input is read, one text a line.")
-]
-Input = Annotated[str | None, Option("--input", metavar="FILE|-", help="Read the texts from any source of data.")]
-Output = Annotated[
-    str | None,
-    Option(
-        metavar="FILE|DIR/",
-        help="Write a .csv, .tsv, .jsonl or .parquet file, perhaps compressed; or, in DIR/, one for each input file.",
-    ),
-]
-Keep = Annotated[str | None, Option(metavar="COLUMNS|all", help="Input columns to carry through, with commas between.")]
-Into = Annotated[str | None, Option(metavar="KEY", help="Write each input row whole, with the results under KEY.")]
-Set = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A data key for the input, or train.device.")
-]
 
 
 @dataclass(frozen=True)
@@ -54,37 +32,8 @@ class Answers:
     """The fields as the columns of a table."""
 
 
-def open_run(path: Path, settings: list[str] | None) -> tuple["Run", dict[str, Any]]:
-    """With the `data` keys among the settings. The readers limit a text's length, by those keys."""
-    from textnn.runs.format import load_run
-
-    overrides: dict[str, Any] = {}
-    device = "auto"
-    if settings:
-        from textnn.config.loading import parse_reading_overrides
-
-        overrides, device = parse_reading_overrides(settings)
-    return replace(load_run(path, device), max_text_chars=sys.maxsize), overrides
-
-
-def model_in(run: "Run", path: Path) -> Any:
-    from textnn.runs.loading import model_of
-    from textnn.runtime.manifest import reading
-
-    with reading(path):
-        return model_of(run)
-
-
-def data_config(overrides: dict[str, Any]) -> "DataConfig":
-    from textnn.config.checking import check
-    from textnn.config.loading import overridden
-    from textnn.config.schema import Reading
-
-    return check(Reading, overridden({}, overrides), "--set").data
-
-
 @dataclass
-class Job:
+class Bulk:
     path: Path
     texts: list[str] | None
     input: str | None
@@ -93,11 +42,9 @@ class Job:
     into: str | None
     settings: list[str] | None
     json: bool
-    _run: "Run" = field(init=False)
-    _overrides: dict[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._run, self._overrides = open_run(self.path, self.settings)
+        self.run, self._overrides = open_run(self.path, self.settings)
         if self.texts and (self.input or self.keep or self._overrides):
             first = self.texts[0]
             advice = f"For an override, pass --set {first}" if _is_override(first) else "Give one or the other."
@@ -107,13 +54,7 @@ class Job:
         if self.into == "":
             raise TextnnError("--into is empty. Give the key that the results go under.")
 
-    def classifier(self, command: str) -> "Classifier":
-        return model_in(self._run.as_classifier(command), self.path)
-
-    def language_model(self, command: str) -> "LanguageModel":
-        return model_in(self._run.as_language_model(command), self.path)
-
-    def run(self, answers: Answers) -> None:
+    def answer(self, answers: Answers) -> None:
         from textnn.runtime.results import records
 
         for text in self.texts or ():
@@ -127,7 +68,7 @@ class Job:
             return
         from textnn.corpus.shards import Batches
 
-        batches = Batches(data_config(self._overrides), self._run.columns)
+        batches = Batches(data_config(self._overrides), self.run.columns)
         if self.output is None:
             self._print(batches, answers)
         else:
@@ -160,7 +101,7 @@ class Job:
             outputs = shards.shards_of(self._source, output, batches.config)
         else:
             outputs = [shards.Shard([], *write.checked_file(output, self.texts or [self._source]))]
-        example, total = answers.of([""], [""] if self._run.columns.tags else None), 0
+        example, total = answers.of([""], [""] if self.run.columns.tags else None), 0
         with progress.bar("Answering", "rows") as bar:
             for shard in outputs:
                 form = "jsonl" if shard.form == "text" and (self.json or self.into) else shard.form

@@ -2,12 +2,11 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from textnn.cli.bulk import Set, data_config, model_in, open_run
-from textnn.cli.options import Json, RunPath
+from textnn.cli.options import Json, RunPath, Set, data_config, open_run
 from textnn.cli.output import emit, emit_json
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing, printable
@@ -48,7 +47,7 @@ def filter_rows(
 
     run, overrides = open_run(path, settings)
     limits, config = Limits(least, most, best_share), data_config(overrides)
-    job = Filter(_measure(run, model_in(run, path), label, [least, most]), limits, shards.Batches(config, run.columns))
+    job = Filter(_measure(run, label, [least, most]), limits, shards.Batches(config, run.columns))
     if shards.is_folder(output):
         outcome = job.run(shards.shards_of(source, output, config), f"{_digest(path)} {label}")
     else:
@@ -60,15 +59,16 @@ def filter_rows(
     share = f" ({outcome.kept / outcome.rows:.1%})" if outcome.rows else ""
     line = f"Kept {outcome.kept:,} of {counted(outcome.rows, 'row')}{share} in {printable(output)}"
     line += "" if outcome.threshold is None else f", down to a score of {outcome.threshold:.6g}"
-    emit(
-        line
-        + (f". Skipped {outcome.skipped:,} of {counted(outcome.shards, 'shard')} as done" if outcome.skipped else "")
-    )
+    line += f". Skipped {outcome.skipped:,} of {counted(outcome.shards, 'shard')} as done" if outcome.skipped else ""
+    emit(line)
 
 
-def _measure(run: "Run", model: Any, label: str | None, limits: list[float | None]) -> "Measure":
+def _measure(run: "Run", label: str | None, limits: list[float | None]) -> "Measure":
     import numpy as np
 
+    from textnn.api import model_of
+
+    model = model_of(run)
     if not run.heads:
         if label is not None:
             raise TextnnError("a language model has no labels, and filters by fluency. Leave out --label.")

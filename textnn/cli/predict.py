@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from textnn.cli.bulk import Answers, Input, Into, Job, Keep, Output, Set, Texts
-from textnn.cli.options import Json, RunPath
+from textnn.cli.bulk import Answers, Bulk
+from textnn.cli.options import Input, Into, Json, Keep, Output, RunPath, Set, Texts
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import as_json, printable
 
@@ -39,11 +39,13 @@ def predict(
     """
     if top_k not in (None, "all") and not (top_k and top_k.isdecimal() and int(top_k)):
         raise TextnnError(f"--top-k is {top_k}. Give a number from 1, or all.")
-    job = Job(path, texts, source, output, keep, into, settings, json)
-    model = job.classifier("predict")
+    from textnn.api import model_of
+
+    bulk = Bulk(path, texts, source, output, keep, into, settings, json)
+    model = model_of(bulk.run.as_classifier("predict"))
     count: Any = int(top_k) if top_k and top_k != "all" else top_k
     coloured = explain and output is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    job.run(
+    bulk.answer(
         Answers(
             lambda texts, tags: model.predict_columns(texts, count, threshold, explain, tags),
             lambda row, text: _shown(row, text if coloured else None),

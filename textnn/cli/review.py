@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from textnn.cli.options import Json, RunPath
+from textnn.cli.options import Json, RunPath, data_config, open_run, refuse_other_rows
 from textnn.cli.output import emit, emit_json, table
-from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.runtime.results import Results
@@ -33,29 +32,21 @@ def review(
       textnn review runs/tickets tickets.csv --output corrected.csv
       textnn review runs/tickets inbox.txt -n 200 --output to_label.csv
     """
-    from textnn.config.checking import check
-    from textnn.config.loading import overridden, parse_reading_overrides
-    from textnn.config.schema import Reading
     from textnn.corpus.review import Review, read_rows
     from textnn.data.write import checked_file, writer
-    from textnn.runs.format import load_run
     from textnn.runtime import progress
     from textnn.runtime.results import records
 
-    settings, device = parse_reading_overrides(overrides or [])
-    for key in settings:
-        if key.split(".")[1] in ("train", "valid", "test", "unlabelled", "split"):
-            raise TextnnError(f"{key} has no effect, as all of DATA's rows are reviewed. Remove it.")
-    config = check(Reading, overridden({}, settings), "overrides").data
+    run, settings = open_run(path, overrides)
+    refuse_other_rows(settings)
     file = None if output is None else checked_file(output, [data])
-    run = load_run(path, device).as_classifier("review")
-    rows = read_rows(run, data, config)
+    rows = read_rows(run.as_classifier("review"), data, data_config(settings))
     found = Review(run, rows)
     found.judge(run, ~found.remembered)
     if found.remembered.any():
         from textnn.training.folds import judges
 
-        for judge, fold in judges(run, rows, found.remembered, device):
+        for judge, fold in judges(run, rows, found.remembered):
             found.judge(judge, fold)
     fields, columns = found.ranked(most or (None if json or file else _SHOWN_ROWS))
     if file:

@@ -29,11 +29,11 @@ def sample(
     \b
       textnn sample runs/lm --prompt "The for statement" -n 3 --temperature 0.8
     """
+    from textnn.api import model_of
     from textnn.runs.format import load_run
-    from textnn.runtime.language_model import LanguageModel
     from textnn.runtime.progress import printable
 
-    model = LanguageModel(load_run(path).as_language_model("sample"))
+    model = model_of(load_run(path).as_language_model("sample"))
     texts = model.sample(
         prompt, count, lines=lines, max_tokens=max_tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
     )

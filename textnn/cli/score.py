@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from textnn.cli.bulk import Answers, Input, Into, Job, Keep, Output, Set, Texts
-from textnn.cli.options import Json, RunPath
+from textnn.cli.bulk import Answers, Bulk
+from textnn.cli.options import Input, Into, Json, Keep, Output, RunPath, Set, Texts
 from textnn.runtime import progress
 
 
@@ -34,8 +34,10 @@ def score(
       textnn score runs/lm "the cat sat" "sat cat the" --fluency
       textnn score runs/lm --input corpus.txt --keep text --output scored.jsonl
     """
-    job = Job(path, texts, source, output, keep, into, settings, json)
-    model = job.language_model("score")
+    from textnn.api import model_of
+
+    bulk = Bulk(path, texts, source, output, keep, into, settings, json)
+    model = model_of(bulk.run.as_language_model("score"))
     if fast:
         progress.note(model._model.describe_fast())
     names = ["log_prob", "tokens", "oov", "perplexity", *["fluency"] * fluency]
@@ -47,7 +49,7 @@ def score(
             fields["per_token"] = [list(map(vars, found.per_token or ())) for found in scores]
         return fields
 
-    job.run(Answers(columns, _shown))
+    bulk.answer(Answers(columns, _shown))
 
 
 def _shown(row: dict[str, Any], _: str) -> str:

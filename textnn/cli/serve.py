@@ -31,11 +31,8 @@ def serve(
         raise missing_extra("serve", "serve") from None
 
     from textnn.runs.format import load_run
-    from textnn.runtime.manifest import reading
 
-    run = load_run(path)
-    with reading(path):
-        app = create_app(run)
+    app = create_app(load_run(path))
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         # Without its protocol, asyncio would leave Nagle's algorithm on, and each answer would wait 40 ms.

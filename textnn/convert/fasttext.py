@@ -20,6 +20,7 @@ _MAGIC, _VERSION = struct.pack("<i", 793712314), 12
 _ARGUMENTS, _SIZES, _ENTRY = "<12id", "<3i2q", "<q?"
 _LOSSES = {1: "hs", 2: "ns", 3: "softmax", 4: "ova"}
 _SUPERVISED = 3
+_SETTINGS = ("dim", "word_ngrams", "minn", "maxn", "bucket")  # the arguments that a run keeps
 _NEVER = 10**15  # a count that fastText's tree takes for infinity
 _LONGEST_NGRAM = 100  # longer ones would make a text's work the square of its length
 _MOST_OUTPUT = 1 << 27  # numbers in the output matrix, which a small quantised file could blow up
@@ -107,8 +108,6 @@ class _File:
 
 
 def is_fasttext(path: Path) -> bool:
-    if not path.is_file():
-        return False
     with path.open("rb") as file:
         return file.read(len(_MAGIC)) == _MAGIC
 
@@ -150,9 +149,6 @@ def read_fasttext(path: Path) -> Run:
     model = {"type": "fasttext", "loss": loss} | {key: getattr(arguments, key) for key in _SETTINGS}
     head = (SeveralLabels if loss in ("ns", "ova") else OneLabel)("label", _label_names(list(labels)))
     return Run([FittedPart(model, fasttext.featurizer(model, packed(words)), arrays)], [head], Columns((), ()))
-
-
-_SETTINGS = ("dim", "word_ngrams", "minn", "maxn", "bucket")
 
 
 def _read_arguments(file: _File) -> _Arguments:

@@ -12,8 +12,8 @@ import safetensors.numpy
 import torch
 
 from textnn.convert.onnx_graphs import ClassifierGraph, LanguageGraph, refuse_uncovered
+from textnn.convert.wheel import runtime_files
 from textnn.runs.folder import ONNX_PACKAGE
-from textnn.runs.format import copy_runtime
 from textnn.runtime import manifest, onnx, progress
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError, missing_extra
@@ -24,6 +24,7 @@ from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
 
 TOLERANCE = 1e-4
+_INIT = b'from .onnx import Model\n\n__all__ = ["Model"]\n'
 
 
 def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
@@ -37,11 +38,9 @@ def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
     featurizers = [part.featurizer for part in run.parts]
     vocabularies, arrays = manifest.pack(featurizers)
     vocabulary = featurizers[0].vocabulary
-    labels = [label for head in run.heads for label in head.labels] or list(
-        map(vocabulary.spell, range(len(vocabulary)))
-    )
+    labels = [label for head in run.heads for label in head.labels]
     facts = {
-        "labels": labels,
+        "labels": labels or list(map(vocabulary.spell, range(len(vocabulary)))),
         "heads": [head.as_json() for head in run.heads],
         "parts": [manifest.described(part) for part in run.parts],
         "vocabularies": vocabularies,
@@ -49,8 +48,9 @@ def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
     (folder / MANIFEST).write_text(json.dumps(facts), encoding="utf-8")
     (folder / FEATURES).write_bytes(safetensors.numpy.save(arrays))
     (folder / "README.md").write_bytes(Path(__file__).with_name("README.md").read_bytes())
-    copy_runtime(folder / ONNX_PACKAGE)
-    (folder / ONNX_PACKAGE / "__init__.py").write_text('from .onnx import Model\n\n__all__ = ["Model"]\n')
+    for name, data in (runtime_files() | {"__init__.py": _INIT}).items():
+        (folder / ONNX_PACKAGE / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / ONNX_PACKAGE / name).write_bytes(data)
     _export_graph(run, folder / "model.onnx")
 
     words = max((own.vocabulary.words for own in featurizers), key=len) or ["a", "b", "c"]

@@ -4,7 +4,6 @@ import keyword
 import re
 import sys
 import sysconfig
-import tempfile
 import zipfile
 from base64 import urlsafe_b64encode
 from dataclasses import replace
@@ -12,7 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import textnn
-from textnn.runs.format import copy_runtime
+from textnn import runtime
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.files import MANIFEST
@@ -45,10 +44,7 @@ def write_wheel(run: Run, name: str, folder: Path) -> str:
     files = {f"{package}/model/{name}": data for name, data in run_files(run, textnn.__version__).items()}
     files[f"{package}/__init__.py"] = _INIT.format(module=kind.__module__.split(".")[-1], kind=kind.__name__).encode()
     files[f"{package}/py.typed"] = b""
-    with tempfile.TemporaryDirectory() as scratch:
-        copy_runtime(Path(scratch, package, "runtime"))
-        paths = sorted(path for path in Path(scratch).rglob("*") if path.is_file())
-        files |= {path.relative_to(scratch).as_posix(): path.read_bytes() for path in paths}
+    files |= {f"{package}/runtime/{name}": data for name, data in runtime_files().items()}
 
     # Each model has a version of its own, or pip would keep the one that is installed.
     stem = f"{package}-1.0+m{sha256(files[f'{package}/model/{MANIFEST}']).hexdigest()[:10]}"
@@ -71,6 +67,14 @@ def write_wheel(run: Run, name: str, folder: Path) -> str:
     return f"{stem}-{tag}.whl, for {where}. Install it with pip; then `import {package}; {package}.load()`"
 
 
+def runtime_files() -> dict[str, bytes]:
+    """For an export, which then needs no textnn. Where the kernels don't load, NumPy makes the features."""
+    root = Path(runtime.__file__).parent
+    names = (path.relative_to(root) for path in sorted(root.rglob("*")) if path.is_file())
+    wanted = (name for name in names if name.suffix not in (".cpp", ".h") and "__pycache__" not in name.parts)
+    return {name.as_posix(): (root / name).read_bytes() for name in wanted}
+
+
 def _package_name(name: str) -> str:
     package = re.sub(r"[-.]", "_", name)
     if not re.fullmatch(r"[A-Za-z](\w*[A-Za-z0-9])?", package, re.ASCII) or keyword.iskeyword(package):
@@ -83,13 +87,15 @@ def _package_name(name: str) -> str:
 def _standalone_class(run: Run) -> type:
     """With no backend, a model that needs torch fails here and not where the wheel is installed."""
     try:
-        Classifier(run).predict("", tags=[""] if run.columns.tags else None) if run.heads else LanguageModel(run).score(
-            ""
-        )
+        if run.heads:
+            Classifier(run).predict("", tags=[""] if run.columns.tags else None)
+        else:
+            LanguageModel(run).score("")
     except TextnnError:
         raise TextnnError(
-            f"this model ({run.kinds}) needs torch, which a wheel leaves out. Try --format onnx, or teach a default "
-            "model with `textnn train DATA --teacher RUN`. If `textnn --version` reports no kernels, that is the cause."
+            f"this model ({run.kinds}) needs torch, which a wheel leaves out. Teach a default model with "
+            "`textnn train DATA --teacher RUN`, or see what --format onnx covers. If `textnn --version` reports no "
+            "kernels, that is the cause."
         ) from None
     return Classifier if run.heads else LanguageModel
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import textnn
-from textnn import runtime
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.files import MANIFEST
 from textnn.runtime.manifest import Json, read_run, run_files
@@ -69,14 +68,6 @@ def load_run(path: Path, device: str = "auto") -> Run:
 
         choose_device(device)
     return replace(read_run(path, _upgrade), backend=backend, folder=path)
-
-
-def copy_runtime(package: Path) -> None:
-    """For an export, which then needs no textnn. Where the kernels don't load, NumPy makes the features."""
-    import shutil
-
-    sources = shutil.ignore_patterns("__pycache__", "*.cpp", "*.h")
-    shutil.copytree(Path(runtime.__file__).parent, package, ignore=sources)
 
 
 def _upgrade(folder: Path, manifest: Json) -> Json:

@@ -9,10 +9,10 @@ import numpy as np
 from textnn.config.checking import check
 from textnn.config.schema import Config
 from textnn.corpus.examples import Examples
-from textnn.corpus.inputs import read_data
 from textnn.corpus.splits import Splits
 from textnn.corpus.targets import targets_of
-from textnn.runs.folder import RunFolder
+from textnn.runs.format import Torch
+from textnn.runs.held_out import training_rows
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head
@@ -32,7 +32,7 @@ _MOST_OF_THE_RUN = 0.9
 """Rows that hold this share of the run's training texts need no others beside them."""
 
 
-def judges(run: Run, rows: Examples, seen: Array, device: str) -> Iterator[tuple[Run, Array]]:
+def judges(run: Run, rows: Examples, seen: Array) -> Iterator[tuple[Run, Array]]:
     """For each fold of the `seen` rows: a model trained on all other labelled rows, and the fold's mask.
 
     No fold holds more than a fifth of the rows at hand, so a few seen rows take one model.
@@ -49,7 +49,7 @@ def judges(run: Run, rows: Examples, seen: Array, device: str) -> Iterator[tuple
         )
     count = min(FOLDS, math.ceil(FOLDS * seen.sum() / len(pool)))
     folds = _dealt(rows.keys(), targets_of(rows, run.heads)[0].labels, seen, count)
-    config = _judge_config(pool, run.heads, device)
+    config = _judge_config(pool, run.heads, run.backend.device if isinstance(run.backend, Torch) else "auto")
     progress.note(
         f"The run was trained on {seen.sum():,} of these rows, so {progress.counted(count, 'quick model')} "
         "that did not see them will judge those"
@@ -66,10 +66,7 @@ def judges(run: Run, rows: Examples, seen: Array, device: str) -> Iterator[tuple
 
 def _own_rows(run: Run) -> Examples | None:
     try:
-        assert run.folder is not None
-        config = RunFolder(run.folder).read_config().data.model_copy(update={"valid": (), "test": ()})
-        with progress.quiet():
-            return read_data(config, "classify").train
+        return training_rows(run)
     except TextnnError as error:
         progress.warn(f"can't read the run's training rows again, so these rows alone judge each other. {error}")
         return None
