@@ -11,7 +11,6 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from textnn.data.atomic import replacing
-from textnn.runs.folder import HALF_SAVED
 from textnn.runtime.errors import TextnnError
 
 
@@ -24,8 +23,6 @@ class Checkpoint:
     def save(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         text = json.dumps({"data_digest": self.data_digest, **facts})
-        for leftover in self.path.parent.glob(HALF_SAVED):
-            leftover.unlink()
         with replacing(self.path) as partial:
             save_file(tensors, partial, {"facts": text, "checksum": _checksum(tensors, text)})
 

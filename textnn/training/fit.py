@@ -1,6 +1,8 @@
-"""Fitting a run's parts, one after another."""
+"""Fitting a run's parts, side by side where there are cores to spare."""
 
-from itertools import zip_longest
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
 
 from torch import nn
 
@@ -19,7 +21,7 @@ from textnn.models.ops.devices import choose_device
 from textnn.models.serving import arrays_of
 from textnn.models.table import Table
 from textnn.models.transformer import Encoder
-from textnn.runs.folder import RunFolder
+from textnn.runs.folder import CHECKPOINTS, HALF_SAVED, RunFolder
 from textnn.runs.format import Torch
 from textnn.runtime.heads import logit_count
 from textnn.runtime.ragged import Array
@@ -35,6 +37,17 @@ from textnn.training.solver import solve_linear
 from textnn.training.state import State
 from textnn.training.tasks import Classification, Labelled, LanguageModelling, Task
 from textnn.training.trainer import Trainer
+from textnn.training.workers import in_worker, spare_cores
+
+_MOST_TOKENS_A_STEP = 8192  # of a network that a worker trains: larger steps gain more from all the threads
+
+
+@dataclass(frozen=True)
+class _Learned:
+    arrays: dict[str, Array]
+    state: State | None = None
+    """How its trainer ended, if it has one."""
+    steps: int = 0
 
 
 class Fitter:
@@ -46,6 +59,8 @@ class Fitter:
         """Taken by this process."""
         self._log = TrainingLog(folder)
         self._validated: dict[int, State] = {}  # how each part's first fit ended
+        for leftover in (folder / CHECKPOINTS).glob(HALF_SAVED) if folder else ():
+            leftover.unlink()
 
     def fit(self, setup: Setup, first: Run | None = None) -> Run:
         """With `first`, the run that was validated, this is the refit, which keeps its epochs and calibration."""
@@ -56,11 +71,9 @@ class Fitter:
         for encoder in setup.encoders.values() if first is None and self.ranks.leads else ():
             encoding.encode_ahead(encoder, list(filter(None, (job.splits.train, job.splits.valid, job.splits.test))))
         idle = self.ranks.leaders(_idle_parts(setup, first)) if first else []
-        parts = [
-            before if before and trainee.number in idle else self._fit_part(trainee, valid, before)
-            for trainee, before in zip_longest(setup.trainees, first.parts if first else ())
-        ]
-        self._log.write()
+        trainees = [trainee for trainee in setup.trainees if trainee.number not in idle]
+        fitted = self._fit_parts(trainees, valid, first)
+        parts = list((dict(enumerate(first.parts if first else ())) | fitted).values())
         heads = job.heads
         if first is not None:
             heads = [new.calibrated_as(old) for new, old in zip(heads, first.heads, strict=True)]
@@ -80,26 +93,38 @@ class Fitter:
             run = inherit.with_parents_past(run, job.earlier, first is None and job.config.predict.calibrate)
         return with_fitted_mix(run, job) if first is None and self.ranks.leads else run
 
-    def _fit_part(self, trainee: Trainee, valid: Corpus | None, first: FittedPart | None) -> FittedPart:
-        job, part = trainee.job, trainee.config
-        if trainee.encoder is not None:
-            arrays, best_epoch = _probe(trainee, trainee.encoder, first) if self.ranks.leads else {}, None
-        else:
-            arrays, best_epoch = self._fit_module(trainee, valid, "refit" if first else "fit")
-        weight = first.weight if first else starting_weights(job)[trainee.number]
-        model = part.model.model_dump(mode="json")
-        fitted = FittedPart(model, trainee.featurizer, arrays, weight, best_epoch, part.train.limits)
-        return budget.in_8_bits(fitted) if part.train.table_storage == "int8" else fitted
+    def _fit_parts(self, trainees: list[Trainee], valid: Corpus | None, first: Run | None) -> dict[int, FittedPart]:
+        phase = "refit" if first else "fit"
 
-    def _fit_module(self, trainee: Trainee, valid: Corpus | None, phase: str) -> tuple[dict[str, Array], int | None]:
+        def learn(some: list[Trainee], log: TrainingLog) -> dict[int, _Learned]:
+            return {trainee.number: self._learn(trainee, valid, first, log) for trainee in some}
+
+        shares = _workers_shares(trainees) if self.ranks.size == 1 else []
+        shared = {trainee.number for share in shares for trainee in share}
+        with ExitStack() as stack:
+            results = [stack.enter_context(in_worker(partial(learn, share, TrainingLog(None)))) for share in shares]
+            learned = learn([trainee for trainee in trainees if trainee.number not in shared], self._log)
+            for result in results:
+                learned |= result()
+        for number, own in learned.items():
+            self.steps += own.steps
+            if own.state is not None:
+                self._validated.setdefault(number, own.state)
+                self._log.record(phase, number, own.state.history)
+        self._log.write()
+        return {trainee.number: _fitted(trainee, learned[trainee.number], first) for trainee in trainees}
+
+    def _learn(self, trainee: Trainee, valid: Corpus | None, first: Run | None, log: TrainingLog) -> _Learned:
         job, part, corpus = trainee.job, trainee.config, trainee.corpus
+        if trainee.encoder is not None:
+            return _Learned(_probe(trainee, trainee.encoder, first) if self.ranks.leads else {})
         device = choose_device(part.train.device)
-        best_epoch = None
+        learned = _Learned({})
         with seeded(job.config.seed + 1_000_003 * trainee.number, device):
             model = build(part.model, trainee.featurizer, logit_count(job.heads))
             if part.is_stepped:
                 _start(model, trainee)
-                best_epoch = self._train(_task(model.to(device), trainee, valid), trainee, phase)
+                learned = self._train(_task(model.to(device), trainee, valid), trainee, first is not None, log)
                 if isinstance(model, FastText):
                     model.untie()
             elif self.ranks.leads and isinstance(model, CountedModel):
@@ -108,19 +133,41 @@ class Fitter:
                 _start(model, trainee)
                 texts = corpus.encoded(part.model, trainee.featurizer).take(slice(0, len(corpus.rows)))
                 solve_linear(model, texts, job.heads, trainee.targets, part.train, job.config.seed)
-        return arrays_of(model, halved=part.train.table_storage != "float32"), best_epoch
+        return replace(learned, arrays=arrays_of(model, halved=part.train.table_storage != "float32"))
 
-    def _train(self, task: Task, trainee: Trainee, phase: str) -> int:
+    def _train(self, task: Task, trainee: Trainee, is_refit: bool, log: TrainingLog) -> _Learned:
         part, number, parent = trainee.config, trainee.number, trainee.parent
+        phase, first = ("refit", self._validated[number]) if is_refit else ("fit", None)
         checkpoint = Checkpoint(self.folder.checkpoint(phase, number), self.data_digest) if self.folder else None
-        first = self._validated[number] if phase == "refit" else None
         pace = parent.pace(part.train, len(trainee.corpus.rows)) if parent else 1.0
         trainer = Trainer(task, part, trainee.job.config.seed, checkpoint, self.ranks, first, pace)
         before = trainer.state.step
-        self._log.follow(trainer, part, number, phase)
-        self.steps += trainer.state.step - before
-        self._validated[number] = first or trainer.state
-        return trainer.state.best_epoch
+        log.follow(trainer, part, number, phase)
+        return _Learned({}, trainer.state, trainer.state.step - before)
+
+
+def _workers_shares(trainees: list[Trainee]) -> list[list[Trainee]]:
+    """Each small network but the first is a share, and so are all the counted and solved parts together."""
+    networks, others = [], []
+    for trainee in trainees[1:]:
+        part, corpus = trainee.config, trainee.corpus
+        if part.train.tensorboard or trainee.encoder or choose_device(part.train.device).type != "cpu":
+            continue
+        if not part.is_stepped:
+            others.append(trainee)
+        elif part.train.batch_size * corpus.size <= _MOST_TOKENS_A_STEP * len(corpus.rows):
+            networks.append([trainee])
+    is_small_classifier = all(trainee.job.heads and not trainee.corpus.rows.is_cached for trainee in trainees)
+    return list(filter(None, [*networks, others]))[: spare_cores()] if is_small_classifier else []
+
+
+def _fitted(trainee: Trainee, learned: _Learned, first: Run | None) -> FittedPart:
+    part = trainee.config
+    weight = first.parts[trainee.number].weight if first else starting_weights(trainee.job)[trainee.number]
+    best_epoch = learned.state.best_epoch if learned.state else None
+    model = part.model.model_dump(mode="json")
+    fitted = FittedPart(model, trainee.featurizer, learned.arrays, weight, best_epoch, part.train.limits)
+    return budget.in_8_bits(fitted) if part.train.table_storage == "int8" else fitted
 
 
 def _idle_parts(setup: Setup, first: Run) -> list[int]:
@@ -130,9 +177,9 @@ def _idle_parts(setup: Setup, first: Run) -> list[int]:
     return [number for number, part in enumerate(first.parts) if not part.weight]
 
 
-def _probe(trainee: Trainee, encoder: Encoder, first: FittedPart | None) -> dict[str, Array]:
+def _probe(trainee: Trainee, encoder: Encoder, first: Run | None) -> dict[str, Array]:
     before = (parent.part, parent.label_places) if (parent := trainee.parent) else None
-    choices = first.arrays["choices"] if first else None
+    choices = first.parts[trainee.number].arrays["choices"] if first else None
     return encoding.fit_probe(encoder, trainee.corpus.rows, trainee.job.heads, before, choices)
 
 

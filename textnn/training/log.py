@@ -16,15 +16,17 @@ from textnn.training.trainer import Stepped, Trainer
 class TrainingLog:
     def __init__(self, folder: RunFolder | None) -> None:
         self._folder = folder
-        self._records: list[dict[str, Any]] = []
+        self._histories: dict[tuple[str, int], list[dict[str, Any]]] = {}
+
+    def record(self, phase: str, number: int, history: list[dict[str, Any]]) -> None:
+        self._histories[phase, number] = history
 
     def follow(self, trainer: Trainer, part: Part, number: int, phase: str) -> None:
         """Run the trainer to its end. The records in its checkpoint take the place of any later ones."""
         name = part.model.type + (" refit" if phase == "refit" else "")
-        stage = {"part": number, "phase": phase}
         first_step = trainer.state.step
         size = sum(p.numel() for p in trainer.model.parameters())
-        self._records += [stage | record for record in trainer.state.history]
+        self.record(phase, number, trainer.state.history)  # which grows as it trains
         progress.note(
             f"{name}: {size:,} parameters, {trainer.steps_per_epoch:,} steps an epoch, {trainer.device}, "
             f"{part.train.precision}"
@@ -44,7 +46,6 @@ class TrainingLog:
                     continue
                 record = event.record
                 valid = {f"valid {key}": value for key, value in (record["valid"] or {}).items()}
-                self._records.append(stage | record)
                 with suppress(MachineError):  # on Windows a viewer may hold the file. It is written again at the end
                     self.write()
                 plot({"train_loss": record["train_loss"], "lr": record["lr"], **valid}, record["step"])
@@ -56,8 +57,13 @@ class TrainingLog:
                     progress.note(f"{opening}  train loss {record['train_loss']:.4f}{figures}")
 
     def write(self) -> None:
+        records = (
+            {"part": number, "phase": phase} | record
+            for (phase, number), history in sorted(self._histories.items())
+            for record in history
+        )
         if self._folder is not None:
-            write_text(self._folder / METRICS, "".join(json.dumps(record) + "\n" for record in self._records))
+            write_text(self._folder / METRICS, "".join(json.dumps(record) + "\n" for record in records))
 
     @contextmanager
     def _curves(self, part: Part, prefix: str) -> Iterator[Callable[[dict[str, float], int], None]]:
