@@ -47,7 +47,8 @@ sanitise: .venv/.installed-dev
 		$(BIN)/python setup.py --quiet build --force --build-base build/sanitised --build-lib build/sanitised
 	PYTHONPATH=build/sanitised ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(BIN)/pytest -q --capture=sys tests/runtime tests/runs/test_format.py tests/convert/test_fasttext.py
+		$(BIN)/pytest -q --capture=sys tests/runtime tests/runs/test_format.py tests/convert/test_fasttext.py \
+			tests/models/test_kernel_twins.py tests/training/test_solver.py
 
 # Needs TEXTNN_DATA: see docs/benchmarks.md.
 bench: .venv/.installed

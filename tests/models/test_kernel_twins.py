@@ -85,3 +85,44 @@ def test_taking_rows_and_keeping_ids(texts):
         return [array for found in (some, kept) for array in (found.ids, found.offsets, found.weights)]
 
     assert_close(*both_ways(compute), atol=0, rtol=0)
+
+
+def floats(*shape):
+    return np.ones(shape, np.float32)
+
+
+IDS, OFFSETS, WEIGHTS = np.array([0, 2, 1], np.int32), np.array([0, 1, 3]), floats(3)
+STARTS = np.zeros((2, 4), np.int32)
+CALLS = {  # sound arguments, with tables of three rows
+    "take_rows": [IDS, OFFSETS, WEIGHTS, np.array([1, 0])],
+    "keep": [IDS, OFFSETS, WEIGHTS, IDS > 0],
+    "sum_bags": [floats(3, 4), IDS, OFFSETS, WEIGHTS, floats(2, 4)],
+    "spread_bags": [floats(2, 4), IDS, OFFSETS, WEIGHTS, floats(3, 4)],
+    "max_windows": [floats(3, 6), IDS, OFFSETS, [1, 2], floats(2, 4), STARTS],
+    "winning_words": [floats(2, 4), STARTS, IDS, OFFSETS, [1, 2]],
+    "adagrad": [floats(3, 4), IDS, floats(3, 4), floats(3, 4), False, 0.1, 0, 1e-8],
+    "adam": [floats(3, 4), IDS, floats(3, 4), floats(3, 4), floats(3, 4), 0.1, 0, 1, 0.9, 0.9, 1e-8, 1],
+}
+ONLY_COPY_IDS = ("take_rows", "keep", "winning_words")
+
+
+def wrong_values(name, value):
+    if value is OFFSETS:
+        return [np.array(offsets) for offsets in ([0, 1, 9], [-1, 1, 3], [0, 4, 3], [0])]
+    if value is IDS:
+        return [IDS[1:], *(np.array([0, wild, 1], np.int32) for wild in (3, -1) if name not in ONLY_COPY_IDS)]
+    if isinstance(value, list):
+        return [[], [-1, 4], [0, 3]]
+    if isinstance(value, np.ndarray):
+        return [value + 1, value - 1] if value.dtype == np.int64 else [value[1:]]
+    return []
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_wild_id_offset_width_or_shape_is_refused(name):
+    kernel, sound = getattr(native.kernels, name), CALLS[name]
+    kernel(*sound)
+    for place, value in enumerate(sound):
+        for wrong in wrong_values(name, value):
+            with pytest.raises(ValueError):
+                kernel(*sound[:place], wrong, *sound[place + 1 :])

@@ -142,7 +142,7 @@ def test_every_option_gives_the_logits_of_its_torch_module(every_option):
 def test_a_text_has_the_same_bits_alone_on_threads_and_after_the_cache_has_filled(every_option, monkeypatch):
     engine = Engine(every_option.parts, logit_count(every_option.heads))
     alone = np.concatenate([engine([text])[0] for text in AWKWARD])
-    monkeypatch.setattr("textnn.runtime.engine.thread_count", lambda: 3)
+    monkeypatch.setattr("textnn.runtime.threads.thread_count", lambda: 3)
     rare = [" ".join(f"w{row}x{word}" for word in range(1000)) for row in range(60)]
     np.testing.assert_array_equal(engine([*AWKWARD, *rare, *AWKWARD])[0][-len(AWKWARD) :], alone)
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus.counting import frequent_words
-from textnn.runtime.tokenizer import Tokenizer, Tokens, learn_bpe
+from textnn.corpus.features import learn_bpe
+from textnn.runtime.tokenizer import Tokenizer
 from textnn.runtime.vocabulary import LINE_END, UNKNOWN, Vocabulary
 
 TEXTS = st.lists(st.text() | st.text(" \t\n\x1c\x85\xa0\u2003aAΣé\u0301.<unk>"), max_size=6)
@@ -42,8 +43,8 @@ def test_tokens_are_right_in_any_script(kind, text, tokens):
 @given(TEXTS, TEXTS, st.sampled_from(["word", "whitespace", "character"]), st.booleans())
 def test_tokenising_in_bulk_equals_tokenising_one_text(first, second, kind, lowercase):
     tokenizer = Tokenizer(TokenizerConfig(type=kind, lowercase=lowercase))
-    bulk = Tokens.join([tokenizer(first), tokenizer(pa.array(["cut off", *second], pa.large_string())[1:])])
-    assert spelt(bulk) == [tokenizer.split(text) for text in first + second]
+    bulk = spelt(tokenizer(first)) + spelt(tokenizer(pa.array(["cut off", *second], pa.large_string())[1:]))
+    assert bulk == [tokenizer.split(text) for text in first + second]
 
 
 def test_only_unk_is_special():
@@ -62,7 +63,7 @@ def test_the_vocabulary_is_cut_by_count_and_size():
 
 
 def test_bpe_spells_any_text_and_reads_it_back(stories):
-    tokenizer = learn_bpe(TokenizerConfig(type="bpe"), 300, stories)
+    tokenizer = learn_bpe(TokenizerConfig(type="bpe", max_size=300), stories)
     assert len(tokenizer.split("the cat")) == 2
     assert set(tokenizer.split("žluťoučký 猫")) <= set(tokenizer.pieces)
     assert tokenizer.join(tokenizer.split("the žluťoučký 猫")) == "the žluťoučký 猫"

@@ -26,6 +26,11 @@ class _Network(FeedForwardConfig, _TrainedClassifier):
     tag_dim: Count = 16
     """The width of a tag's vector, which is joined to its word's. Needs `data.tags`."""
 
+    @model_validator(mode="after")
+    def _check_block(self) -> Self:
+        self.refuse_unused_block(*([] if isinstance(self, CnnConfig) else ["activation"]))  # filters use it too
+        return self
+
 
 class LinearConfig(_TrainedClassifier):
     """A single-layer perceptron: one weight for each feature and label."""
@@ -60,7 +65,6 @@ class DanConfig(_Network):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.refuse_unused_block("activation")
         if not self.words:
             _need_features(self)
             self.refuse("pooling", because="when words is false")
@@ -80,11 +84,6 @@ class CnnConfig(_Network):
     pooling: Annotated[Many[Pooling], Field(min_length=1)] = ("max",)
     """How a filter's values are pooled over time. Several are put side by side."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused_block()
-        return self
-
 
 class RnnConfig(_Network):
     """A recurrent network over the words."""
@@ -101,11 +100,6 @@ class RnnConfig(_Network):
     pooling: Annotated[Many[Literal["last", Pooling]], Field(min_length=1)] = ("last",)
     """Take each direction's last state, or pool the states. Several are put side by side."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused_block("activation")
-        return self
-
 
 class AttentionConfig(_Network):
     """Attentive pooling (Lin et al. 2017): averages of the word vectors, weighted by learned queries."""
@@ -115,11 +109,6 @@ class AttentionConfig(_Network):
     """The number of queries. Their averages are put side by side."""
     key_dim: Count = 64
     """The width of a word's key, which the queries are compared with."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused_block("activation")
-        return self
 
 
 class NaiveBayesConfig(_Classifier):

@@ -18,11 +18,13 @@ class _Network(FeedForwardConfig):
     across_lines: Flag = False
     """Let the context run back past the start of a line."""
 
-    def refuse_unused(self) -> None:
+    @model_validator(mode="after")
+    def _check_block(self) -> Self:
         self.refuse_unused_block("activation")
         self.embedding.refuse("subwords", under="embedding.", because="on a language model")
         if not self.bias:
             self.refuse("unigram_bias", because="when bias is false")
+        return self
 
 
 class NgramLmConfig(_Network):
@@ -48,7 +50,6 @@ class NgramLmConfig(_Network):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.refuse_unused()
         if not self.across_lines:
             self.refuse("line_start_rate", because="without across_lines")
         if not self.history:
@@ -70,11 +71,6 @@ class RnnLmConfig(_Network):
     """The number of stacked recurrent layers."""
     span: Length = 64
     """Training reads runs of about this many tokens, each from an empty state."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.refuse_unused()
-        return self
 
 
 class ClassLmConfig(Section):

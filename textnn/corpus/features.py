@@ -1,6 +1,6 @@
-"""Learning a part's vocabulary and n-grams from the training rows, and from no others."""
+"""Learning a part's pieces, vocabulary and n-grams from the training rows, and from no others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from textnn.config.layers import BagConfig
 from textnn.config.models import embedding_of, features_of, reads_words
 from textnn.config.schema import Part
+from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus.counting import frequent_ngrams, importance
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.targets import across_heads, targets_of
@@ -15,11 +16,33 @@ from textnn.runtime.features import Bag, Featurizer
 from textnn.runtime.heads import Head
 from textnn.runtime.ngrams import NgramIndex, NgramKind
 from textnn.runtime.ragged import Ragged
-from textnn.runtime.tokenizer import Tokenizer, Tokens
+from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings, Tokens
 from textnn.runtime.vocabulary import Vocabulary
 
 BLOCK_IDS, BLOCK_ROWS = 1 << 24, 1 << 19
 """How much of a corpus is added up at a time."""
+_MOST_PIECES = 1 << 22  # the trainer reserves room for as many as it is asked for
+_LONGEST_BPE_WORD = 256  # learning takes the square of a word's length
+
+
+def learn_bpe(config: TokenizerConfig, texts: Iterable[str]) -> Tokenizer:
+    """Byte-level pieces, so that no text holds an unknown one."""
+    from tokenizers import Tokenizer as Pieces
+    from tokenizers import decoders, models, pre_tokenizers, trainers
+
+    plain = Tokenizer(TokenizerSettings("whitespace", config.lowercase))
+    pieces = Pieces(models.BPE())
+    pieces.pre_tokenizer = pre_tokenizers.ByteLevel()
+    pieces.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=min(config.max_size or 4000, _MOST_PIECES),
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    step = _LONGEST_BPE_WORD
+    lines = (" ".join(w[i : i + step] for w in plain.split(text) for i in range(0, len(w), step)) for text in texts)
+    pieces.train_from_iterator(lines, trainer)
+    return Tokenizer(config, pieces.to_str())
 
 
 def fit_featurizer(

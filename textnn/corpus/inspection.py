@@ -13,6 +13,7 @@ from textnn.config.schema import Reading
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
 from textnn.corpus.examples import SPLIT_CODES
+from textnn.corpus.features import learn_bpe
 from textnn.corpus.inputs import sources_of
 from textnn.corpus.reading import tables_of
 from textnn.data.labels import as_number
@@ -21,7 +22,7 @@ from textnn.data.rows import Columns, Rows
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import note, quiet, warn
 from textnn.runtime.ragged import Array
-from textnn.runtime.tokenizer import Tokenizer, learn_bpe
+from textnn.runtime.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ class _Tally:
         if not texts:
             return
         if self._config.type == "bpe" and not self._lengths:  # the first batch stands for all
-            self._tokenizer = learn_bpe(self._config, self._config.max_size, texts)
+            self._tokenizer = learn_bpe(self._config, texts)
         tokens = self._tokenizer(texts)
         self._counts.update(dict(zip(tokens.lexicon, tokens.counts().tolist(), strict=True)))
         self._lengths.append(tokens.texts.lengths.astype(np.int32))

@@ -1,3 +1,5 @@
+"""Multinomial naive Bayes: counting it, and the twin of the kernel that serves it."""
+
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any

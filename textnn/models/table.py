@@ -9,7 +9,7 @@ from textnn.config.layers import EmbeddingConfig
 from textnn.models.ops.bags import bag_sum, distinct, on, summed
 from textnn.models.ops.devices import Workspace
 from textnn.models.ops.dropout import dropout
-from textnn.models.ops.memory import zeros_like
+from textnn.models.ops.tensors import zeros_like
 from textnn.runtime.ragged import Array, Ragged
 
 

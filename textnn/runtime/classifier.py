@@ -14,7 +14,7 @@ from .heads import OneLabel, by_head
 from .inputs import as_strings, one_string
 from .logits import Scorer, forward_blocks
 from .ragged import Array
-from .results import Results, head_fields, records
+from .results import Results, head_results, records
 from .run import Forward, Run
 from .similar import SimilarWords
 
@@ -70,9 +70,8 @@ class Classifier(SimilarWords):
             run = self._run
             predictions: list[Prediction] = []
             for logits in self._scorer.blocks(as_strings(texts, run.max_text_chars)):
-                predictions += map(
-                    Prediction, *native.kernels.likeliest(logits, run.heads[0].temperature, self._labels)
-                )
+                labels, probabilities = native.kernels.likeliest(logits, run.heads[0].temperature, self._labels)
+                predictions += map(Prediction, labels, probabilities)
             return predictions
         return _predictions(self.predict_columns(texts, top_k, threshold, explain, tags))
 
@@ -91,19 +90,19 @@ class Classifier(SimilarWords):
             raise TextnnError(f"the threshold is {threshold}. Give a probability from 0 to 1.")
         heads = self._run.heads
         strings, tagged = self._strings(texts, tags)
-        found: list[Results] = [{} for _ in heads]
+        results: list[Results] = [{} for _ in heads]
         for block in self._scorer.blocks(strings, tagged):
-            for own, head, logits in zip(found, heads, by_head(block, heads), strict=True):
+            for columns, head, logits in zip(results, heads, by_head(block, heads), strict=True):
                 count = len(head.labels) if top_k == "all" else top_k
-                for name, column in head_fields(head, head.probabilities(logits), count, threshold).items():
-                    own.setdefault(name, []).extend(column)
+                for name, column in head_results(head, head.probabilities(logits), count, threshold).items():
+                    columns.setdefault(name, []).extend(column)
         for row in range(len(strings)) if explain else ():
             reasons = evidence_for(self._scorer, strings[row], None if tagged is None else tagged[row])
-            for own, evidence in zip(found, reasons, strict=True):
-                own.setdefault("explanation", []).append(list(map(vars, evidence)))
+            for columns, evidence in zip(results, reasons, strict=True):
+                columns.setdefault("explanation", []).append(list(map(vars, evidence)))
         if len(heads) == 1:
-            return found[0]
-        return found[0] | {"heads": {head.name: own for head, own in zip(heads, found, strict=True)}}
+            return results[0]
+        return results[0] | {"heads": {head.name: columns for head, columns in zip(heads, results, strict=True)}}
 
     def probabilities(self, texts: str | Iterable[str], *, tags: Iterable[str] | None = None) -> Array:
         """(texts, labels): a column for each of `labels`. A number head's one column holds its values."""

@@ -11,13 +11,11 @@ from .features import Bag
 from .ngrams import NgramIndex
 from .ragged import Array
 from .run import FittedPart
-from .threads import in_parallel, thread_count
+from .threads import fill_rows
 
 _POOLINGS = ("sum", "mean", "max", "min")
 MONOTONIC = ("identity", "relu", "tanh", "sigmoid", "elu", "softplus")
 """The activations that may follow max pooling, and not precede it."""
-_LEAST_CHARACTERS = 20_000  # that are worth a thread's waking
-_SHARES = 4  # for each thread, so that all end together
 
 
 def covers(part: FittedPart) -> bool:
@@ -34,24 +32,19 @@ class Engine:
 
     def __init__(self, parts: Sequence[FittedPart], outputs: int, vectorised: bool = True) -> None:
         self._outputs = outputs
-        by = parts[0].featurizer.tokenizer
+        tokenizer = parts[0].featurizer.tokenizer
         indexes = list(dict.fromkeys(bag.index for part in parts for bag in part.featurizer.bags))
         described = [_part(part, indexes) for part in parts]
-        most = min(by.config.max_tokens or sys.maxsize, sys.maxsize)
+        most = min(tokenizer.config.max_tokens or sys.maxsize, sys.maxsize)
         try:
             handles = [index.handle for index in indexes]
-            self._handle = native.kernels.classifier(by.handle, most, handles, described, outputs, vectorised)
+            self._handle = native.kernels.classifier(tokenizer.handle, most, handles, described, outputs, vectorised)
         except RuntimeError:  # which is how the binding refuses a value of another type
             raise ValueError("a part's weights are of the wrong type") from None
 
     def __call__(self, texts: list[str], tags: list[str] | None = None) -> tuple[Array, int]:
-        logits, run = np.empty((len(texts), self._outputs), np.float32), native.kernels.logits
-        shares = 0 if len(texts) < 2 or (threads := thread_count()) < 2 else sum(map(len, texts)) // _LEAST_CHARACTERS
-        if shares < 2:
-            return logits, run(self._handle, texts, logits)
-        step = -(-len(texts) // min(shares, _SHARES * threads))
-        blocks = [slice(first, first + step) for first in range(0, len(texts), step)]
-        return logits, sum(in_parallel(lambda rows: run(self._handle, texts[rows], logits[rows]), blocks))
+        logits = np.empty((len(texts), self._outputs), np.float32)
+        return logits, sum(fill_rows(native.kernels.logits, self._handle, texts, logits))
 
 
 def _part(part: FittedPart, indexes: list[NgramIndex]) -> dict[str, Any]:

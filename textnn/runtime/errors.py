@@ -23,13 +23,7 @@ def enough_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        signs = (
-            "out of memory",
-            "can't allocate memory",
-            "not enough memory",
-            "bad_alloc",
-            "calculation overflow",
-        )
+        signs = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc", "calculation overflow")
         if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
             raise
         raise MachineError(

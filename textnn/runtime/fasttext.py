@@ -16,14 +16,13 @@ from .inputs import as_strings
 from .ngrams import NgramIndex
 from .ragged import Array, Ragged
 from .run import FittedPart, Run
-from .threads import in_parallel
+from .threads import fill_rows
 from .tokenizer import Tokenizer, TokenizerSettings, Tokens
 from .vocabulary import Vocabulary
 
 END, LABEL_PREFIX = "</s>", "__label__"
 CENTROIDS = 256
 _TOKEN = re.compile(r"[^ \t-\r\0]+")
-_BLOCK = 512  # texts for a thread at a time
 
 
 class _Splitter(Tokenizer):
@@ -194,23 +193,23 @@ class FastText:
         if self.kernel is None:
             native.say_once_that_they_are_missing()
             logits[:] = self.plain_logits(texts)
-        elif len(texts) <= _BLOCK:
-            native.kernels.fasttext_logits(self.kernel, texts, logits)
         else:
-            blocks = [slice(first, first + _BLOCK) for first in range(0, len(texts), _BLOCK)]
-            in_parallel(lambda rows: native.kernels.fasttext_logits(self.kernel, texts[rows], logits[rows]), blocks)
+            fill_rows(native.kernels.fasttext_logits, self.kernel, texts, logits)
         logits *= self.temperatures  # which the heads divide by
         return logits, 0
+
+    def vectors(self, rows: Sequence[int] | Array) -> Array:
+        """These rows of the table, decoded if it is quantised."""
+        if self.codes.size and len(rows):
+            return decoded(self.table, self.codes[rows], self.norms[rows])[:, : len(self.output)]
+        return self.table[rows]
 
     def plain_logits(self, texts: Sequence[str]) -> Array:
         """The kernel's twin."""
         hidden = np.zeros((len(texts), len(self.output)), np.float32)
         for mean, text in zip(hidden, texts, strict=True):
             if rows := self.dictionary.rows(text):
-                vectors = (
-                    decoded(self.table, self.codes[rows], self.norms[rows]) if self.codes.size else self.table[rows]
-                )
-                mean[:] = vectors.mean(axis=0)[: len(mean)]
+                mean[:] = self.vectors(rows).mean(axis=0)
         scores = hidden @ self.output
         if self.stepped:  # fastText reads its sigmoid from a table of 512 steps, and takes 0 or 1 beyond ±8
             return np.where(np.abs(scores) > 8, scores + 4 * np.sign(scores), np.floor((scores + 8) * 32) / 32 - 8)

@@ -87,9 +87,6 @@ class SeveralLabels(Head):
     def probabilities(self, logits: Array) -> Array:
         return 1 / (1 + np.exp(np.minimum(-self.scores(logits), 700)))  # beyond which it would overflow
 
-    def log_probabilities(self, logits: Array) -> Array:
-        return -np.logaddexp(0, -self.scores(logits))
-
     def support(self, logits: Array, label: int) -> Array:
         return self.scores(logits[:, label])
 

@@ -96,10 +96,10 @@ def checksum_of(manifest: Json) -> str:
 
 def described(part: FittedPart) -> Json:
     """Its entry in the manifest."""
-    by = part.featurizer.tokenizer
-    settings = {**asdict(by.config), "leading_space": by.leading_space}
-    facts = {"weight": part.weight, "best_epoch": part.best_epoch, "limits": part.limits}
-    return {**facts, "tokenizer": settings, "model": part.model}
+    splitter = part.featurizer.tokenizer
+    settings = {**asdict(splitter.config), "leading_space": splitter.leading_space}
+    training = {"weight": part.weight, "best_epoch": part.best_epoch, "limits": part.limits}
+    return {**training, "tokenizer": settings, "model": part.model}
 
 
 def pack(featurizers: Sequence[Featurizer]) -> tuple[list[Json], dict[str, Array]]:
@@ -140,16 +140,10 @@ def _restored(folder: Path, manifest: Json) -> Run:
     for name, checksum in checksums.items() if manifest["checksums"] is not None else ():
         if manifest["checksums"][name] != checksum:
             raise ValueError(f"{name} does not match its checksum")
-    parts = []
-    featurizers = unpack(manifest["parts"], json.loads(vocabularies), arrays)
-    for number, (part, featurizer) in enumerate(zip(manifest["parts"], featurizers, strict=True)):
-        own = {name.partition(".")[2]: array for name, array in weights.items() if name.startswith(f"{number}.")}
-        steps = {name: own.pop(name + _STEPS) for name in list(own) if name + _STEPS in own}
-        own |= {name: own[name] * step for name, step in steps.items()}
-        facts = part["weight"], part["best_epoch"], part["limits"]
-        parts.append(FittedPart(part["model"], featurizer, own, *facts, steps=steps))
+    entries = manifest["parts"]
+    featurizers = unpack(entries, json.loads(vocabularies), arrays)
     return Run(
-        parts,
+        [_part(entry, featurizers[n], _under(f"{n}.", weights)) for n, entry in enumerate(entries)],
         [head_of(head) for head in manifest["heads"]],
         Columns.of(manifest["columns"]),
         arrays["trained_on"],
@@ -157,8 +151,19 @@ def _restored(folder: Path, manifest: Json) -> Run:
         manifest["unicode"]["alphabet"],
         int(manifest["max_text_chars"]),
         most_fingerprints=manifest.get("most_fingerprints", MOST_FINGERPRINTS),
-        arrays={name.removeprefix("run."): array for name, array in weights.items() if name.startswith("run.")},
+        arrays=_under("run.", weights),
     )
+
+
+def _under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _part(entry: Json, featurizer: Featurizer, saved: dict[str, Array]) -> FittedPart:
+    """Undoes `_narrowed`."""
+    steps = {name: saved.pop(name + _STEPS) for name in list(saved) if name + _STEPS in saved}
+    arrays = saved | {name: saved[name] * step for name, step in steps.items()}
+    return FittedPart(entry["model"], featurizer, arrays, entry["weight"], entry["best_epoch"], entry["limits"], steps)
 
 
 def unpack(parts: Sequence[Json], entries: Sequence[Json], arrays: dict[str, Array]) -> list[Featurizer]:
@@ -194,10 +199,10 @@ def _featurizer(
 
 def _warn_of_other_tokens(folder: Path, saved: Json) -> None:
     """What counts as one character is up to `regex` and `unicodedata`, and changes with Unicode's releases."""
-    if saved["alphabet"] and any(saved[name] != now for name, now in tokenizer.unicode_versions().items()):  # noqa: SIM102
-        if saved["probe"] != tokenizer.probe(saved["alphabet"]):
-            progress.warn(
-                f"{folder} was trained with regex {saved['regex']} and Unicode {saved['unicodedata']}, which cut some "
-                "of its text into other tokens than those installed here. Its results may be much worse: "
-                f"install regex=={saved['regex']}, or train it again."
-            )
+    upgraded = saved["alphabet"] and any(saved[name] != now for name, now in tokenizer.unicode_versions().items())
+    if upgraded and saved["probe"] != tokenizer.probe(saved["alphabet"]):
+        progress.warn(
+            f"{folder} was trained with regex {saved['regex']} and Unicode {saved['unicodedata']}, which cut some "
+            "of its text into other tokens than those installed here. Its results may be much worse: "
+            f"install regex=={saved['regex']}, or train it again."
+        )

@@ -18,7 +18,7 @@ def records(fields: Results) -> list[dict[str, Any]]:
     return [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def head_fields(head: Head, probabilities: Array, top_k: int | None, threshold: float | None) -> Results:
+def head_results(head: Head, probabilities: Array, top_k: int | None, threshold: float | None) -> Results:
     if head.kind == "number":
         if top_k is not None or threshold is not None:
             raise TextnnError("this model gives a number, with no labels to rank or cut. Remove top_k and threshold.")

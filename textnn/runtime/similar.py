@@ -24,8 +24,10 @@ class _NetworkTable:
 
     def terms(self, words: Sequence[str]) -> tuple[Ragged, Array]:
         """The rows that add up to each word's vector, and their numbers. An unknown word has only its subwords'."""
-        own = self._featurizer
-        rows = own.spell(words) if own.subwords else Ragged(own.vocabulary.ids(words), np.arange(len(words) + 1))
+        if self._featurizer.subwords:
+            rows = self._featurizer.spell(words)
+        else:
+            rows = Ragged(self._featurizer.vocabulary.ids(words), np.arange(len(words) + 1))
         rows = rows.keep(rows.ids != UNKNOWN)
         return rows, self._table[rows.ids].astype(np.float32)
 
@@ -38,13 +40,10 @@ class _FastTextTable:
         self.words, self.width = [word for word in words if word != fasttext.END], len(model.output)
 
     def terms(self, words: Sequence[str]) -> tuple[Ragged, Array]:
-        model = self._model
         rows = self._dictionary.counts(Tokens(list(words), Ragged.of([[place] for place in range(len(words))])))
         rows = rows.keep(~np.isin(rows.ids, self._dictionary.rows("")))  # without the text's end
-        ids, counts = rows.ids, np.asarray(rows.weights)
-        quantised = model.codes.size and len(ids)
-        numbers = fasttext.decoded(model.table, model.codes[ids], model.norms[ids]) if quantised else model.table[ids]
-        return rows.weighted(counts / rows.sums(counts)[rows.owners]), numbers[:, : self.width]
+        counts = np.asarray(rows.weights)
+        return rows.weighted(counts / rows.sums(counts)[rows.owners]), self._model.vectors(rows.ids)
 
 
 class WordVectors:

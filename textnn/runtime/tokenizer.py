@@ -47,8 +47,6 @@ _LONG_RUN = 64
 _FLAGS = rf"[\U0001f1e6-\U0001f1ff]{{{_LONG_RUN}}}(?=[\U0001f1e6-\U0001f1ff])"
 _MARKS = rf"[\p{{M}}\P{{ccc=0}}]{{{_LONG_RUN},}}"
 _LONGEST_WORD = 100_000  # that is cut into pieces at once, at some hundreds of bytes a piece
-_MOST_PIECES = 1 << 22  # the trainer reserves room for as many as it is asked for
-_LONGEST_BPE_WORD = 256  # learning takes the square of a word's length
 
 
 @cache
@@ -76,18 +74,6 @@ class Tokens:
         """How often each token of the lexicon occurs."""
         return self.texts.counts(len(self.lexicon))
 
-    @staticmethod
-    def join(pieces: Sequence["Tokens"]) -> "Tokens":
-        """The texts of all the pieces, over one lexicon."""
-        if len(pieces) == 1:
-            return pieces[0]
-        places: dict[str, int] = {}
-        texts = [Ragged.of([])]
-        for piece in pieces:
-            new_ids = [places.setdefault(token, len(places)) for token in piece.lexicon]
-            texts.append(piece.texts.renumber(np.array(new_ids, np.int32)))
-        return Tokens(list(places), Ragged.join(texts))
-
 
 class _Settings(Protocol):
     @property
@@ -107,7 +93,7 @@ class TokenizerSettings:
     max_tokens: int | None = None
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(init=False, unsafe_hash=True)
 class Tokenizer:
     """Tokenizers that give the same tokens are equal, so the parts of a mix share the work."""
 
@@ -118,9 +104,9 @@ class Tokenizer:
     """Whether that tokenizer must be told by a space that a word starts."""
 
     def __init__(self, config: _Settings, definition: str | None = None, leading_space: bool | None = None) -> None:
-        vars(self).update(config=TokenizerSettings(config.type, config.lowercase, config.max_tokens))
-        vars(self).update(definition=definition)
-        vars(self).update(leading_space=self._needs_space() if leading_space is None else leading_space)
+        self.config = TokenizerSettings(config.type, config.lowercase, config.max_tokens)
+        self.definition = definition
+        self.leading_space = self._needs_space() if leading_space is None else leading_space
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tokenizer, (self.config, self.definition, self.leading_space)
@@ -130,8 +116,8 @@ class Tokenizer:
         strings = as_strings(texts)
         if native.kernels is None:
             return self.plain_tokens(strings)
-        lexicon, ids, offsets = native.kernels.tokenize(self.handle, strings)
-        return Tokens(lexicon, Ragged(ids, offsets))
+        lexicon, arrays = native.kernels.tokenize(self.handle, strings)
+        return Tokens(lexicon, Ragged(*arrays))
 
     @cached_property
     def handle(self) -> object:
@@ -268,23 +254,3 @@ def probe(alphabet: str) -> str:
     text = " ".join(character.join([letters.get(ord(character) >> 7, character)] * 2) for character in alphabet)
     cuts = [Tokenizer(TokenizerSettings(kind)).split(text) for kind in ("word", "character")]
     return xxh3_64_hexdigest("\n".join(chain(*cuts)).encode())
-
-
-def learn_bpe(config: _Settings, max_size: int | None, texts: Iterable[str]) -> Tokenizer:
-    """Byte-level pieces, so that no text holds an unknown one."""
-    from tokenizers import Tokenizer as Pieces
-    from tokenizers import decoders, models, pre_tokenizers, trainers
-
-    plain = Tokenizer(TokenizerSettings("whitespace", config.lowercase))
-    pieces = Pieces(models.BPE())
-    pieces.pre_tokenizer = pre_tokenizers.ByteLevel()
-    pieces.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=min(max_size or 4000, _MOST_PIECES),
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    step = _LONGEST_BPE_WORD
-    lines = (" ".join(w[i : i + step] for w in plain.split(text) for i in range(0, len(w), step)) for text in texts)
-    pieces.train_from_iterator(lines, trainer)
-    return Tokenizer(config, pieces.to_str())

@@ -11,8 +11,7 @@ from torch.optim.sgd import sgd
 
 from textnn.config.training import Adadelta, Adagrad, Adam, OptimizerConfig, Rmsprop, Sgd
 from textnn.models.ops.bags import on
-from textnn.models.ops.kernels import as_array, is_compiled_for
-from textnn.models.ops.memory import put_rows, zeros_like
+from textnn.models.ops.tensors import as_array, is_compiled_for, put_rows, zeros_like
 from textnn.runtime import native
 from textnn.runtime.ragged import Array
 

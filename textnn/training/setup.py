@@ -11,7 +11,7 @@ from textnn.config.schema import RECORDED, Config, Part
 from textnn.convert.vectors import Vectors
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
-from textnn.corpus.features import fit_featurizer
+from textnn.corpus.features import fit_featurizer, learn_bpe
 from textnn.corpus.inputs import warn_of_unknown_words
 from textnn.corpus.targets import Targets, targets_of
 from textnn.models.transformer import Encoder
@@ -20,7 +20,7 @@ from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
 from textnn.runtime.heads import logit_count
 from textnn.runtime.logits import warn_if_truncated
-from textnn.runtime.tokenizer import Tokenizer, learn_bpe
+from textnn.runtime.tokenizer import Tokenizer
 from textnn.training import pretrained
 from textnn.training.budget import within_budget
 from textnn.training.encoding import encoders_for
@@ -135,8 +135,7 @@ def _tokenizer(job: Job, number: int, rows: Examples) -> Tokenizer:
         return Tokenizer(part.tokenizer, earlier.definition, earlier.leading_space)
     if part.tokenizer.type == "bpe":
         cache = rows.cache.at("bpe", part.tokenizer)
-        size = part.tokenizer.max_size
-        return Tokenizer(part.tokenizer, cache.value(lambda: learn_bpe(part.tokenizer, size, _texts(rows)).definition))
+        return Tokenizer(part.tokenizer, cache.value(lambda: learn_bpe(part.tokenizer, _texts(rows)).definition))
     if part.tokenizer.type == "pretrained":
         return pretrained.pretrained_tokenizer(part.tokenizer, job.config.tokenizer_source(part) or "")
     return Tokenizer(part.tokenizer)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from textnn.models.ops.kernels import as_array, is_compiled_for
+from textnn.models.ops.tensors import as_array, is_compiled_for
 from textnn.runtime import native
 from textnn.runtime.ragged import Array, Ragged, offsets_of
 

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 
 from textnn.models.ops.bags import bag_sum, gather_sum, on, plain_pool, scatter_sum, spread, summed
 from textnn.models.ops.devices import Workspace
-from textnn.models.ops.kernels import as_array, is_compiled_for
+from textnn.models.ops.tensors import as_array, is_compiled_for
 from textnn.runtime import native
 from textnn.runtime.ragged import Array, Ragged, offsets_of, spans
 

@@ -50,7 +50,7 @@ class Classifier {
 
   // Writes (texts, outputs), and returns how many texts `max_tokens` cut short. The GIL guards the idle workspaces,
   // so there is no lock that a fork could leave taken.
-  size_t logits(nb::list list, nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu> out) {
+  size_t logits(nb::list list, Matrix<float> out) {
     const Strings texts(list);
     check(out.shape(0) == texts.size() && out.shape(1) == outputs_, "the logits have the wrong shape");
     if (idle_.empty()) idle_.push_back(new_workspace());
@@ -195,10 +195,9 @@ const Binding binding([](nb::module_& module) {
                               bool vectorised) {
     return handle_of(std::make_shared<Classifier>(tokenizer, max_tokens, indexes, parts, outputs, vectorised));
   });
-  module.def("logits",
-             [](nb::handle handle, nb::list texts, nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu> out) {
-               return object_of<Classifier>(handle)->logits(texts, out);
-             });
+  module.def("logits", [](nb::handle handle, nb::list texts, Matrix<float> out) {
+    return object_of<Classifier>(handle)->logits(texts, out);
+  });
 });
 
 }  // namespace

@@ -8,7 +8,6 @@ namespace textnn {
 namespace {
 
 using Ids = std::vector<int32_t>;
-using Logits = nb::ndarray<float, nb::c_contig, nb::device::cpu>;
 
 constexpr uint32_t kFnvStart = 2166136261u;
 constexpr size_t kCentroids = 256, kAhead = 12;
@@ -179,15 +178,15 @@ const Binding binding([](nb::module_& module) {
   module.def("fasttext_model", make_model);
   module.def("fasttext_rows", [](nb::handle dictionary, nb::handle list) {
     const Strings texts(list);
-    Ids rows, hashes;
-    std::vector<int64_t> offsets{0};
+    Ragged rows;
+    Ids hashes;
     for (size_t i = 0; i < texts.size(); ++i) {
-      object_of<Dictionary>(dictionary)->add_text(texts[i], rows, hashes);
-      offsets.push_back(rows.size());
+      object_of<Dictionary>(dictionary)->add_text(texts[i], rows.ids, hashes);
+      rows.end_row();
     }
-    return nb::make_tuple(to_numpy(std::move(rows)), to_numpy(std::move(offsets)));
+    return rows.arrays();
   });
-  module.def("fasttext_logits", [](nb::handle handle, nb::handle list, Logits out) {
+  module.def("fasttext_logits", [](nb::handle handle, nb::handle list, Matrix<float> out) {
     const Model& model = *object_of<Model>(handle);
     const Strings texts(list);
     check(out.size() == texts.size() * model.labels, "the model does not fit the labels");

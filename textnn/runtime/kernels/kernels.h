@@ -18,6 +18,8 @@ namespace textnn {
 
 template <typename T>
 using Array = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
+template <typename T>
+using Matrix = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
 // Sizes, ids and offsets may come from a damaged file. Python sees a failure as a ValueError.
 inline void check(bool sound, const char* complaint) {
@@ -52,6 +54,19 @@ nb::object to_numpy(std::vector<T>&& values) {
   nb::capsule owner(owned, [](void* pointer) noexcept { delete static_cast<std::vector<T>*>(pointer); });
   return nb::cast(nb::ndarray<nb::numpy, T>(owned->data(), {owned->size()}, owner));
 }
+
+// Rows that a kernel makes, and hands over as the arguments of Python's `Ragged`.
+struct Ragged {
+  void end_row() { offsets.push_back(int64_t(ids.size())); }
+  nb::tuple arrays(bool weighted = false) {
+    return nb::make_tuple(to_numpy(std::move(ids)), to_numpy(std::move(offsets)),
+                          weighted ? to_numpy(std::move(weights)) : nb::none());
+  }
+
+  std::vector<int32_t> ids;
+  std::vector<int64_t> offsets{0};
+  std::vector<float> weights;
+};
 
 // Objects cross to Python as capsules. A bound class would clash with the copy of this module in an export.
 template <typename T>

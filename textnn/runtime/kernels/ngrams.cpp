@@ -196,60 +196,48 @@ nb::object word_hashes(nb::list words) {
   return to_numpy(std::move(hashes));
 }
 
-// Each row's distinct ids in order, and how often it holds them.
-struct Counts {
-  void add_row(const std::vector<int32_t>& found) {
-    tally.clear();
-    tally.add(found);
-    order.clear();
-    for (size_t i = 0; i < tally.ids.size(); ++i) order.push_back(uint64_t(tally.ids[i]) << 32 | i);
-    std::sort(order.begin(), order.end());
-    for (const uint64_t entry : order)
-      ids.push_back(int32_t(entry >> 32)), counts.push_back(float(tally.counts[uint32_t(entry)]));
-    offsets.push_back(int64_t(ids.size()));
-  }
-  nb::tuple arrays() {
-    return nb::make_tuple(to_numpy(std::move(ids)), to_numpy(std::move(offsets)), to_numpy(std::move(counts)));
-  }
-
-  Tally tally;
-  std::vector<uint64_t> order;
-  std::vector<int32_t> ids;
-  std::vector<int64_t> offsets{0};
-  std::vector<float> counts;
-};
+// A row of the tally's ids in order, weighted by their counts. `order` is room to sort them in.
+void add_sorted(const Tally& tally, std::vector<uint64_t>& order, Ragged& out) {
+  order.clear();
+  for (size_t i = 0; i < tally.ids.size(); ++i) order.push_back(uint64_t(tally.ids[i]) << 32 | tally.counts[i]);
+  std::sort(order.begin(), order.end());
+  for (const uint64_t entry : order) out.ids.push_back(int32_t(entry >> 32)), out.weights.push_back(uint32_t(entry));
+  out.end_row();
+}
 
 // Of texts whose ids are places among hashed words.
 nb::tuple count_word_ngrams(nb::handle handle, Array<uint64_t> words, Array<int32_t> ids, Array<int64_t> offsets) {
   const NgramIndex& index = *object_of<NgramIndex>(handle);
   check_ragged(ids, offsets, words.size());
-  Counts counts;
+  Ragged counts;
   {
     nb::gil_scoped_release released;
     Symbols symbols;
+    Tally tally;
     std::vector<int32_t> found;
+    std::vector<uint64_t> order;
     for (const int64_t *at = offsets.data(), *last = at + offsets.size() - 1; at < last; ++at) {
       symbols.assign(at[1] - at[0], [&](size_t i) { return words.data()[ids.data()[at[0] + i]]; });
-      found.clear();
+      found.clear(), tally.clear();
       index.find(symbols, found);
-      counts.add_row(found);
+      tally.add(found);
+      add_sorted(tally, order, counts);
     }
   }
-  return counts.arrays();
+  return counts.arrays(true);
 }
 
 // The known character n-grams of each word.
 nb::tuple spell(nb::handle handle, nb::list list) {
   const NgramIndex& index = *object_of<NgramIndex>(handle);
-  std::vector<int32_t> ids;
-  std::vector<int64_t> offsets{0};
+  Ragged spellings;
   Symbols symbols;
   for (nb::handle word : list) {
     symbols.spell(utf8(word));
-    index.find(symbols, ids);
-    offsets.push_back(int64_t(ids.size()));
+    index.find(symbols, spellings.ids);
+    spellings.end_row();
   }
-  return nb::make_tuple(to_numpy(std::move(ids)), to_numpy(std::move(offsets)));
+  return spellings.arrays();
 }
 
 const Binding binding([](nb::module_& module) {

@@ -6,8 +6,6 @@
 namespace textnn {
 namespace {
 
-using Logits = nb::ndarray<const float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
-
 // Writes a row's probabilities, and returns the place of the first of the greatest.
 size_t softmax_row(const float* logits, size_t labels, double temperature, double* out) {
   const size_t best = std::max_element(logits, logits + labels) - logits;
@@ -17,7 +15,7 @@ size_t softmax_row(const float* logits, size_t labels, double temperature, doubl
   return best;
 }
 
-nb::object softmax(Logits logits, double temperature) {
+nb::object softmax(Matrix<const float> logits, double temperature) {
   const size_t labels = logits.shape(1);
   check(labels > 0, "there are no labels");
   std::vector<double> out(logits.size());
@@ -26,7 +24,7 @@ nb::object softmax(Logits logits, double temperature) {
 }
 
 // Each row's likeliest label, and its probability.
-nb::tuple likeliest(Logits logits, double temperature, nb::tuple names) {
+nb::tuple likeliest(Matrix<const float> logits, double temperature, nb::tuple names) {
   check(names.size() > 0 && names.size() == logits.shape(1), "the logits don't fit the labels");
   std::vector<double> row(names.size());
   nb::list labels, probabilities;

@@ -197,13 +197,12 @@ nb::capsule make_tokenizer(nb::str name, bool lowercase, nb::callable describe, 
   return handle_of(std::make_shared<Tokenizer>(type, lowercase, describe, reference));
 }
 
-// The distinct tokens, as they first come; and the texts as ids and offsets among them.
+// The distinct tokens, as they first come; and the texts as ids among them.
 nb::tuple tokenize(nb::handle handle, nb::list list) {
   const Tokenizer& tokenizer = *object_of<Tokenizer>(handle);
   const Strings texts(list);
   std::vector<std::string> lexicon;
-  std::vector<int32_t> ids;
-  std::vector<int64_t> offsets{0};
+  Ragged out;
   {
     nb::gil_scoped_release released;
     Tokens tokens;
@@ -211,15 +210,15 @@ nb::tuple tokenize(nb::handle handle, nb::list list) {
     for (size_t text = 0; text < texts.size(); ++text) {
       tokenizer.split(texts[text], tokens);
       for (size_t i = 0; i < tokens.size(); ++i) {
-        ids.push_back(int32_t(places.insert(word_hash(tokens[i]), uint32_t(lexicon.size()))));
-        if (size_t(ids.back()) == lexicon.size()) lexicon.emplace_back(tokens[i]);
+        out.ids.push_back(int32_t(places.insert(word_hash(tokens[i]), uint32_t(lexicon.size()))));
+        if (size_t(out.ids.back()) == lexicon.size()) lexicon.emplace_back(tokens[i]);
       }
-      offsets.push_back(int64_t(ids.size()));
+      out.end_row();
     }
   }
   nb::list words;
   for (const std::string& word : lexicon) words.append(nb::str(word.data(), word.size()));
-  return nb::make_tuple(words, to_numpy(std::move(ids)), to_numpy(std::move(offsets)));
+  return nb::make_tuple(words, out.arrays());
 }
 
 const Binding binding([](nb::module_& module) {

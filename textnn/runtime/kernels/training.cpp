@@ -14,8 +14,6 @@
 namespace textnn {
 namespace {
 
-template <typename T>
-using Matrix = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 using Weights = std::optional<Array<float>>;
 
 constexpr size_t kLeastShared = 200'000;  // numbers, from which a loop is worth sharing out
@@ -76,16 +74,6 @@ nb::tuple distinct(Array<int32_t> given) {
   });
   return nb::make_tuple(to_numpy(std::move(used)), to_numpy(std::move(places)));
 }
-
-struct Ragged {
-  nb::tuple arrays(bool weighted) {
-    return nb::make_tuple(to_numpy(std::move(ids)), to_numpy(std::move(offsets)),
-                          weighted ? to_numpy(std::move(weights)) : nb::none());
-  }
-  std::vector<int32_t> ids;
-  std::vector<int64_t> offsets{0};
-  std::vector<float> weights;
-};
 
 // Only the rows that are taken are checked, as the whole may be a corpus on disk.
 nb::tuple take_rows(Array<int32_t> ids, Array<int64_t> offsets, Weights weights, Array<int64_t> rows) {
@@ -165,15 +153,19 @@ void spread_bags(nb::handle vectors, Array<int32_t> ids, Array<int64_t> offsets,
   sum_each(bags, by_id.ids.data(), by_id.offsets.data(), by_id.weights.data(), out);
 }
 
+// How many slots filters of these widths take.
+size_t slot_count(const std::vector<int>& widths) {
+  check(!widths.empty() && *std::min_element(widths.begin(), widths.end()) > 0, "a width is out of range");
+  return std::accumulate(widths.begin(), widths.end(), size_t(0));
+}
+
 // From each word's product with each slot, (words, slots * filters), to each filter's greatest value in each text
 // and where that window starts, both (texts, widths * filters). Convolutions are wide, and the first wins a tie.
 void max_windows(Matrix<const float> products, Array<int32_t> ids, Array<int64_t> offsets, std::vector<int> widths,
                  Matrix<float> best, Matrix<int32_t> starts) {
   check_ragged(ids, offsets, products.shape(0));
-  check(!widths.empty() && *std::min_element(widths.begin(), widths.end()) > 0, "a width is out of range");
-  const size_t filters = best.shape(1) / widths.size(), stride = products.shape(1);
-  check(stride == std::accumulate(widths.begin(), widths.end(), size_t(0)) * filters &&
-            best.shape(0) + 1 == offsets.size() && best.size() == starts.size(),
+  const size_t all_slots = slot_count(widths), filters = best.shape(1) / widths.size(), stride = products.shape(1);
+  check(stride == all_slots * filters && best.shape(0) + 1 == offsets.size() && best.size() == starts.size(),
         "the filters have the wrong shape");
   const Algebra& algebra = choose_algebra(true);
   share_out(best.shape(0), ids.size() * stride, 32, [&](size_t text, size_t end) {
@@ -207,10 +199,10 @@ nb::tuple winning_words(Matrix<const float> grad, Matrix<const int32_t> starts, 
                         Array<int64_t> offsets, std::vector<int> widths) {
   const size_t texts = grad.shape(0), columns = grad.shape(1);
   check_ragged(ids, offsets, SIZE_MAX);
-  check(!widths.empty() && texts + 1 == offsets.size() && starts.size() == grad.size(), "the windows don't fit");
-  const size_t filters = columns / widths.size();
+  check(texts + 1 == offsets.size() && starts.size() == grad.size(), "the windows don't fit");
+  const size_t slots = slot_count(widths), filters = columns / widths.size();
   Ragged out;
-  out.ids.resize(texts * filters * std::accumulate(widths.begin(), widths.end(), size_t(0)));
+  out.ids.resize(texts * filters * slots);
   out.weights.resize(out.ids.size());
   size_t size = 0;
   for (size_t group = 0; group < widths.size() && ids.size(); ++group) {

@@ -1,11 +1,26 @@
-"""Making large tensors, and writing rows into them."""
+"""Tensors' memory on a CPU: making it, writing rows into it, and handing it to the kernels."""
+
+import ctypes
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from textnn.runtime import native
+from textnn.runtime.ragged import Array
+
 _LARGE = 4 << 20  # bytes, from which NumPy asks Linux for huge pages
 _ALIGNMENT = 64  # as torch's own, since the rounding of a matrix product can depend on it
+
+
+def is_compiled_for(tensor: Tensor) -> bool:
+    """Other devices and precisions take the twins, which are made of torch's own operations."""
+    return native.kernels is not None and tensor.is_cpu and tensor.dtype is torch.float32
+
+
+def as_array(tensor: Tensor) -> Array:
+    return tensor.detach().contiguous().numpy()
 
 
 def zeros_like(tensor: Tensor) -> Tensor:
@@ -22,3 +37,8 @@ def put_rows(table: Tensor, index: Tensor, rows: Tensor) -> None:
     if table.is_cpu and table.shape[1] * table.itemsize % torch.complex128.itemsize == 0:
         table, rows = table.view(torch.complex128), rows.view(torch.complex128)
     table.index_copy_(0, index, rows)
+
+
+# The kernels are not linked to torch, and borrow its OpenMP threads. Where it has none, they use one thread.
+with suppress(AttributeError, OSError):
+    native.kernels.use_team(ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value)
