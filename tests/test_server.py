@@ -70,6 +70,8 @@ def test_scores_and_samples_are_those_of_the_commands(language_model, cli):
     assert call(language_model, "/score", body) == (200, {"results": printed})
     printed = cli("sample", language_model.path, "--prompt", "the", "-n", 3, "--seed", 1, "--json").records
     assert call(language_model, "/sample", {"prompt": "the", "n": 3, "seed": 1}) == (200, {"results": printed})
+    words = call(language_model, "/next_words", {"prefix": "the old c", "complete": True})[1]["results"]
+    assert [word["text"] for word in words] == ["cat", "chased"]
 
 
 def test_requests_that_come_together_get_their_own_answers(classifier, topics):
@@ -109,6 +111,7 @@ REFUSALS = {
     "many chunks": ("/predict", [b" " * 100_000] * 11, 413, "1,000,000 bytes"),
     "much to explain": ("/predict", {"texts": ["a " * 50_000], "explain": True}, 413, "explain"),
     "another kind of model": ("/score", {"texts": ["a"]}, 404, "Use /predict"),
+    "many tokens": ("/score", {"texts": ["a " * 60_000] * 2, "per_token": True}, 413, "per token"),
     "many samples": ("/sample", {"n": 10**9}, 413, "Lower n"),
     "a long prompt": ("/sample", {"prompt": "a " * 5000}, 413, "prompt"),
 }
@@ -117,7 +120,7 @@ REFUSALS = {
 @pytest.mark.parametrize("case", REFUSALS)
 def test_a_bad_request_is_told_why(classifier, language_model, case):
     route, body, status, mention = REFUSALS[case]
-    model = language_model if route == "/sample" else classifier
+    model = language_model if route == "/sample" or case == "many tokens" else classifier
     given, answer = call(model, route, body)
     assert (given, mention in answer["detail"]) == (status, True), answer
 

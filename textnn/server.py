@@ -6,7 +6,7 @@ import re
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -75,6 +75,7 @@ class SampleBody(_Body):
 class NextWordsBody(_Body):
     prefix: Annotated[str, Field(max_length=MOST_PROMPT)]
     top_k: Annotated[int, Field(ge=1, le=1_000)] = 10
+    complete: bool = False
     unknown: bool = True
 
 
@@ -83,10 +84,12 @@ def create_app(run: Run) -> FastAPI:
     # FastAPI's own documentation pages load scripts from the network.
     app = FastAPI(title="textnn", version=textnn.__version__, docs_url=None, redoc_url=None)
     turn = asyncio.Semaphore(2)  # long requests at a time, which bounds the memory in use
-    routes = _classifier_routes(model) if isinstance(model, Classifier) else _language_routes(model)
+    slow = any(part.type == "transformer" for part in run.active_parts)
+    most_explained = MOST_BYTES if slow else MOST_EXPLAINED  # a transformer reads no more than a full body holds
+    routes = _classifier_routes(model, most_explained) if isinstance(model, Classifier) else _language_routes(model)
     for path, (kind, answer) in routes.items():
         schema = {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}
-        respond = _Endpoint(kind, answer, turn, 0 if "transformer" in run.kinds else _SHORT_BYTES).respond
+        respond = _Endpoint(kind, answer, turn, 0 if slow else _SHORT_BYTES).respond
         app.add_route(path, respond, ["POST"])  # a plain route answers sooner; the next one only describes it
         app.post(path, name=path[1:], openapi_extra={"requestBody": schema})(respond)
 
@@ -111,7 +114,7 @@ def create_app(run: Run) -> FastAPI:
     return app
 
 
-def _classifier_routes(model: Classifier) -> dict[str, tuple[type[_Body], Answer]]:
+def _classifier_routes(model: Classifier, most_explained: int) -> dict[str, tuple[type[_Body], Answer]]:
     labels = len(model.labels)
 
     def predict(body: PredictBody) -> Records:
@@ -120,7 +123,7 @@ def _classifier_routes(model: Classifier) -> dict[str, tuple[type[_Body], Answer
             _limit(each * len(body.texts), MOST_PROBABILITIES, "probabilities", "Lower top_k, or send fewer texts.")
         if body.explain:
             work = sum(len(text) * min(len(text), MOST_SPANS) for text in body.texts)
-            _limit(work, MOST_EXPLAINED, "characters to be read by explain", "Send fewer or shorter texts.")
+            _limit(work, most_explained, "characters to be read by explain", "Send fewer or shorter texts.")
         return records(model.predict_columns(**body.options()))
 
     return {"/predict": (PredictBody, predict)}
@@ -128,7 +131,10 @@ def _classifier_routes(model: Classifier) -> dict[str, tuple[type[_Body], Answer
 
 def _language_routes(model: LanguageModel) -> dict[str, tuple[type[_Body], Answer]]:
     def score(body: ScoreBody) -> Records:
-        return [{k: v for k, v in asdict(s).items() if v is not None} for s in model.score(**body.options())]
+        if body.per_token:
+            length = sum(map(len, body.texts))
+            _limit(length, MOST_PROBABILITIES, "characters to be scored per token", "Send fewer or shorter texts.")
+        return list(map(vars, model.score(**body.options())))
 
     def sample(body: SampleBody) -> Records:
         _limit(body.n * body.max_tokens, MOST_SAMPLED, "tokens", "Lower n or max_tokens.")
@@ -174,7 +180,7 @@ class _Endpoint:
                     results = await asyncio.to_thread(self.answer, body)
         except TextnnError as error:
             raise HTTPException(422, str(error)) from None
-        return Response(json.dumps({"results": results}), media_type="application/json")
+        return Response(json.dumps({"results": results}, default=vars), media_type="application/json")
 
     async def _with_others(self, body: _Body) -> Records:
         """Requests that arrive together with the same options share one call. None waits for another to come."""

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -60,3 +61,10 @@ def test_a_sweep_lists_its_trials(cli, files):
 def test_another_file_is_not_overwritten(cli, fit):
     Path("mine.html").write_text("mine")
     cli("report", fit("dan").path, "--out", "mine.html").refused("is not a report")
+
+
+@pytest.mark.parametrize("change", [{"part": "0"}, {"part": 7}, {"train_loss": [1]}, {"valid": 3}, {"epoch": None}])
+def test_a_wrong_type_in_the_metrics_is_named(cli, fit, change):
+    path = fit("linear", {"train.epochs": 1}).path / "metrics.jsonl"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    cli("report", path.parent, "--out", "page.html").refused("metrics.jsonl, line 1", "Delete it")

@@ -1,6 +1,9 @@
+import importlib.metadata
 import json
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -43,3 +46,12 @@ def test_what_no_wheel_can_hold_is_refused(fit, cli, tmp_path):
     for name in ("2nd", "class", "json", "numpy", "a b"):
         cli("export", path, "--format", "wheel", "--out", name).refused("name to import")
     assert [path.name for path in tmp_path.iterdir()] == [".stdin"]
+
+
+def test_a_wheel_needs_the_releases_that_textnn_needs(fit, cli):
+    assert cli("export", fit("linear", {"tokenizer.type": "bpe"}).path, "--format", "wheel", "--out", "m").status == 0
+    (wheel,) = Path("m").iterdir()
+    (installed,) = importlib.metadata.distributions(path=[str(wheel)])
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert len(installed.requires) == 5
+    assert set(installed.requires) <= set(project["dependencies"])

@@ -19,7 +19,13 @@ from textnn.runtime.language_model import LanguageModel
 from textnn.runtime.manifest import run_files
 from textnn.runtime.run import Run
 
-_REQUIRES = {"numpy": ">=2", "regex": ">=2024.4", "safetensors": ">=0.5", "xxhash": ">=3.4", "tokenizers": ">=0.22,<1"}
+_REQUIRES = {
+    "numpy": ">=2",
+    "regex": ">=2025.11.3",  # an older one cuts Khmer and Myanmar into other tokens
+    "safetensors": ">=0.6",
+    "tokenizers": ">=0.22,<1",
+    "xxhash": ">=3.4",
+}
 _INIT = '''"""A model that textnn trained. `load()` gives it."""
 
 from pathlib import Path
