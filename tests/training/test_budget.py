@@ -90,3 +90,10 @@ def test_a_student_stays_within_its_budget(fit, wordy, topics, tmp_path):
     model = textnn.train(topics[:12], tmp_path / "run", overrides=keys, teacher=teacher, max_mb=0.1, quiet=True)
     assert 0.06 < megabytes(tmp_path / "run") <= 0.1
     assert model.evaluate(topics)["accuracy"] > 0.95
+
+
+def test_a_run_that_was_cut_to_its_budget_trains_on_for_more_epochs(wordy, tmp_path):
+    for epochs in (1, 2, 4):
+        textnn.train(wordy, tmp_path, max_mb=0.15, overrides={"train.epochs": epochs}, resume=True, quiet=True)
+        assert f'"epoch": {epochs},' in (tmp_path / "metrics.jsonl").read_text()
+        assert megabytes(tmp_path) <= 0.15

@@ -61,6 +61,8 @@ class Origin:
     """A digest of the vectors and weights that it started with."""
     textnn: str
     """The release that began it, if that is known."""
+    budgeted_epochs: int | None = None
+    """Those whose log `train.max_mb` left room for. Training for more of them must not cut the tables anew."""
 
 
 @dataclass(frozen=True)

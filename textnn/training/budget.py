@@ -164,10 +164,9 @@ class _Size:
         labels = [label for head in self.job.heads for label in head.labels]
         by_label = (_json_bytes(labels) + _BYTES_PER_LABEL * len(labels)) * min(2, heads)
         evaluations = (bool(splits.valid) + bool(splits.test)) * (_BYTES_PER_HEAD * heads + by_label)
-        epochs = sum(part.train.epochs for part in config.parts if part.is_stepped) * (1 + config.train.refit)
         described = _BYTES_PER_PART * (1 + len(config.parts)) + _json_bytes([labels, self.corpus.alphabet()])
         shares = 8 * most_fingerprints(config) + int(_EXAMPLES_SHARE * 1e6 * (config.train.max_mb or 0))
-        return described + evaluations + _BYTES_PER_EPOCH * epochs + shares
+        return described + evaluations + _BYTES_PER_EPOCH * self.job.budgeted_epochs + shares
 
     @cached_property
     def _label_counts(self) -> list[list[Array]]:

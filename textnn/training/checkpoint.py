@@ -1,7 +1,7 @@
 """A trainer's whole state in one file, which is replaced atomically and checked when it is read."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,42 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from textnn.config.training import HIGHER_IS_BETTER, Plateau, TrainConfig
 from textnn.data.atomic import replacing
 from textnn.runtime.errors import TextnnError
+
+
+@dataclass
+class State:
+    """Where a trainer stands: all that a checkpoint holds beside its tensors."""
+
+    step: int = 0
+    seconds: float = 0.0
+    loss_sum: float = 0.0
+    """Over the `loss_steps` steps since the last evaluation."""
+    loss_steps: int = 0
+    gradient_norms: dict[str, float] = field(default_factory=dict)
+    best: list[float] | None = None
+    best_epoch: int = 0
+    stale: int = 0
+    """Evaluations since the best one."""
+    plateaus: int = 0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """The lines of metrics.jsonl."""
+
+    def judge(self, epoch: int, valid: dict[str, float] | None, metric: str, config: TrainConfig) -> bool:
+        """Take in an epoch's validation metrics, and say whether its weights are now the ones to keep apart."""
+        if valid is None or metric == "last":
+            self.best_epoch = epoch
+            return False
+        score = [valid[metric] if metric in HIGHER_IS_BETTER else -valid[metric], -valid["loss"]]
+        if self.best is None or score > self.best:  # the loss breaks a tie
+            self.best, self.best_epoch, self.stale = score, epoch, 0
+            return True
+        self.stale += 1
+        if isinstance(config.schedule, Plateau) and self.stale % config.schedule.patience == 0:
+            self.plateaus += 1
+        return False
 
 
 @dataclass(frozen=True)

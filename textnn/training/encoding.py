@@ -1,14 +1,12 @@
-"""Training on a frozen encoder: each distinct text is encoded once, into the cache, and a probe is fitted on that."""
+"""Running a frozen encoder for training: each distinct text is encoded once, into the cache."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import astuple
 from functools import cache
 from itertools import chain
 
 import numpy as np
-import torch
 
 from textnn.config.data import DataConfig
 from textnn.config.models import TransformerConfig
@@ -16,19 +14,14 @@ from textnn.config.schema import Config
 from textnn.convert.encoders import read_encoder
 from textnn.corpus.examples import Examples
 from textnn.corpus.places import cache_root
-from textnn.corpus.targets import targets_of
 from textnn.models import transformer
 from textnn.models.transformer import Encoder, Window
 from textnn.runtime import progress
 from textnn.runtime.errors import MachineError
-from textnn.runtime.heads import Head, by_head, logit_count
 from textnn.runtime.ragged import Array
-from textnn.runtime.run import FittedPart, Run
-from textnn.training import probe
+from textnn.runtime.run import Run
 
 _BLOCK_ROWS = 16_384
-_MOST_ROWS = 100_000
-"""That a probe is fitted on. They are held in memory, at up to 12 kB each."""
 _BATCHES_TO_JUDGE_SPEED = 3
 
 
@@ -99,6 +92,10 @@ def encode_for(run: Run, rows: Examples, device: str) -> None:
             encode_ahead(Encoder.of(part, device), [rows])
 
 
+def features_of(encoder: Encoder, rows: Examples) -> Array:
+    return np.concatenate([encoder.features(texts) for texts in _blocks(rows)])
+
+
 def _blocks(rows: Examples) -> Iterator[list[str]]:
     with progress.quiet():  # a bar of rows would hide that of tokens
         pieces = rows.pieces("Encoding")
@@ -106,39 +103,3 @@ def _blocks(rows: Examples) -> Iterator[list[str]]:
     for piece in chain([first], pieces):
         texts = piece.table["text"]
         yield from (texts.slice(at, _BLOCK_ROWS).to_pylist() for at in range(0, len(texts), _BLOCK_ROWS))
-
-
-def fit_probe(
-    encoder: Encoder,
-    rows: Examples,
-    heads: Sequence[Head],
-    earlier: tuple[FittedPart, Array] | None,
-    choices: Array | None,
-) -> dict[str, Array]:
-    """All the arrays of the part. `earlier` is a part to start from, and where its labels now stand.
-
-    A refit is given the `choices` of the first fit.
-    """
-    if len(rows) > _MOST_ROWS:
-        progress.note(f"The encoder's head learns from {_MOST_ROWS:,} of the {len(rows):,} rows")
-        rows = rows.where(np.random.default_rng(0).permutation(len(rows)) < _MOST_ROWS)
-    features = torch.from_numpy(np.concatenate([encoder.features(texts) for texts in _blocks(rows)]))
-    weight, bias = torch.zeros(logit_count(heads), features.shape[1]), torch.zeros(logit_count(heads))
-    if earlier is not None:
-        part, labels = earlier
-        weight[labels], bias[labels] = (torch.tensor(part.arrays[f"output.{name}"]) for name in ("weight", "bias"))
-    axes = cache(lambda layers: probe.Axes(features, probe.LAYER_SHARES[layers]))
-    offsets = by_head((features @ weight.T + bias).numpy(), heads)
-    fitted, chosen = [], []
-    for place, (head, targets) in enumerate(zip(heads, targets_of(rows, heads), strict=True)):
-        problem = probe.Problem(head, *map(torch.tensor, (targets.dense(head), targets.row_weights, offsets[place])))
-        if choices is None:
-            choice = probe.choose([axes(layers) for layers in range(len(probe.LAYER_SHARES))], problem, rows.keys())
-        else:
-            choice = probe.Choice(int(choices[place, 0]), *choices[place, 1:].tolist())
-        solved = probe.solve(axes(choice.layers).rows, problem, choice.penalty)
-        fitted.append(axes(choice.layers).on_features(choice.scale * solved))
-        chosen.append(astuple(choice))
-    weights, biases = zip(*fitted, strict=True)
-    output = {"output.weight": (weight + torch.cat(weights)).numpy(), "output.bias": (bias + torch.cat(biases)).numpy()}
-    return encoder.arrays() | output | {"choices": np.array(chosen)}

@@ -27,14 +27,14 @@ from textnn.runtime.heads import logit_count
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import FittedPart, Run
 from textnn.training import budget, encoding, inherit, pretrained, start
-from textnn.training.checkpoint import Checkpoint
+from textnn.training.checkpoint import Checkpoint, State
 from textnn.training.log import TrainingLog
 from textnn.training.mixing import starting_weights, with_fitted_mix
+from textnn.training.probe import fit_probe
 from textnn.training.process import seeded
 from textnn.training.ranks import ALONE, Ranks
 from textnn.training.setup import Setup, Trainee
 from textnn.training.solver import solve_linear
-from textnn.training.state import State
 from textnn.training.tasks import Classification, Labelled, LanguageModelling, Task
 from textnn.training.trainer import Trainer
 from textnn.training.workers import in_worker, spare_cores
@@ -180,7 +180,7 @@ def _idle_parts(setup: Setup, first: Run) -> list[int]:
 def _probe(trainee: Trainee, encoder: Encoder, first: Run | None) -> dict[str, Array]:
     before = (parent.part, parent.label_places) if (parent := trainee.parent) else None
     choices = first.parts[trainee.number].arrays["choices"] if first else None
-    return encoding.fit_probe(encoder, trainee.corpus.rows, trainee.job.heads, before, choices)
+    return fit_probe(encoder, trainee.corpus.rows, trainee.job.heads, before, choices)
 
 
 def _count(model: CountedModel, trainee: Trainee) -> None:

@@ -36,14 +36,16 @@ class Job:
     """The run of `train.init_from`."""
     lesson: Lesson | None = None
     """What `train.teacher` gave."""
+    budgeted_epochs: int = 0
+    """Those whose log `train.max_mb` leaves room for."""
 
 
-def prepare(plan: Plan, precision: str | None = None) -> Job:
-    """`precision` is what `auto` chose for the run that this one resumes."""
+def prepare(plan: Plan) -> Job:
     purposes: dict[object, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
     earlier = plan.config and earlier_run(plan.config)
     data = read_data(plan.data, purposes[plan.task], plan.objects, earlier)
-    return job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data, earlier, precision)
+    job = job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data, earlier, plan.precision)
+    return replace(job, budgeted_epochs=plan.budgeted_epochs or job.budgeted_epochs)
 
 
 def earlier_run(config: Config) -> Run | None:
@@ -74,7 +76,8 @@ def job_of(config: Config, data: Data, earlier: Run | None, precision: str | Non
         _check_without_validation(config)
     if lesson := teach(config, data.pool, splits, heads):
         splits, heads = lesson.splits, lesson.heads
-    return Job(config, data.columns, splits, heads, earlier, lesson)
+    epochs = sum(part.train.epochs for part in config.parts if part.is_stepped) * (1 + config.train.refit)
+    return Job(config, data.columns, splits, heads, earlier, lesson, epochs)
 
 
 def _with_precision(config: Config, recorded: str | None) -> Config:

@@ -39,6 +39,10 @@ class Plan:
     encoder: str | None = None
     source: list[str] = field(default_factory=list)
     """The config file and the data that the command named, by which its run is found again."""
+    precision: str | None = None
+    """What `auto` chose for the run that this one resumes."""
+    budgeted_epochs: int | None = None
+    """Those of the run that this one resumes."""
 
     @staticmethod
     def of(

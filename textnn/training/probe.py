@@ -3,8 +3,9 @@
 Its loss is the head's own, since with few rows a label least squares is some points less accurate.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from textnn.runtime.heads import Head, Number, OneLabel
+from textnn.corpus.examples import Examples
+from textnn.corpus.targets import targets_of
+from textnn.models.transformer import Encoder
+from textnn.runtime import progress
+from textnn.runtime.heads import Head, Number, OneLabel, by_head, logit_count
 from textnn.runtime.ragged import Array
+from textnn.runtime.run import FittedPart
+from textnn.training.encoding import features_of
 
 LAYER_SHARES = ((1 / 3, 1 / 3, 1 / 3), (0.0, 0.0, 1.0))
 """Each layer's share of the features' variance. The last alone is better for few rows that differ in meaning."""
 PENALTIES = (10.0, 2.0, 0.4, 0.08, 0.016, 0.003)
+_MOST_ROWS = 100_000
+"""That a probe is fitted on. They are held in memory, at up to 12 kB each."""
 _FOLDS, _ENOUGH_HELD_OUT = 5, 1500
 _SOLVER: dict[str, Any] = {
     "max_iter": 25,
@@ -124,3 +133,39 @@ def _path(rows: Tensor, problem: Problem, held_out: list[Tensor], layers: int) -
             return
         least = loss
         yield loss, Choice(layers, penalty, scale)
+
+
+def fit_probe(
+    encoder: Encoder,
+    rows: Examples,
+    heads: Sequence[Head],
+    earlier: tuple[FittedPart, Array] | None,
+    choices: Array | None,
+) -> dict[str, Array]:
+    """All the arrays of the part. `earlier` is a part to start from, and where its labels now stand.
+
+    A refit is given the `choices` of the first fit.
+    """
+    if len(rows) > _MOST_ROWS:
+        progress.note(f"The encoder's head learns from {_MOST_ROWS:,} of the {len(rows):,} rows")
+        rows = rows.where(np.random.default_rng(0).permutation(len(rows)) < _MOST_ROWS)
+    features = torch.from_numpy(features_of(encoder, rows))
+    weight, bias = torch.zeros(logit_count(heads), features.shape[1]), torch.zeros(logit_count(heads))
+    if earlier is not None:
+        part, labels = earlier
+        weight[labels], bias[labels] = (torch.tensor(part.arrays[f"output.{name}"]) for name in ("weight", "bias"))
+    axes = cache(lambda layers: Axes(features, LAYER_SHARES[layers]))
+    offsets = by_head((features @ weight.T + bias).numpy(), heads)
+    fitted, chosen = [], []
+    for place, (head, targets) in enumerate(zip(heads, targets_of(rows, heads), strict=True)):
+        problem = Problem(head, *map(torch.tensor, (targets.dense(head), targets.row_weights, offsets[place])))
+        if choices is None:
+            choice = choose([axes(layers) for layers in range(len(LAYER_SHARES))], problem, rows.keys())
+        else:
+            choice = Choice(int(choices[place, 0]), *choices[place, 1:].tolist())
+        solved = solve(axes(choice.layers).rows, problem, choice.penalty)
+        fitted.append(axes(choice.layers).on_features(choice.scale * solved))
+        chosen.append(astuple(choice))
+    weights, biases = zip(*fitted, strict=True)
+    output = {"output.weight": (weight + torch.cat(weights)).numpy(), "output.bias": (bias + torch.cat(biases)).numpy()}
+    return encoder.arrays() | output | {"choices": np.array(chosen)}

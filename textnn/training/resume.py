@@ -28,6 +28,7 @@ from textnn.training.setup import Setup
 
 _LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience)")
 _SOURCE = re.compile(r"(mix\.\d+\.)?model\.(embedding\.pretrained|encoder)|train\.init_from")
+_PER_MACHINE = ("precision", "init_from", "pretrained", "encoder")  # every rank starts from the leader's weights
 _NEVER_IN_A_RECIPE = ("max_steps", "max_minutes", "patience")
 HARMLESS = re.compile(
     r"data\.(train|valid|test|unlabelled|cache|max_\w+)"
@@ -47,11 +48,14 @@ def origin_of(plan: Plan, setup: Setup, resumed: RunFolder | None) -> Origin:
             digest.update(weights[name].tobytes())
     recorded = resumed and resumed.read_origin()
     release = recorded.textnn if recorded else "" if resumed else textnn.__version__
-    return Origin(plan.source, digest.hexdigest(), release)
+    return Origin(plan.source, digest.hexdigest(), release, setup.job.budgeted_epochs)
 
 
-def with_earlier_recipe(plan: Plan, folder: RunFolder | None, ranks: Ranks) -> Plan:
-    """A run that an earlier release began goes on under what the recipe chose then."""
+def as_begun(plan: Plan, folder: RunFolder | None, ranks: Ranks) -> Plan:
+    """With what was chosen when the run in `folder` began. If an earlier release began it, that includes the recipe."""
+    origin = folder and folder.read_origin()
+    precision = folder.read_started_config().train.precision if folder else None
+    plan = replace(plan, precision=precision, budgeted_epochs=ranks.leaders(origin and origin.budgeted_epochs))
     if (settings := ranks.leaders(_earlier_recipe(plan, folder))) is None:
         return plan
     progress.note("Recipe: the config that the run was started with")
@@ -121,9 +125,6 @@ def _is_higher(new: Any, old: Any, key: str) -> bool:
     if new is None or old is None:  # no limit; or, in a part of a mix, the run's own
         return new is None or key.startswith("mix.")
     return bool(new > old)
-
-
-_PER_MACHINE = ("precision", "init_from", "pretrained", "encoder")  # every rank starts from the leader's weights
 
 
 def check_agreement(setup: Setup, ranks: Ranks) -> None:

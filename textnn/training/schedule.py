@@ -1,4 +1,4 @@
-"""The order of an epoch's batches: a function of the seed and the epoch alone, so a run can resume anywhere."""
+"""The learning rate and the order of batches: functions of the seed and the step alone, so a run resumes anywhere."""
 
 import math
 from collections.abc import Iterator
@@ -7,6 +7,8 @@ import numpy as np
 
 from textnn.config.training import Anneal, Exponential, InverseTime, Plateau, ScheduleConfig, Step
 from textnn.runtime.ragged import Array
+
+_WINDOW = 1 << 22  # examples that are shuffled together, which bounds the memory
 
 
 def rate_at(schedule: ScheduleConfig, step: int, steps_per_epoch: int, epochs: int, plateaus: int) -> float:
@@ -27,9 +29,6 @@ def rate_at(schedule: ScheduleConfig, step: int, steps_per_epoch: int, epochs: i
             left = 1 - done if schedule.type == "linear" else (1 + math.cos(math.pi * done)) / 2
             return rate * (schedule.floor + (1 - schedule.floor) * left)
     return rate
-
-
-_WINDOW = 1 << 22  # examples that are shuffled together, which bounds the memory
 
 
 def batches(examples: int, size: int, seed: int, epoch: int, skip: int = 0) -> Iterator[Array]:

@@ -14,12 +14,15 @@ from textnn.corpus.metrics import RANKING_METRICS, mean_metrics, tally
 from textnn.corpus.targets import Targets
 from textnn.models.language.network import NetworkLM
 from textnn.models.ops.softmax import CandidateSampler
+from textnn.models.serving import MOST_ROWS, MOST_TOKENS
 from textnn.models.table import Table, Tape
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import Fields
 from textnn.runtime.heads import Head, usual_metric
+from textnn.runtime.language_model import perplexity
 from textnn.runtime.ragged import Array, Ragged
 from textnn.training.losses import LOSSES
+
+_LONGEST_VALIDATED = 1 << 22  # tokens that are scored as one text
 
 
 class Task(Protocol):
@@ -38,10 +41,6 @@ class Task(Protocol):
 
     def validate(self) -> dict[str, float] | None:
         """The metrics on the validation rows, if there are any."""
-
-
-MOST_TOKENS, MOST_ROWS = 16_384, 512
-"""The size of a batch outside training."""
 
 
 @dataclass(frozen=True)
@@ -87,14 +86,10 @@ class Classification:
             raise TextnnError(f"the validation rows have one label, so no {self.config.metric}. Hold out more rows.")
         return metrics
 
+    @torch.inference_mode()
     def _logits(self, fields: Encoded) -> Iterator[Array]:
         for rows in fields.blocks(MOST_TOKENS, MOST_ROWS):
-            yield logits_of(self.model, fields.take(rows))
-
-
-@torch.inference_mode()
-def logits_of(model: nn.Module, batch: Fields) -> Array:
-    return model(batch).cpu().numpy()
+            yield self.model(fields.take(rows)).cpu().numpy()
 
 
 def _mean_weight(targets: Sequence[Targets]) -> float:
@@ -108,9 +103,6 @@ def class_weights(config: TrainConfig, column: Targets) -> Array:
         counts = np.bincount(column.labels.ids, column.masses(), len(column.names))
         return counts.sum() / ((counts > 0).sum() * np.where(counts > 0, counts, 1))
     return np.array([(config.class_weights or {}).get(label, 1.0) for label in column.names])
-
-
-_MOST_TOKENS = 1 << 22  # that are validated as one text
 
 
 class LanguageModelling:
@@ -134,11 +126,7 @@ class LanguageModelling:
     def validate(self) -> dict[str, float] | None:
         if self.valid is None:
             return None
-        pieces = np.split(self.valid.ids, range(_MOST_TOKENS, len(self.valid.ids), _MOST_TOKENS))
+        pieces = np.split(self.valid.ids, range(_LONGEST_VALIDATED, len(self.valid.ids), _LONGEST_VALIDATED))
         total = sum(self.network.log_probs(Ragged(ids, np.array([0, len(ids)]))).sum() for ids in pieces)
         loss = -float(total) / len(self.valid.ids)
         return {"perplexity": float(perplexity(loss)), "loss": loss}
-
-
-def perplexity(loss: float | Array) -> Array:
-    return np.exp(np.minimum(loss, 700))  # stays a finite number, which JSON can hold

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from textnn.config.schema import Config
-from textnn.corpus.evaluation import evaluate
+from textnn.corpus.evaluation import evaluate, logits_on
 from textnn.corpus.examples import Examples
 from textnn.corpus.splits import Splits
 from textnn.runs.folder import RunFolder
@@ -126,10 +126,9 @@ def _new_texts(pool: Examples | None, splits: Splits) -> Examples:
 def _labelled(pool: Examples, teacher: Run, weight: float | None, device: str) -> Iterator[pa.Table]:
     """With `data.weight`, a text weighs as much as the mean training row, so that the weights' unit does not matter."""
     encoding.encode_for(teacher, pool, device)
-    scorer = Scorer(teacher)
     for piece in pool.pieces("Teaching"):
         first = 0
-        for logits in scorer.blocks(*_strings(piece)):
+        for logits in logits_on(teacher, piece):
             table = piece.table.slice(first, len(logits))
             first += len(logits)
             if weight is not None and "weight" not in table.column_names:
@@ -156,16 +155,12 @@ def _label_columns(head: Head, logits: Array) -> dict[str, pa.Array]:
     }
 
 
-def _strings(piece: Examples) -> tuple[list[str], list[str] | None]:
-    table = piece.table
-    return table["text"].to_pylist(), table["tags"].to_pylist() if "tags" in table.column_names else None
-
-
 def compare(lesson: Lesson, student: Run, path: Path, config: Config) -> dict[str, Any]:
     """Teacher and student side by side, as `train --json` prints them."""
     teacher, split = lesson.teacher, "test" if lesson.splits.test else "valid"
     theirs, folder = RunFolder(Path(config.train.teacher or "")), RunFolder(path)
-    texts, tags = _strings(next(lesson.unseen.pieces("Comparing")))
+    table = next(lesson.unseen.pieces("Comparing")).table
+    texts, tags = table["text"].to_pylist(), table["tags"].to_pylist() if "tags" in table.column_names else None
     with encoding.caching(config.data):
         figures = _teachers_figures(teacher, theirs, getattr(lesson.splits, split), config.train.device)
         answers = [by_head(Scorer(run)(texts, tags), run.heads) for run in (teacher, student)]

@@ -82,8 +82,7 @@ def assist(plan: Plan, ranks: Ranks) -> None:
 
 
 def _agreed_setup(plan: Plan, resumed: RunFolder | None, ranks: Ranks) -> Setup:
-    precision = resumed.read_started_config().train.precision if resumed else None
-    job = prepare(resume.with_earlier_recipe(plan, resumed, ranks), precision)
+    job = prepare(resume.as_begun(plan, resumed, ranks))
     setup = set_up(job, job.splits.train)
     resume.check_agreement(setup, ranks)
     return setup

@@ -1,7 +1,7 @@
 """The training loop."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,18 +13,17 @@ from torch import Tensor
 from textnn.config.schema import Part
 from textnn.models.ops.devices import Workspace
 from textnn.models.table import Tape
-from textnn.runtime.errors import Interrupted, RankLost
+from textnn.runtime.errors import Interrupted, RankLost, TextnnError
 from textnn.runtime.ragged import Array
-from textnn.training.checkpoint import Checkpoint
-from textnn.training.exchange import exchange
+from textnn.training.checkpoint import Checkpoint, State
 from textnn.training.optimizer import Optimizer
 from textnn.training.process import deferred_signals, random_states, reseed, set_random_states
-from textnn.training.ranks import Ranks
+from textnn.training.ranks import Ranks, exchange
 from textnn.training.schedule import batches, rate_at
-from textnn.training.state import Health, State
 from textnn.training.tasks import Task
 
 _REPORT_SECONDS = 0.2
+_DIVERGED = 1e9  # no loss or weight of a working model comes near it
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Trainer:
         self._traffic: list[int] = []
         self._restore()
         self.state = State(**ranks.leaders(asdict(self.state)))
-        self._health = Health(part, self.state, self._rate)
+        self._health = _Health(part, self.state, self._rate)
         ranks.copy_leaders([*(p.detach() for p in self.model.parameters()), *self.optimizer.state_dict().values()])
 
     def run(self) -> Generator[Stepped | Evaluated, None, None]:
@@ -222,3 +221,38 @@ class Trainer:
         self.state = State(**facts)
         self._best_weights = under("best.")
         set_random_states(under("random."), self.device)
+
+
+class _Health:
+    """Sums the losses, and stops a run that diverges."""
+
+    def __init__(self, part: Part, state: State, rate_at: Callable[[int], float]) -> None:
+        self._part, self._state, self._rate_at = part, state, rate_at
+        self.unread: list[Tensor] = []
+        """The latest steps' losses. Reading one makes the host wait for a GPU."""
+
+    def mean_loss(self) -> float:
+        """Since the last evaluation."""
+        state = self._state
+        losses = torch.stack(self.unread).tolist() if self.unread else []
+        for step, loss in enumerate(losses, state.step - len(losses) + 1):
+            if not loss < _DIVERGED:
+                raise self._divergence(f"the loss is {loss:.3g}", step)
+            state.loss_sum += loss
+            state.loss_steps += 1
+        self.unread.clear()
+        return state.loss_sum / max(1, state.loss_steps)
+
+    def check_weights(self, weights: Iterable[Tensor]) -> None:
+        for weight in weights:
+            if weight.numel() and not all(abs(float(end)) < _DIVERGED for end in weight.detach().aminmax()):
+                raise self._divergence("the weights have blown up", self._state.step)
+
+    def _divergence(self, finding: str, step: int) -> TextnnError:
+        config, prefix = self._part.train, self._part.prefix
+        rules = {"optimizer": config.optimizer, "table_optimizer": config.table_optimizer}
+        lr, key = max((rule.lr, key) for key, rule in rules.items() if rule)
+        return TextnnError(
+            f"training diverged: {finding} at step {step:,}, with a learning rate of {lr * self._rate_at(step - 1):g}. "
+            f"Lower {prefix}train.{key}.lr, or set {prefix}train.clip_norm."
+        )

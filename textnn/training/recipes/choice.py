@@ -40,8 +40,6 @@ def _starter_recipe(data: Summary, kind: str, pretrained: Pretrained | None) -> 
     settings["tokenizer"] = {} if data.labels else language_tokenizer(data)[1]
     if data.numbers:
         settings.get("train", {}).pop("label_smoothing", None)
-    if data.numbers:
-        settings.get("train", {}).pop("label_smoothing", None)
     if pretrained:
         settings["model"]["embedding"] = {"pretrained": pretrained.source}
         settings["tokenizer"] |= pretrained.tokenizer
