@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from textnn.corpus.filtering import _Ranking
-from textnn.data.write import zstd
+from textnn.data.files import zstd
 
 FOOD = "--label", "food", "--min", 0.5
 
@@ -34,7 +34,7 @@ def line(text, number=0):
 @pytest.fixture
 def shards(cli, topics, monkeypatch):
     """Three shards, each of several batches."""
-    monkeypatch.setattr("textnn.corpus.shards._BATCH_ROWS", 16)
+    monkeypatch.setattr("textnn.corpus.batches._BATCH_ROWS", 16)
     Path("in").mkdir()
     lines = [line(text, number) for number, (text, _) in enumerate(topics)]
     for number in range(3):
@@ -222,3 +222,11 @@ def test_a_number_head_filters_by_its_value_and_a_language_model_by_fluency(cli,
     cli(*command)
     assert Path("out.txt").read_text() == lines[2] + "\n"
     cli(*command, "--label", "good").refused("no labels")
+
+
+@pytest.mark.parametrize("how", [["filter", "--min", 0, "--label", "food"], ["predict"], ["predict", "--into", "x"]])
+def test_a_row_that_lacks_the_texts_key_is_not_scored_in_silence(cli, model, how):
+    rows = [{"text": "soup"}, {"body": "soup"}, {"text": None}, {"text": {"en": "soup"}}, {"Text": ""}]
+    Path("mixed.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    ended = cli(how[0], model.path, *how[1:], "--input", "mixed.jsonl", "--output", "out.jsonl")
+    assert "missing from 2 objects, so the text is empty: mixed.jsonl, line 2; mixed.jsonl, line 4\n" in ended.err

@@ -16,7 +16,8 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
-    from textnn.corpus.shards import Batch, Batches, Shard
+    from textnn.corpus.batches import Batch, Batches
+    from textnn.corpus.shards import Shard
     from textnn.runtime.results import Results
 
 
@@ -66,7 +67,7 @@ class Bulk:
             rows = records(answers.of(self.texts, None))
             emit("\n".join(map(progress.as_json, rows) if self.json else map(answers.shown, rows, self.texts)))
             return
-        from textnn.corpus.shards import Batches
+        from textnn.corpus.batches import Batches
 
         batches = Batches(data_config(self._overrides), self.run.columns)
         if self.output is None:
@@ -100,7 +101,7 @@ class Bulk:
         if folder:
             outputs = shards.shards_of(self._source, output, batches.config)
         else:
-            outputs = [shards.Shard([], *write.checked_file(output, self.texts or [self._source]))]
+            outputs = [shards.Shard([], *shards.checked_file(output, self.texts or [self._source]))]
         example, total = answers.of([""], [""] if self.run.columns.tags else None), 0
         with progress.bar("Answering", "rows") as bar:
             for shard in outputs:
@@ -117,7 +118,8 @@ class Bulk:
         progress.note(f"Wrote {progress.counted(total, 'row')} to {files}{output}")
 
     def _batches(self, batches: "Batches", shard: "Shard | None", form: str) -> Iterator["Batch"]:
-        from textnn.corpus.shards import Batch, inputs_of
+        from textnn.corpus.batches import Batch
+        from textnn.corpus.shards import inputs_of
         from textnn.data.rows import KeptColumn
 
         typed = self._source == "-" and batches.config.format is None
@@ -137,7 +139,7 @@ class Bulk:
 
     def _answered(self, batches: Iterator["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Results"]]:
         """Files are read, answered and written at the same time. A pipe's next line may never come."""
-        from textnn.corpus.shards import ahead
+        from textnn.corpus.batches import ahead
         from textnn.data.sources import files_of
 
         for batch in ahead(batches) if files_of(self._source) else batches:

@@ -42,16 +42,17 @@ def filter_rows(
     if best_share is not None and not 0 < best_share <= 1:
         raise TextnnError(f"--best-share is {best_share:g}. Give a share above 0 and up to 1, such as 0.1 for a tenth.")
     from textnn.corpus import shards
+    from textnn.corpus.batches import Batches
     from textnn.corpus.filtering import Filter, Limits
     from textnn.data import write
 
     run, overrides = open_run(path, settings)
     limits, config = Limits(least, most, best_share), data_config(overrides)
-    job = Filter(_measure(run, label, [least, most]), limits, shards.Batches(config, run.columns))
+    job = Filter(_measure(run, label, [least, most]), limits, Batches(config, run.columns))
     if shards.is_folder(output):
         outcome = job.run(shards.shards_of(source, output, config), f"{_digest(path)} {label}")
     else:
-        file, form = write.checked_file(output, [source], write.FORMATS | {".json": "jsonl", ".txt": "text"})
+        file, form = shards.checked_file(output, [source], write.FORMATS | {".json": "jsonl", ".txt": "text"})
         outcome = job.run([shards.Shard(shards.inputs_of(source, config), file, form)], None)
     if json:
         emit_json(vars(outcome))

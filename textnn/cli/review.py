@@ -33,7 +33,8 @@ def review(
       textnn review runs/tickets inbox.txt -n 200 --output to_label.csv
     """
     from textnn.corpus.review import Review, read_rows
-    from textnn.data.write import checked_file, writer
+    from textnn.corpus.shards import checked_file
+    from textnn.data.write import writer
     from textnn.runtime import progress
     from textnn.runtime.results import records
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,56 +81,56 @@ class Audit:
         names = rows["source"]
         numbers = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
         sources = np.array(numbers, np.int32)[np.asarray(np.from_dlpack(names.indices), np.intp)]
-        sides = np.full(len(rows), SPLIT_CODES[split], np.int8)
+        splits = np.full(len(rows), SPLIT_CODES[split], np.int8)
         self._texts.add(
-            *(c[filled] for c in (np.from_dlpack(rows["key"]), sides, labels, sources, np.from_dlpack(rows["line"])))
+            *(c[filled] for c in (np.from_dlpack(rows["key"]), splits, labels, sources, np.from_dlpack(rows["line"])))
         )
 
     def repeats(self) -> Repeats:
         duplicates = conflicts = 0
         example, overlap = None, {"valid": 0, "test": 0}
-        for keys, sides, labels, sources, lines in self._texts:
-            training = sides == TRAIN
+        for keys, splits, labels, sources, lines in self._texts:
+            training = splits == TRAIN
             trained = keys[training]
             duplicates += int((~changes(trained)).sum())
             for name in overlap:
-                held_out = keys[sides == SPLIT_CODES[name]]
+                held_out = keys[splits == SPLIT_CODES[name]]
                 overlap[name] += int((trained.searchsorted(held_out) < trained.searchsorted(held_out, "right")).sum())
-            found = _conflicts(trained, labels[training])
-            conflicts += len(found)
-            if len(found) and example is None:
-                rows = np.flatnonzero((keys == found[0]) & training & labels.any(axis=1))
+            conflicting = _conflicts(trained, labels[training])
+            conflicts += len(conflicting)
+            if len(conflicting) and example is None:
+                rows = np.flatnonzero((keys == conflicting[0]) & training & labels.any(axis=1))
                 example = self._places(labels[rows], sources[rows], lines[rows])
         return Repeats(duplicates, conflicts, example, overlap)
 
     def classes(self) -> dict[int, Counter[str]]:
         """The training labels of each column that holds classes. Values need neither recur nor agree."""
-        counts = {column: self.labels["train", column] for column in range(len(self._columns))}
-        numbers = self._config.label_type == "number"
-        return {column: own for column, own in counts.items() if not (numbers or are_measurements(own, own.total()))}
+        columns = [] if self._config.label_type == "number" else range(len(self._columns))
+        counts = {column: self.labels["train", column] for column in columns}
+        return {column: rows for column, rows in counts.items() if not are_measurements(rows, rows.total())}
 
     def warnings(self) -> list[str]:
         """What a user should know before training on these rows."""
-        found = []
+        warnings = []
         if empty := self.empty.total():
-            found.append(f"{_rows_have(empty)} an empty text")
+            warnings.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
-            found.append(f"{_rows_have(unlabelled)} no label, and will be left out")
+            warnings.append(f"{_rows_have(unlabelled)} no label, and will be left out")
         classes = self.classes()
         for column, counts in classes.items():
-            found += self._label_warnings(column, counts)
+            warnings += self._label_warnings(column, counts)
         if self._columns:
             repeats = self.repeats()
             if repeats.conflicts and classes:
                 texts = counted(repeats.conflicts, "text")
-                found.append(f"conflicting labels for {texts}, such as at {repeats.conflict_example}")
+                warnings.append(f"conflicting labels for {texts}, such as at {repeats.conflict_example}")
             for split, word in (("valid", "validation"), ("test", "test")):
                 if count := repeats.overlap[split]:
-                    found.append(
+                    warnings.append(
                         f"the training data holds the text of {count:,} of the "
                         f"{counted(self.rows[split], f'{word} row')}, which flatters the {word} scores"
                     )
-        return found
+        return warnings
 
     def _count_labels(self, column: int, lists: pa.Array, split: str, soft: bool) -> Array:
         """Of soft labels only the likeliest counts."""
@@ -145,22 +145,20 @@ class Audit:
         np.add.at(hashes, labels.owners, fingerprints(encoded.dictionary)[labels.ids])
         return hashes
 
-    def _label_warnings(self, column: int, counts: Counter[str]) -> list[str]:
+    def _label_warnings(self, column: int, counts: Counter[str]) -> Iterator[str]:
         where = f" in {self._columns[column]}" if len(self._columns) > 1 else ""
         spellings = defaultdict(list)
         for name in sorted(counts):
             spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(name)
-        found = []
         if variants := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
-            found.append(f"labels{where} that differ only in case or form are kept apart: {listing(variants)}")
+            yield f"labels{where} that differ only in case or form are kept apart: {listing(variants)}"
         if (gaps := [name for name in counts if _GAP.fullmatch(name)]) and sum(map(is_number, counts)) > 1:
-            found.append(f"among numbers{where}, these are labels too: {listing(gaps)}. For no label, empty the cell")
+            yield f"among numbers{where}, these are labels too: {listing(gaps)}. For no label, empty the cell"
         if self._config.label_separator is None and self._config.label_type != "single":
-            found += _joined_warnings(list(counts), where)
+            yield from _joined_warnings(list(counts), where)
         if single := sorted(name for name, count in counts.items() if count == 1):
             labels = counted(len(single), "label")
-            found.append(f"{labels}{where} with only one example, which stays in training: {listing(single)}")
-        return found
+            yield f"{labels}{where} with only one example, which stays in training: {listing(single)}"
 
     def _places(self, labels: Array, sources: Array, lines: Array) -> str:
         """Where one text first has each of two labellings."""
@@ -174,9 +172,9 @@ class Audit:
 
 def corpus_warnings(lines: Sequence[str]) -> list[str]:
     """What a user should know before training a language model, from a sample of its lines."""
-    lines, found = [line.strip() for line in lines], []
+    lines, warnings = [line.strip() for line in lines], []
     if sum(line.startswith("<s>") or line.endswith("</s>") for line in lines) > len(lines) / 2:
-        found.append(
+        warnings.append(
             "the lines are wrapped in <s> and </s>, which count as words that are easy to predict, and so flatter "
             "the perplexity. Remove them: the ends of lines are marked without them"
         )
@@ -184,12 +182,12 @@ def corpus_warnings(lines: Sequence[str]) -> list[str]:
         values = Counter(match[1] for line in lines if (match := re.search(pattern, line[:80] + " " + line[-80:])))
         common = {value: count for value, count in values.most_common(most) if count >= _ROWS_A_LABEL}
         if len(common) > 1 and sum(common.values()) >= share * len(lines):
-            found.append(
+            warnings.append(
                 f"this text looks labelled: its lines {edge} with one of {listing(sorted(common))}. For a classifier, "
                 "save it as a table of text and label, or set data.separator. It is read for a language model"
             )
             break
-    return found
+    return warnings
 
 
 def unknown_words_warnings(share: float) -> list[str]:
@@ -217,11 +215,11 @@ def _joined_warnings(names: list[str], where: str) -> list[str]:
 
 def _conflicts(keys: Array, labels: Array) -> Array:
     """Which of these sorted texts have two different sets of labels in one column."""
-    found = [keys[:0]]
+    conflicting = [keys[:0]]
     for column in labels.T:
         texts, given = keys[column != 0], column[column != 0]
-        found.append(texts[1:][(texts[1:] == texts[:-1]) & (given[1:] != given[:-1])])
-    return np.unique(np.concatenate(found))
+        conflicting.append(texts[1:][(texts[1:] == texts[:-1]) & (given[1:] != given[:-1])])
+    return np.unique(np.concatenate(conflicting))
 
 
 def _rows_have(count: int) -> str:

@@ -45,15 +45,15 @@ def frequent_words(
     if max_size is not None and len(keys) > max_size:  # one more, in case `<unk>` is among them
         kept = counts >= np.partition(counts, -max_size - 1)[-max_size - 1]
         keys, counts = keys[kept], counts[kept]
-    found: dict[str, int] = {}
+    words: dict[str, int] = {}
     for piece in pieces() if len(keys) else ():
         hashes = word_hashes(piece.lexicon)
         places = keys.searchsorted(hashes).clip(max=len(keys) - 1)
         (known,) = (keys[places] == hashes).nonzero()
-        found.update(zip(map(piece.lexicon.__getitem__, known.tolist()), counts[places[known]].tolist(), strict=True))
-        if max_size is not None and len(found) > max_size + _SPARE_WORDS:
-            found = _ranked(found, max_size)
-    return _ranked(found, max_size)
+        words.update(zip(map(piece.lexicon.__getitem__, known.tolist()), counts[places[known]].tolist(), strict=True))
+        if max_size is not None and len(words) > max_size + _SPARE_WORDS:
+            words = _ranked(words, max_size)
+    return _ranked(words, max_size)
 
 
 def _ranked(counts: dict[str, int], most: int | None) -> dict[str, int]:

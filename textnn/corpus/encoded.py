@@ -85,8 +85,8 @@ class Corpus:
 
         def make() -> str:
             pieces = self.tokens(self._tokenizers[0], "Counting characters")
-            found = set[str]().union(*("".join(filterfalse(str.isascii, piece.lexicon)) for piece in pieces))
-            return "".join(sorted(filterfalse(str.isascii, found)))
+            characters = set[str]().union(*("".join(filterfalse(str.isascii, piece.lexicon)) for piece in pieces))
+            return "".join(sorted(filterfalse(str.isascii, characters)))
 
         return self.cache("alphabet").value(make)
 
@@ -147,7 +147,7 @@ class Corpus:
         for piece in self.rows.pieces("Tokenising"):
             with piece.texts_and_tags() as columns:
                 texts = Tokenized.of(self._tokenizers, *columns)
-            cells = {"sizes": np.array([texts.truncated, max(len(own.texts.ids) for own in texts.tokens.values())])}
+            cells = {"sizes": np.array([texts.truncated, max(len(each.texts.ids) for each in texts.tokens.values())])}
             layers: list[tuple[Layer, Tokens | None]] = [*texts.tokens.items(), ("tags", texts.tags)]
             for by, tokens in layers:
                 if tokens is not None:

@@ -33,8 +33,8 @@ class Evaluation:
 
 def evaluate(run: Run, rows: Examples, precision: float | None = None) -> Evaluation:
     """`precision` asks for the thresholds that reach it."""
-    found = _evaluate_classifier(run, rows, precision) if run.heads else _evaluate_language(run, rows)
-    return Evaluation(found.figures, {"rows_digest": rows.digest.hex(), **found.details})
+    evaluation = _evaluate_classifier(run, rows, precision) if run.heads else _evaluate_language(run, rows)
+    return Evaluation(evaluation.figures, {"rows_digest": rows.digest.hex(), **evaluation.details})
 
 
 def figures_on(run: Run, data: object) -> dict[str, Any]:
@@ -65,11 +65,11 @@ def _evaluate_classifier(run: Run, rows: Examples, precision: float | None) -> E
         listed = [{"source": source, "row": row, "text": text, **mistake} for (source, row), text, mistake in quoted]
         heads[outcome.head.name] = outcome.figures(precision)
         details[outcome.head.name] = {**outcome.details(), "mistakes": listed}
-    found = next(iter(heads.values()))
+    figures = next(iter(heads.values()))
     if len(run.heads) > 1:
-        first = {key: found[key] for key in ("per_label", "at_precision") if key in found}
-        found = {"rows": len(rows), **mean_metrics(outcomes), **first, "heads": heads}
-    return Evaluation(found, {"heads": details})
+        first: dict[str, Any] = {key: figures[key] for key in ("per_label", "at_precision") if key in figures}
+        figures = {"rows": len(rows), **mean_metrics(outcomes), **first, "heads": heads}
+    return Evaluation(figures, {"heads": details})
 
 
 def _warn_of_impossible_rows(outcome: LabelOutcomes) -> None:
@@ -93,10 +93,10 @@ def _evaluate_language(run: Run, rows: Examples) -> Evaluation:
         columns = scores.tokens, scores.unknown, spans, scores.log_probs, alone.log_probs, scores.spelling
         totals += [column.sum() for column in columns]
         each, short = perplexity(-scores.log_probs / scores.tokens), scores.tokens < 4  # one odd word damns those
-        own = np.lexsort([-each, short])[:_QUOTED_ROWS].tolist()
-        worst += zip(short[own].tolist(), each[own].tolist(), _quoted(piece, own), strict=True)
+        ranked = np.lexsort([-each, short])[:_QUOTED_ROWS].tolist()
+        worst += zip(short[ranked].tolist(), each[ranked].tolist(), _quoted(piece, ranked), strict=True)
     tokens, unknown, characters, log_prob, line_log_prob, spelling = totals.tolist()
-    found = {
+    figures = {
         "tokens": int(tokens),
         "vocabulary": len(model.vocabulary),
         "perplexity": float(perplexity(-log_prob / tokens)),
@@ -106,7 +106,7 @@ def _evaluate_language(run: Run, rows: Examples) -> Evaluation:
         "bits_per_character": float(-(log_prob + spelling) / np.log(2) / characters),
     }
     worst.sort(key=lambda line: (line[0], -line[1]))
-    return Evaluation(found, {"surprising": [{"text": text, "perplexity": p} for _, p, text in worst[:_QUOTED_ROWS]]})
+    return Evaluation(figures, {"surprising": [{"text": text, "perplexity": p} for _, p, text in worst[:_QUOTED_ROWS]]})
 
 
 def origins(rows: Examples, chosen: list[int]) -> list[tuple[str, int]]:

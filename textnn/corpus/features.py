@@ -68,8 +68,8 @@ def fit_featurizer(
         tags = Vocabulary([*(known.tags.words if known.tags else ()), *corpus.frequent_words("tags")])
     if (embedding := embedding_of(part.model)) and embedding.subwords:
         each_once = Tokens(seen, Ragged.of([range(len(seen))]))
-        found = frequent_ngrams(NgramKind(False, embedding.subwords), [each_once], 2, embedding.max_subwords)
-        subwords = _union(found, known.subwords)
+        index = frequent_ngrams(NgramKind(False, embedding.subwords), [each_once], 2, embedding.max_subwords)
+        subwords = _union(index, known.subwords)
     return Featurizer(by, vocabulary, bags, tags, subwords)
 
 

@@ -14,7 +14,8 @@ from typing import IO
 import numpy as np
 import xxhash
 
-from textnn.corpus.shards import Batch, Batches, Shard, ahead
+from textnn.corpus.batches import Batch, Batches, ahead
+from textnn.corpus.shards import Shard
 from textnn.data.atomic import leftovers, write_text
 from textnn.data.files import File
 from textnn.data.write import writer

@@ -104,8 +104,8 @@ def inspect_data(reading: Reading) -> Inspection:
         for s in ("valid", "test")
     )
     values = [] if audit.classes() else [as_number(name) for names in known for name in names]
-    found = audit.warnings() + ([] if columns.label else tally.warnings())
-    for warning in found:
+    warnings = audit.warnings() + ([] if columns.label else tally.warnings())
+    for warning in warnings:
         warn(warning)
     return Inspection(
         rows=audit.rows["train"],
@@ -123,7 +123,7 @@ def inspect_data(reading: Reading) -> Inspection:
         vocabulary=tally.words(),
         valid=valid,
         test=test,
-        warnings=[*(line for reader in readers for line in reader.warnings), *found],
+        warnings=[*(line for reader in readers for line in reader.warnings), *warnings],
     )
 
 
@@ -151,7 +151,7 @@ def _label_cells(rows: Rows, column: int, several: bool) -> list[Any]:
     if column not in rows.probabilities:
         return lists if several else [names and names[0] for names in lists]
     pairs = zip(lists, rows.probabilities[column].to_pylist(), strict=True)
-    return [names and {name: round(p, 6) for name, p in zip(names, own, strict=True)} for names, own in pairs]
+    return [names and {name: round(p, 6) for name, p in zip(names, shares, strict=True)} for names, shares in pairs]
 
 
 def _by_split(reader: Reader) -> Iterator[tuple[str, pa.Table]]:

@@ -114,8 +114,8 @@ class LabelOutcomes(_Outcomes):
     @cached_property
     def correct(self) -> Array:
         """Whether each row was given all its labels and no others."""
-        found = self.given.sums(self.hits.astype(np.int64))
-        return (found == self.given.lengths) & (found == self.truth.lengths)
+        right = self.given.sums(self.hits.astype(np.int64))
+        return (right == self.given.lengths) & (right == self.truth.lengths)
 
     @cached_property
     def label_counts(self) -> list[Array]:
@@ -169,8 +169,8 @@ class LabelOutcomes(_Outcomes):
 
         def described(row: int) -> Figures:
             label, predicted = (
-                ", ".join(self.names[label] for label in side.take(slice(row, row + 1)).ids)
-                for side in (self.truth, self.given)
+                ", ".join(self.names[label] for label in labels.take(slice(row, row + 1)).ids)
+                for labels in (self.truth, self.given)
             )
             return {"label": label, "predicted": predicted, "probability": float(self.confidence[row])}
 
@@ -199,7 +199,7 @@ class LabelOutcomes(_Outcomes):
         supports = self.truth.counts(len(self.names)).tolist()
         for label, (right, given, true) in enumerate(np.transpose(self.label_counts).tolist()):
             if given + true:
-                per_label[self.names[label]] = own = {
+                per_label[self.names[label]] = figures = {
                     "precision": right / (given or 1),
                     "recall": right / (true or 1),
                     "f1": 2 * right / (given + true),
@@ -208,7 +208,7 @@ class LabelOutcomes(_Outcomes):
                 }
                 if precision is not None:
                     known = label < len(self.head.labels)
-                    own["at_precision"] = self._curve(label).at_precision(precision) if known else unreached()
+                    figures["at_precision"] = self._curve(label).at_precision(precision) if known else unreached()
         return per_label
 
     def _baseline(self) -> float:
@@ -275,10 +275,10 @@ def tally(
     tallies = [_Tally(head, column, ranked) for head, column in zip(heads, targets, strict=True)]
     start = 0
     for block in logits:
-        for own, scores in zip(tallies, by_head(block, heads), strict=True):
-            own.add(scores, slice(start, start + len(block)))
+        for counter, scores in zip(tallies, by_head(block, heads), strict=True):
+            counter.add(scores, slice(start, start + len(block)))
         start += len(block)
-    return [own.outcomes() for own in tallies if len(own.rows)]
+    return [counter.outcomes() for counter in tallies if len(counter.rows)]
 
 
 class _Tally:

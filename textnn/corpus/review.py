@@ -122,8 +122,8 @@ class Review:
         for block in logits_on(run, self._rows.where(mask)) if len(places) else ():
             some, start = places[start : start + len(block)], start + len(block)
             logits = by_head(block, run.heads)
-            for blocks, head, own, column in zip(self._blocks, run.heads, logits, self._targets, strict=True):
-                blocks.append(_judge(head, own, column.take(some)))
+            for blocks, head, scores, column in zip(self._blocks, run.heads, logits, self._targets, strict=True):
+                blocks.append(_judge(head, scores, column.take(some)))
 
     def ranked(self, most: int | None) -> tuple[Results, Results]:
         """The most doubtful rows first: as `review --json` gives them, and as a table to correct and train on."""
@@ -131,12 +131,12 @@ class Review:
         order, heads = self._order(verdicts, most)
         cells, rows = (heads, order), order.tolist()
         labels = {
-            head.name: _named(head, own.take(order)) for head, own in zip(self._heads, self._targets, strict=True)
+            head.name: _named(head, column.take(order)) for head, column in zip(self._heads, self._targets, strict=True)
         }
         names = [self._heads[head].name for head in heads]
         sources, numbers = zip(*origins(self._rows, rows), strict=True)
         given: Results = {"row": list(numbers), "text": self._rows.texts_at(rows)}
-        found = {
+        judged = {
             "label_probability": _or_none(np.where(self._labelled[cells], verdicts.label_probability[cells], np.nan)),
             "suggested": verdicts.suggested[cells].tolist(),
             "probability": _or_none(verdicts.probability[cells]),
@@ -148,7 +148,7 @@ class Review:
         others = {
             name: table[name].take(order).to_pylist() for name in ("tags", "weight") if name in table.column_names
         }
-        return given | label | found, given | (labels if len(labels) > 1 else label) | found | others
+        return given | label | judged, given | (labels if len(labels) > 1 else label) | judged | others
 
     def _order(self, verdicts: _Verdicts, most: int | None) -> tuple[Array, Array]:
         """The rows, and the most doubtful head of each."""
@@ -173,10 +173,11 @@ class Review:
     def _joined(self) -> _Verdicts:
         """As (heads, rows)."""
         order = np.argsort(np.concatenate(self._places))
-        return _Verdicts(*(
-            np.array([np.concatenate([getattr(block, field.name) for block in own])[order] for own in self._blocks])
-            for field in fields(_Verdicts)
-        ))  # fmt: skip
+
+        def joined(name: str) -> Array:
+            return np.array([np.concatenate([getattr(block, name) for block in head])[order] for head in self._blocks])
+
+        return _Verdicts(*(joined(field.name) for field in fields(_Verdicts)))
 
 
 def _ranks_within(groups: Array, values: Array) -> Array:
@@ -193,8 +194,8 @@ def _named(head: Head, targets: Targets) -> list[Any]:
     items = [targets.names[i] for i in labels.ids] if labels.weights is None else labels.weights.tolist()
     lists = [items[start:stop] for start, stop in pairwise(labels.offsets.tolist())]
     return [
-        None if not weight else own if isinstance(head, SeveralLabels) or len(own) != 1 else own[0]
-        for own, weight in zip(lists, targets.row_weights, strict=True)
+        None if not weight else row if isinstance(head, SeveralLabels) or len(row) != 1 else row[0]
+        for row, weight in zip(lists, targets.row_weights, strict=True)
     ]
 
 

@@ -39,23 +39,23 @@ def split(rows: Examples, valid: Examples | None, test: Examples | None, config:
     given = ({"valid": 0.0, "folds": None, "fold": 0} if valid else {}) | ({"test": 0.0} if test else {})
     shares = config.split.model_copy(update=given)
     numbers = config.label_type == "number"
-    sides = rows.cache.at("sides", shares, numbers).array(lambda: _sides(rows, shares, numbers))
-    if not (sides == TRAIN).any():
+    splits = rows.cache.at("splits", shares, numbers).array(lambda: _assign(rows, shares, numbers))
+    if not (splits == TRAIN).any():
         raise TextnnError("no rows are left to train on. Check data.split.")
     if config.split.column is not None and (valid or test):
         progress.note("The rows that data.split.column holds out join those of data.valid and data.test")
 
-    def side(which: int, more: Examples | None) -> Examples | None:
-        pieces = [piece for piece in (rows.where(sides == which), more) if piece]
+    def held_out(code: int, more: Examples | None) -> Examples | None:
+        pieces = [piece for piece in (rows.where(splits == code), more) if piece]
         return Examples.join(pieces) if pieces else None
 
-    train = rows.where(sides == TRAIN)
+    train = rows.where(splits == TRAIN)
     if (weights := train.row_weights()) is not None and not weights.any():
         raise TextnnError("every training row has a weight of 0. Check data.weight.")
-    return Splits(train, side(VALID, valid), side(TEST, test))
+    return Splits(train, held_out(VALID, valid), held_out(TEST, test))
 
 
-def _sides(rows: Examples, shares: SplitConfig, numbers: bool) -> Array:
+def _assign(rows: Examples, shares: SplitConfig, numbers: bool) -> Array:
     names = rows.table.column_names
     if "split" in names:
         return rows.numbers("split")
@@ -91,7 +91,7 @@ def _strata(column: LabelColumn) -> Array:
 
 
 def split_rows(keys: Array, strata: Array, config: SplitConfig, labels: Sequence[Ragged] = ()) -> Array:
-    """Each distinct text goes to one side, and each stratum's lowest seeded hashes are held out.
+    """Each distinct text goes to one split, and each stratum's lowest seeded hashes are held out.
 
     `labels` are each row's, in any number of columns. Each of them keeps a training row, as each stratum does.
     """
@@ -118,14 +118,14 @@ def split_groups(
     names = np.full(count, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(names, components, groups)
     units = _ranks(_seeded(names, config.seed))[components]
-    sides = _split_units(units, np.bincount(units).astype(float), _rank_strata(keys, strata), config)
-    return _with_every_label(sides, units, labels)
+    splits = _split_units(units, np.bincount(units).astype(float), _rank_strata(keys, strata), config)
+    return _with_every_label(splits, units, labels)
 
 
 def split_blocks(count: int, config: SplitConfig) -> Array:
     """Each of up to ten stretches of lines has a validation block within it and a test block at its end."""
-    sides = np.full(count, TRAIN, np.int8)
-    stretches = np.array_split(sides, min(max(count // 2000, 1), 10))
+    splits = np.full(count, TRAIN, np.int8)
+    stretches = np.array_split(splits, min(max(count // 2000, 1), 10))
     for stretch, draw in zip(stretches, _seeded(np.arange(10, dtype=np.uint64), config.seed), strict=False):
         size = len(stretch)
         rest = size - _held_out(size, config.test, size - 1)
@@ -136,7 +136,7 @@ def split_blocks(count: int, config: SplitConfig) -> Array:
             stretch[start : start + length] = VALID
         elif rest > 1:
             stretch[rest * config.fold // config.folds : rest * (config.fold + 1) // config.folds] = VALID
-    return sides
+    return splits
 
 
 def _held_out(size: int, share: float, most: int) -> int:
@@ -182,32 +182,32 @@ def _split_units(units: Array, weights: Array, strata: Array, config: SplitConfi
     anchors = _anchors(units, weights, strata)
     queue = np.argsort(_quantiles(weights, rarest), kind="stable")
     queue = queue[~np.isin(queue, anchors)]
-    sides = np.full(len(weights), TRAIN, np.int8)
+    splits = np.full(len(weights), TRAIN, np.int8)
     tested = _front(weights[queue], config.test * weights.sum())
-    sides[queue[:tested]] = TEST
+    splits[queue[:tested]] = TEST
     if config.folds is None:
         queue = queue[tested:]
-        sides[queue[: _front(weights[queue], config.valid * weights.sum())]] = VALID
+        splits[queue[: _front(weights[queue], config.valid * weights.sum())]] = VALID
     else:
         by_stratum = np.argsort(rarest, kind="stable")
-        dealt = by_stratum[sides[by_stratum] == TRAIN]
-        sides[dealt[config.fold :: config.folds]] = VALID
-        trained = np.bincount(strata[sides[units] == TRAIN], minlength=len(anchors))
-        sides[anchors[trained == 0]] = TRAIN
-    return sides[units]
+        dealt = by_stratum[splits[by_stratum] == TRAIN]
+        splits[dealt[config.fold :: config.folds]] = VALID
+        trained = np.bincount(strata[splits[units] == TRAIN], minlength=len(anchors))
+        splits[anchors[trained == 0]] = TRAIN
+    return splits[units]
 
 
-def _with_every_label(sides: Array, units: Array, labels: Sequence[Ragged]) -> Array:
+def _with_every_label(splits: Array, units: Array, labels: Sequence[Ragged]) -> Array:
     """A label whose rows are all held out takes its last unit back."""
     for column in labels:
         if column is labels[0] and np.diff(column.offsets).max() <= 1:  # these labels are the strata
             continue
         owners = column.owners
-        lost = ~np.isin(column.ids, column.ids[sides[owners] == TRAIN])
+        lost = ~np.isin(column.ids, column.ids[splits[owners] == TRAIN])
         last = np.full(column.ids.max(initial=0) + 1, -1)
         np.maximum.at(last, column.ids[lost], units[owners[lost]])
-        sides[np.isin(units, last)] = TRAIN
-    return sides
+        splits[np.isin(units, last)] = TRAIN
+    return splits
 
 
 def _anchors(units: Array, weights: Array, strata: Array) -> Array:

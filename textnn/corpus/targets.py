@@ -27,10 +27,6 @@ class Targets(LabelColumn):
     row_weights: Array
     """0 where the row lacks this column's label. A row that has weight and no ids is one to which no label applies."""
 
-    @property
-    def texts(self) -> Ragged:
-        return self.labels
-
     @staticmethod
     def of(head: Head, column: LabelColumn, labelled: Array, weights: Array | None) -> "Targets":
         row_weights = (labelled if weights is None else labelled * weights).astype(np.float32)

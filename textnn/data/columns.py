@@ -75,8 +75,8 @@ class Chooser:
         return positions
 
     def _matches(self, column: str | int) -> list[int]:
-        exact = [i for i, own in enumerate(self.names) if column in (own, i)]
-        similar = exact or [i for i, own in enumerate(self.names) if plain(own) == plain(str(column))]
+        exact = [i for i, name in enumerate(self.names) if column in (name, i)]
+        similar = exact or [i for i, name in enumerate(self.names) if plain(name) == plain(str(column))]
         return similar or [i for i in range(len(self.names)) if column == str(i)]
 
     def _given(self, key: str, columns: Sequence[str | int]) -> list[int]:
@@ -99,20 +99,20 @@ class Chooser:
 
     def _called(self, names: Sequence[str | int]) -> list[int]:
         """Nothing, unless each name is that of one free column."""
-        found = [[i for i in self._matches(name) if i in self._free] for name in names]
-        return self._take([each[0] for each in found]) if all(len(each) == 1 for each in found) else []
+        matches = [[i for i in self._matches(name) if i in self._free] for name in names]
+        return self._take([each[0] for each in matches]) if all(len(each) == 1 for each in matches) else []
 
     def _group(self, name: str) -> None:
         """A column `NAME` comes first, unless it is empty or is a probability too. Unasked, only numbers do."""
         prefix, whole = f"{name.lower()}.", self._matches(name)
-        members = {own[len(prefix) :]: i for i, own in enumerate(self.names) if own.lower().startswith(prefix)}
+        members = {other[len(prefix) :]: i for i, other in enumerate(self.names) if other.lower().startswith(prefix)}
         profiles = [self._survey[i] for i in members.values()]
         numbers = all(p.shares for p in profiles) and (len(profiles) > 1 or any(p.fractional for p in profiles))
         plain_labels = [i for i in whole if members and self._survey[i].values and not self._survey[i].fractional]
         if numbers and self._table.objects and plain_labels:  # in JSON, some rows hold a name and the others an object
             members[""] = plain_labels.pop()
         if (numbers or (members and self._request.config.label)) and not plain_labels:
-            self.names = ["" if i in whole else own for i, own in enumerate(self.names)] + [name]
+            self.names = ["" if i in whole else other for i, other in enumerate(self.names)] + [name]
             self.groups[len(self.names) - 1] = members
             self._free = self._free - {*whole, *members.values()} | {len(self.names) - 1}
 
@@ -183,10 +183,10 @@ class Chooser:
         if self._request.config.label_type == "number":
             numbers = [column for column in named or no_ids if column.numeric or column.fractional]
             return _preferring(numbers, lambda column: column.fractional or column.like_labels)
-        found = repeating or [column for column in free if column.lists_labels]
-        found = found or [column for column in (no_ids if len(free) == 1 else named) if column.fractional]
-        if found or len(short) != 1 or short[0].rows >= _ROWS_FOR_LABELS_TO_REPEAT:
-            return found
+        candidates = repeating or [column for column in free if column.lists_labels]
+        candidates = candidates or [column for column in (no_ids if len(free) == 1 else named) if column.fractional]
+        if candidates or len(short) != 1 or short[0].rows >= _ROWS_FOR_LABELS_TO_REPEAT:
+            return candidates
         digits = any(character.isdigit() for value in short[0].values for character in value)
         return no_ids if self._request.purpose == "classify" or not digits else []
 

@@ -68,8 +68,8 @@ class File:
         with self.open() as stream:
             data = stream.read(_ENCODING_SAMPLE)
         self._start = data if self.alone else b""
-        found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)["encoding"]
-        name = "utf-8" if found in (None, "ascii") else str(found).lower()
+        guess = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)["encoding"]
+        name = "utf-8" if guess in (None, "ascii") else str(guess).lower()
         if not name.startswith("utf"):
             self.warnings.append(self._legacy_warning(name, data))
         return name

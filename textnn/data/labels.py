@@ -51,9 +51,9 @@ class LabelReader:
         """Where each list holds a number for each label, which is named by its position. Else 0."""
         self._spellings: dict[object, str] = {}
         self.soft = True  # until the cells have shown otherwise
-        found = list(filter(None, map(self._tolerantly, values)))
-        self.soft = any(share < 1 for labels in found for share in labels.values())
-        names = {name for labels in found for name in labels}
+        readable = list(filter(None, map(self._tolerantly, values)))
+        self.soft = any(share < 1 for labels in readable for share in labels.values())
+        names = {name for labels in readable for name in labels}
         self._spellings = _spellings(sorted(names, key=lambda name: (-len(name), name)), known)
         self._remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(lambda cell: self._labels(self._value(cell)))
 

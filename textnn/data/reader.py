@@ -31,6 +31,7 @@ _OMISSIONS = {
     "malformed row": "skipped {count}: {places}",
     "repeat": "skipped {count} of the header: {places}",
     "row": "cells beyond the last column are not read, in {count}: {places}",
+    "object": "the text's key is missing from {count}, so the text is empty: {places}",
 }
 
 _Row = tuple[int, int, str | None, list[Labels], list[Any]]
@@ -94,8 +95,8 @@ class Reader:
             for rows in reading.batches(plan):
                 count += len(rows)
                 yield rows
-        self.skipped = reading.omitted["malformed row"]
-        self._warn(*reading.warnings())
+        self.skipped = reading.omissions.counts["malformed row"]
+        self._warn(*reading.omissions.warnings())
         if not count and self._request.purpose != "predict":
             raise TextnnError(f"{self._name} has no rows. Give data with at least one row below any header.")
 
@@ -146,14 +147,31 @@ class Reader:
         return notes
 
 
+class Omissions:
+    """What a pass did not read, by the thing that is counted, so that none goes in silence."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._places: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, kind: str, place: str) -> None:
+        self.counts[kind] += 1
+        if self.counts[kind] <= _MOST_PLACES:
+            self._places[kind].append(place)
+
+    def warnings(self) -> Iterator[str]:
+        for kind, places in self._places.items():
+            more = f" and {self.counts[kind] - len(places):,} more" if self.counts[kind] > len(places) else ""
+            yield _OMISSIONS[kind].format(count=counted(self.counts[kind], kind), places="; ".join(places) + more)
+
+
 class _Pass:
-    """Checks records and gathers them into batches. What it does not read it counts, so that none goes in silence."""
+    """Checks records and gathers them into batches."""
 
     def __init__(self, request: Request, labels: Sequence[LabelReader], roles: set[str]) -> None:
         self._config, self._purpose, self._labels, self._roles = request.config, request.purpose, labels, roles
         self._number = 0
-        self._places: dict[str, list[str]] = defaultdict(list)
-        self.omitted: Counter[str] = Counter()
+        self.omissions = Omissions()
 
     def batches(self, plan: Plan) -> Iterator[Rows]:
         rows: list[_Row] = []
@@ -167,11 +185,6 @@ class _Pass:
                 rows, size = [], 0
         if rows:
             yield self._batch(plan, rows)
-
-    def warnings(self) -> Iterator[str]:
-        for kind, places in self._places.items():
-            more = f" and {self.omitted[kind] - len(places):,} more" if self.omitted[kind] > len(places) else ""
-            yield _OMISSIONS[kind].format(count=counted(self.omitted[kind], kind), places="; ".join(places) + more)
 
     def _rows(self, plan: Plan) -> Iterator[_Row | None]:
         """None asks for a batch of the rows so far."""
@@ -192,13 +205,15 @@ class _Pass:
                 if self._config.on_error == "stop":
                     advice = "To leave such rows out, set data.on_error=skip."
                     raise TextnnError(f"{_place(plan, line)}: {fault} {advice}") from None
-                self._omit("malformed row", _place(plan, line))
+                self.omissions.add("malformed row", _place(plan, line))
                 if self._purpose == "predict":
                     yield line, self._number, None, [], [None] * len(others)
                 continue
             text = as_text(cells[texts[0]]) if len(texts) == 1 else _joined(cells[i] for i in texts)
             if len(text) > limit:
                 raise too_long(_place(plan, line), limit)
+            if not text and isinstance(cells, Sparse) and cells and cells.keys().isdisjoint(texts):
+                self.omissions.add("object", _place(plan, line))
             kept = [cells[i] for i in others] if others else others
             if self._purpose != "language":
                 yield line, self._number, text, labels, kept
@@ -225,7 +240,7 @@ class _Pass:
                 alike = not cells or min(cells) < header.fields.start
                 yield line, cells if alike else Malformed("this row has none of the first rows' keys. Make them alike.")
             elif last_name and last_name in cells and _repeats(header.names or (), cells):
-                self._omit("repeat", _place(plan, line))
+                self.omissions.add("repeat", _place(plan, line))
             else:
                 yield line, self._fitted(plan, line, cells) if grid and len(cells) != header.width else cells
 
@@ -237,7 +252,7 @@ class _Pass:
         beyond = not is_empty(cells[header.width :])
         if least <= len(cells) < header.fields.stop:
             if beyond:
-                self._omit("row", _place(plan, line))
+                self.omissions.add("row", _place(plan, line))
             return [*cells, *[None] * (header.width - len(cells))]
         if header.width == 1 and separator:
             return [separator.join(cells)]
@@ -251,11 +266,6 @@ class _Pass:
             return Malformed(f"{found} {header.width}. Fill in the row, or quote texts that hold line breaks.")
         return Malformed(f"{found} {header.width}. Quote texts that contain {separator_name(separator)}.")
 
-    def _omit(self, kind: str, place: str) -> None:
-        self.omitted[kind] += 1
-        if self.omitted[kind] <= _MOST_PLACES:
-            self._places[kind].append(place)
-
     def _batch(self, plan: Plan, rows: list[_Row]) -> Rows:
         lines, row_numbers, texts, labels, others = zip(*rows, strict=True)
         columns = iter(zip(*others, strict=True))
@@ -268,7 +278,7 @@ class _Pass:
             plan.table.name,
             np.array(lines, np.int64),
             strings([text or "" for text in texts]),
-            [_lists(each, strings([n for own in each for n in own or ()]).cast(pa.string())) for each in by_column],
+            [_lists(each, strings([n for names in each for n in names or ()]).cast(pa.string())) for each in by_column],
             broken=np.array([text is None for text in texts]) if skipping else None,
             kept=[_kept(plan, position, cells) for position, cells in zip(plan.carried, columns, strict=True)],
             probabilities={i: _probabilities(each) for i, each in enumerate(by_column) if self._labels[i].soft},

@@ -108,7 +108,8 @@ def _chosen_plan(table: Table, header: Header, chooser: Chooser, survey: Survey)
     sources = [chooser.groups.get(i, i) for i in labels]
     cells = list(map(distinct, sources))
     table.settle()
-    named = [f"{role}: {listing(map(chooser.shown, own))}" for role, own in (("text", text), ("label", labels)) if own]
+    shown = {"text": listing(map(chooser.shown, text)), "label": listing(map(chooser.shown, labels))}
+    named = [f"{role}: {names}" for role, names in shown.items() if names]
     description = f"{table.name}: {'; '.join([table.form, *header.remarks, *named])}"
     return Plan(table, header, description, columns, text, sources, cells, roles, chooser.carried())
 

@@ -9,14 +9,12 @@ import io
 import json
 import lzma
 import math
-import os
 import pickle
 import re
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from json.encoder import encode_basestring
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -24,9 +22,8 @@ from typing import IO, Any, TypeAlias
 import pyarrow as pa
 
 from textnn.data.atomic import replacing
-from textnn.data.files import COMPRESSIONS, bare_name, zstd
+from textnn.data.files import COMPRESSIONS, zstd
 from textnn.data.rows import KeptColumn
-from textnn.data.sources import files_of
 from textnn.data.table import JsonNumber, as_text
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import as_json
@@ -42,36 +39,6 @@ _ROW_GROUP_BYTES = 32 << 20
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?\s*")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
-
-
-def local_path(name: str) -> Path:
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for an unknown user)
-
-
-def checked_file(output: str, sources: Sequence[str], formats: dict[str, str] = FORMATS) -> tuple[Path, str]:
-    """The path that `--output` names, and its format."""
-    path = local_path(output)
-    if path.is_dir():
-        raise TextnnError(f"--output {output} is a folder. Name a file, or end it in a slash for one for each input.")
-    if (form := formats.get(Path(bare_name(path)).suffix.lower())) is None:
-        raise TextnnError(
-            f"--output {output}: end its name in .csv, .tsv, .jsonl or .parquet, with .gz, .zst, .bz2 or .xz after "
-            "that to compress it, or in a slash for a folder."
-        )
-    refuse_inputs([path], sources)
-    return path, form
-
-
-def refuse_inputs(outputs: Sequence[Path], sources: Sequence[str]) -> None:
-    """Files are told apart by their inodes, so no spelling, link or redirection hides one."""
-    read = [file.stat() for source in sources for file in files_of(source)]
-    if "-" in sources:
-        with suppress(OSError, ValueError, AttributeError):  # not every stream is a file
-            read.append(os.fstat(sys.stdin.fileno()))
-    inodes = {(status.st_dev, status.st_ino) for status in read}
-    for output in filter(Path.exists, outputs):
-        if (output.stat().st_dev, output.stat().st_ino) in inodes:
-            raise TextnnError(f"--output {output} is the input, or part of it. Choose another name.")
 
 
 @contextmanager
@@ -259,7 +226,7 @@ class _Parquet:
         else:
             self._stated |= set(rows.column_names)
             table, self._metadata = rows, self._metadata or rows.schema.metadata
-        added = pa.table({n: records(own) if isinstance(own, dict) else own for n, own in fields.items()})
+        added = pa.table({n: records(cells) if isinstance(cells, dict) else cells for n, cells in fields.items()})
         schema = pa.schema([*table.schema, *added.schema])
         for field in schema:
             self._fields[field.name] = _wider(self._fields.get(field.name, field), field)

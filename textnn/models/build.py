@@ -42,6 +42,7 @@ def build(config: ModelConfig, features: Featurizer, labels: int) -> nn.Module:
             return ClassLM(config, len(features.vocabulary))
         case KneserNeyConfig():
             return KneserNey(config, len(features.vocabulary))
+    assert isinstance(config, NetworkConfig), "a transformer has no module of its own"
     dim = config.embedding.dim + (0 if features.tags is None else config.tag_dim)
     return Network(config, features, _encoder(config, dim), labels)
 

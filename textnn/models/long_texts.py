@@ -73,9 +73,9 @@ def _convolved(encoder: CnnEncoder, read: Read, starts: range) -> Tensor:
         windows = Windows.over(places, config.widths, padding=len(rows))
         values = window_values(with_padding(rows, False), encoder.weight, windows)
         by_width = values.split(windows.groups.lengths.tolist())
-        for pool, own, bias in zip(pools, by_width, encoder.bias.chunk(len(pools)), strict=True):
+        for pool, sums, bias in zip(pools, by_width, encoder.bias.chunk(len(pools)), strict=True):
             end = None if start == starts[-1] else len(places.ids)
-            pool.add(activate(own[overlap:end] + bias, config.activation))
+            pool.add(activate(sums[overlap:end] + bias, config.activation))
     return torch.cat([pool.values[how] for how in config.pooling for pool in pools])[None]
 
 

@@ -67,8 +67,8 @@ class NaiveBayes(CountedModel):
     @cached_property
     def _gains(self) -> list[Any]:
         """(features, labels) for each bag: an ordinary table where that is small, and else a sparse matrix."""
-        found = []
+        tables = []
         for place, size in enumerate(self.sizes):
             matrix = self.gains(place).matrix(self.outputs)
-            found.append(torch.from_numpy(matrix.toarray()) if size * self.outputs <= _MOST_DENSE else matrix)
-        return found
+            tables.append(torch.from_numpy(matrix.toarray()) if size * self.outputs <= _MOST_DENSE else matrix)
+        return tables

@@ -65,10 +65,10 @@ def load_network(settings: Mapping[str, Any], folder: str | None, **options: Any
         config = transformers.AutoConfig.for_model(**plain)
         halves = transformers.MODEL_FOR_TEXT_ENCODING_MAPPING  # has the encoder of T5 without its decoder
         kind = (halves if type(config) in halves else transformers.MODEL_MAPPING)[type(config)]
-        network, found = kind.from_pretrained(
+        network, report = kind.from_pretrained(
             folder, config=config, use_safetensors=True, output_loading_info=True, **options
         )
-    if missing := sorted(name for name in found["missing_keys"] if not name.startswith("pooler.")):
+    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
         raise ValueError(f"it lacks the weights {progress.listing(missing, 2)}")
     return network.eval()
 
@@ -95,8 +95,8 @@ class Encoder:
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         probe = self._tokenizer.encode("a")
-        own = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-        self._start, self._end = probe.ids[: own[0]], probe.ids[own[-1] + 1 :]
+        typed = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
+        self._start, self._end = probe.ids[: typed[0]], probe.ids[typed[-1] + 1 :]
         self._prefix_length = len(self._tokenizer.encode(definition.prefix.rstrip(), add_special_tokens=False))
 
     @staticmethod
@@ -124,8 +124,8 @@ class Encoder:
         for batch in self.batches(window for window in chain(*windows) if window not in means):
             means.update(zip(batch, self.encode(batch), strict=True))
         rows = [
-            means[own[0]] if len(own) == 1 else np.average([means[w] for w in own], 0, list(map(len, own)))
-            for own in windows
+            means[text[0]] if len(text) == 1 else np.average([means[w] for w in text], 0, list(map(len, text)))
+            for text in windows
         ]
         return np.array(rows, np.float32)
 

@@ -112,7 +112,7 @@ class Classifier(SimilarWords):
         """The same for each head, for texts that a reader has already checked."""
         heads = self._run.heads
         logits = by_head(self._scorer(texts, tags), heads)
-        return [head.probabilities(own) for head, own in zip(heads, logits, strict=True)]
+        return [head.probabilities(scores) for head, scores in zip(heads, logits, strict=True)]
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens that the first part reads."""
@@ -140,6 +140,6 @@ def _predictions(fields: Results) -> list[Prediction]:
     if "explanation" in fields:
         fields = fields | {"explanation": [[Evidence(**word) for word in row] for row in fields["explanation"]]}
     if "heads" in fields:
-        fields = fields | {"heads": records({name: _predictions(own) for name, own in fields["heads"].items()})}
+        fields = fields | {"heads": records({name: _predictions(columns) for name, columns in fields["heads"].items()})}
     absent = [None] * len(fields.get("label", ()))
     return list(map(Prediction, *[fields.get(name, absent) for name in Prediction.__match_args__]))

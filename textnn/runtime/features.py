@@ -55,13 +55,14 @@ class Tokenized:
     @staticmethod
     def of(tokenizers: Iterable[Tokenizer], text: Sequence[str], tags: Sequence[str] | None = None) -> "Tokenized":
         whole = {tokenizer: tokenizer(text) for tokenizer in dict.fromkeys(tokenizers)}
-        tokens = {tokenizer: found.head(tokenizer.config.max_tokens) for tokenizer, found in whole.items()}
-        cut = max(np.count_nonzero(tokens[key].texts.lengths < whole[key].texts.lengths) for key in whole)
-        tagged = None if tags is None else _TAGS(tags)
-        if tagged is not None:
-            for found in whole.values():
-                _check_alignment(found, tagged)
-        return Tokenized(tokens, tagged, int(cut))
+        read = {tokenizer: tokens.head(tokenizer.config.max_tokens) for tokenizer, tokens in whole.items()}
+        cut = max(np.count_nonzero(read[key].texts.lengths < whole[key].texts.lengths) for key in whole)
+        if tags is None:
+            return Tokenized(read, None, int(cut))
+        tagged = _TAGS(tags)
+        for tokens in whole.values():
+            _check_alignment(tokens, tagged)
+        return Tokenized(read, tagged, int(cut))
 
     def __len__(self) -> int:
         return len(next(iter(self.tokens.values())))

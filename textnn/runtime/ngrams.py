@@ -59,8 +59,8 @@ class NgramKind:
         """The distinct n-grams of some texts, in order, and how often each occurs."""
         if self.of_words:
             words = word_hashes(tokens.lexicon)
-            found = _by_blocks(lambda texts: self.hashes(texts.renumber(words)).ids, tokens.texts)
-            keys, counts = np.unique(np.concatenate(found), return_counts=True)
+            hashes = _by_blocks(lambda texts: self.hashes(texts.renumber(words)).ids, tokens.texts)
+            keys, counts = np.unique(np.concatenate(hashes), return_counts=True)
         else:
             spelt = self.hashes(_character_symbols(tokens.lexicon))
             keys, places = np.unique(spelt.ids, return_inverse=True)
@@ -116,13 +116,13 @@ class NgramIndex:
         ngrams = self.kind.hashes(symbols)
         keys, directory, shift = self._directory
         places = directory.take((ngrams.ids >> shift).view(np.int64))
-        found = keys.take(places)
-        (behind,) = (found < ngrams.ids).nonzero()
+        nearest = keys.take(places)
+        (behind,) = (nearest < ngrams.ids).nonzero()
         while len(behind):
             places[behind] = ahead = places[behind] + 1
-            found[behind] = met = keys.take(ahead)
+            nearest[behind] = met = keys.take(ahead)
             behind = behind[met < ngrams.ids[behind]]
-        return Ragged(places, ngrams.offsets).keep(found == ngrams.ids)
+        return Ragged(places, ngrams.offsets).keep(nearest == ngrams.ids)
 
     @cached_property
     def _directory(self) -> tuple[Array, Array, np.uint64]:

@@ -98,7 +98,7 @@ def _with_excerpts(terms: Sequence[Run], valid: Examples, logits: Array, column:
 
 def _with_class_weights(column: Targets, config: Config) -> Targets:
     """Or the mix would undo what `train.class_weights` asks for."""
-    labels = column.texts
+    labels = column.labels
     by_row = labels.sums(column.masses() * (class_weights(config.train, column)[labels.ids] - 1))
     return replace(column, row_weights=column.row_weights + by_row / labels.lengths.clip(min=1))
 

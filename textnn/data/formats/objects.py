@@ -43,19 +43,20 @@ def rows_within(name: str, form: str, document: Mapping[Any, Any], split: SplitN
     holders = {key: part for key, part in document.items() if isinstance(part, list | Mapping)}
     splits = [key for key in holders if split_named(str(key))]
     if not splits or "text" in document:
-        parts = list(holders.values())
-        wrapped = len(parts) == 1 and isinstance(parts[0], Mapping) and "train" in parts[0] and "text" not in document
-        return rows_within(name, form, parts[0], split) if wrapped else (_rows_of(name, document), form)
+        inner = next(iter(holders.values())) if len(holders) == 1 and "text" not in document else None
+        if isinstance(inner, Mapping) and "train" in inner:
+            return rows_within(name, form, inner, split)
+        return _rows_of(name, document), form
     key = splits[0] if len(splits) == 1 else split_key(name, splits, split)
     others = [other for other in holders if other != key]
     form = f"the {key} split of {form}" + (f" (not read: {listing(others)})" if others else "")
     return (_rows_of(name, document[key]) if isinstance(document[key], Mapping) else document[key]), form
 
 
-def cell_of(row: Mapping[Any, Any], name: str) -> Any:
+def cell_of(row: Mapping[Any, Any], name: str, default: Any = None) -> Any:
     """The cell of a column, which may be nested, or be spelt in another case."""
-    cells = row if name in row else _flat(row)
-    return cells[name] if name in cells else next((cells[key] for key in cells if plain(key) == plain(name)), None)
+    cells = row if name in row and not isinstance(row[name], dict) else _flat(row)
+    return cells[name] if name in cells else next((cells[key] for key in cells if plain(key) == plain(name)), default)
 
 
 def _rows_of(name: str, document: Mapping[Any, Any]) -> list[Any] | None:
