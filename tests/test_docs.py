@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
+from textnn.cli.app import app
 from textnn.config.checking import check
 from textnn.config.loading import is_override, overridden, parse_overrides
 from textnn.config.schema import Config
@@ -25,6 +27,14 @@ def test_the_config_page_is_current():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_commands_page_has_every_command_and_option():
+    usage = (ROOT / "docs/commands.md").read_text("utf-8").split("```")[1]
+    shown = {entry.split()[0]: set(re.findall(r"-[-\w]+", entry)) for entry in usage.split("\ntextnn ")[1:]}
+    for name, command in typer.main.get_command(app).commands.items():
+        options = [option.secondary_opts or option.opts for option in command.params]
+        assert shown[name] == {names[0] for names in options if names[0].startswith("-")}, name
 
 
 def test_every_example_of_a_technique_is_a_valid_config():
