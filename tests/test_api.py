@@ -153,3 +153,9 @@ def test_mixture_weights_are_fitted_unless_given(fit):
     fitted, given = (fit("kneser_ney", {"mix": [unigrams | extra]})._run.parts for extra in ({}, {"weight": 0.4}))
     assert fitted[0].weight > 0.95
     assert [part.weight for part in given] == [0.6, 0.4]
+
+
+def test_bpe_reads_one_long_word_in_stretches(fit, topics):
+    """Merging within a whole word takes time that grows with the square of its length."""
+    model = fit("naive_bayes", {"tokenizer.type": "bpe"}, rows=[*topics, *[("ab" * 20_000, "tech")] * 5])
+    assert 10 < max(map(len, model.tokenize("ab" * 20_000))) < 1000

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import signal
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -159,3 +161,10 @@ def test_the_walk_through_runs(cli, topics):
     )
     assert done.stdout.split()[:1] in (["food"], ["sport"], ["tech"]), done.stderr
     assert done.returncode == 0
+
+
+def test_windows_leaves_a_text_as_it_was_typed(cli, fit, monkeypatch):
+    path = fit("naive_bayes").path
+    monkeypatch.setattr("typer.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    texts = ["$HOME", "~", ".std*"]
+    assert [row["text"] for row in cli("predict", path, *texts, "--into", "topic").records] == texts

@@ -214,3 +214,11 @@ def test_the_encoder_of_a_run_to_start_from_can_be_neither_added_nor_replaced(fi
         with pytest.raises(textnn.TextnnError, match="--encoder would change"):
             textnn.train(topics, tmp_path / "second", overrides=start, encoder=other)
     textnn.train(topics, tmp_path / "second", overrides={"train.init_from": tmp_path / "first"}, encoder=bert)
+
+
+def test_a_server_explains_less_with_a_transformer(fit, bert):
+    client = pytest.importorskip("fastapi.testclient").TestClient
+    from textnn.server import create_app
+
+    models, body = (fit("linear"), fit("linear", encoder=bert)), {"texts": ["soup " * 1000], "explain": True}
+    assert [client(create_app(model._run)).post("/predict", json=body).status_code for model in models] == [200, 413]
