@@ -13,7 +13,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 import textnn
 from textnn.config.models import TransformerConfig
 from textnn.convert.encoders import read_encoder
+from textnn.models import transformer
 from textnn.models.transformer import Encoder
+from textnn.runtime import progress
 from textnn.runtime.heads import OneLabel
 from textnn.training import probe
 
@@ -222,3 +224,12 @@ def test_a_server_explains_less_with_a_transformer(fit, bert):
 
     models, body = (fit("linear"), fit("linear", encoder=bert)), {"texts": ["soup " * 1000], "explain": True}
     assert [client(create_app(model._run)).post("/predict", json=body).status_code for model in models] == [200, 413]
+
+
+def test_the_time_left_does_not_count_loading_a_teacher(fit, bert, encoded, files, monkeypatch):
+    teacher, events = fit("linear", {"train.max_steps": 1}, encoder=bert).path, []
+    load, bar = transformer.load_network, progress.bar
+    monkeypatch.setattr(transformer, "load_network", lambda *a, **k: events.append("load") or load(*a, **k))
+    monkeypatch.setattr(progress, "bar", lambda *a, **k: events.append(a[:2]) or bar(*a, **k))
+    fit("naive_bayes", {"data.unlabelled": files / "more.csv"}, teacher=teacher)
+    assert events.index("load") < events.index(("Encoding", "tokens"))

@@ -77,6 +77,8 @@ def encode_ahead(encoder: Encoder, sources: Sequence[Examples]) -> None:
     transformer.warn_of_cuts(cut, encoder)
     progress.note(f"Encoding {tokens:,} new tokens of {texts}" if tokens else f"The cache has all {texts}, encoded")
     batches = (batch for windows, _ in missing() for batch in encoder.batches(windows)) if tokens else ()
+    if tokens:
+        _ = encoder.network  # loading it takes seconds, which the bar would count against the first batch
     with progress.bar("Encoding", "tokens", tokens) as bar:
         for number, batch in enumerate(batches, 1):
             encoder.encode(batch)

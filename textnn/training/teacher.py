@@ -28,7 +28,7 @@ _LEAST_PROBABILITY = 0.01
 """Of a label that a soft label keeps, so that a pool's size does not grow with the number of labels."""
 _UNSEEN_SHARE, _MOST_UNSEEN = 0.02, 1000
 """How much of the pool is kept back to compare the two on, where there are no test rows."""
-_TIMING_SECONDS = 0.25
+_TIMED_PASSES, _TIMING_SECONDS = 8, 0.25
 _KINDS = {"single": "one label a row", "multi": "several labels a row", "number": "a number"}
 
 
@@ -200,16 +200,17 @@ def _megabytes(folder: RunFolder) -> float:
 
 
 def _speed(run: Run, texts: list[str], tags: list[str] | None) -> float:
-    """In bulk, on ever more texts until it takes a while. Those of a usual length come first."""
+    """The best of a few passes, on ever more texts until one takes a while. Those of a usual length come first."""
     lengths = np.array([len(text) for text in texts])
     order = np.argsort(abs(lengths - lengths.mean()), kind="stable")
-    scorer, count = Scorer(run), 1
-    while True:
+    scorer, best = Scorer(run), 0.0
+    for count in (4**power for power in range(_TIMED_PASSES)):
         some = [texts[row] for row in order[:count]], tags and [tags[row] for row in order[:count]]
         started = time.perf_counter()
         with progress.quiet():
             scorer(*some)
         seconds = time.perf_counter() - started
-        if count >= len(texts) or (seconds > _TIMING_SECONDS and count > 1):
-            return len(some[0]) / seconds
-        count *= 4
+        best = max(best, len(some[0]) / seconds)
+        if seconds > _TIMING_SECONDS and count > 1:
+            break
+    return best
