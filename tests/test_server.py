@@ -167,3 +167,10 @@ def test_the_page_offers_next_words(language_model, browser):
     page.fill("#text", "the old cat")
     page.click(".row:nth-child(2) button:text-is('chased')")
     assert page.input_value("#text") == "the old cat chased"
+
+
+def test_the_limit_on_probabilities_counts_every_head(fit, topics):
+    rows = [{"text": text, "topic": label, "code": f"c{n % 210}"} for n, (text, label) in enumerate(topics * 4)]
+    model = fit("naive_bayes", {"data.label": ["topic", "code"], "data.split.valid": 0}, rows)
+    with serving(model.path) as model.url:
+        assert call(model, "/predict", {"texts": ["a"] * 1000, "top_k": "all"})[0] == 413

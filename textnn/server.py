@@ -115,11 +115,11 @@ def create_app(run: Run) -> FastAPI:
 
 
 def _classifier_routes(model: Classifier, most_explained: int) -> dict[str, tuple[type[_Body], Answer]]:
-    labels = len(model.labels)
+    sizes = [len(head.labels) for head in model._run.heads]
 
     def predict(body: PredictBody) -> Records:
         if body.top_k is not None:
-            each = labels if body.top_k == "all" else min(labels, body.top_k)
+            each = sum(size if body.top_k == "all" else min(size, body.top_k) for size in sizes)
             _limit(each * len(body.texts), MOST_PROBABILITIES, "probabilities", "Lower top_k, or send fewer texts.")
         if body.explain:
             work = sum(len(text) * min(len(text), MOST_SPANS) for text in body.texts)

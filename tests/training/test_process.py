@@ -8,7 +8,7 @@ import torch
 import textnn
 from textnn.models.ops.devices import choose_device
 from textnn.runtime.errors import MachineError
-from textnn.training import start
+from textnn.training import memory
 
 NOISY = {"model.dropout": 0.3, "train.batch_size": 4}
 
@@ -48,7 +48,7 @@ def test_auto_leaves_mps_alone(monkeypatch):
     assert (choose_device("auto").type, choose_device("mps").type) == ("cpu", "mps")
 
 
-@pytest.mark.skipif(start.sys.platform != "linux", reason="control groups")
+@pytest.mark.skipif(memory.sys.platform != "linux", reason="control groups")
 @pytest.mark.parametrize(
     ("line", "name"), [("0::/pod/box", "pod/memory.max"), ("4:memory:/docker/box", "memory/memory.limit_in_bytes")]
 )
@@ -57,4 +57,4 @@ def test_a_containers_memory_limit_counts(tmp_path, line, name):
     for path, text in texts.items():
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(text)
-    assert start._memory(tmp_path) == 123456
+    assert memory._memory(tmp_path) == 123456

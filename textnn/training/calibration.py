@@ -50,7 +50,7 @@ def _temperature(head: Head, logits: Array, targets: Targets) -> float:
         losses = losses_of(replace(head, temperature=np.exp(log_temperature)), logits, targets)
         return mean_loss(losses, targets.row_weights)
 
-    rows = np.count_nonzero(targets.row_weights)
+    rows = int(np.count_nonzero(targets.row_weights))
     bounds = (0.1, 50.0)
     if rows < ENOUGH_ROWS:
         bounds = (0.8, 4.0)  # a few rows that are all right would otherwise make the model certain

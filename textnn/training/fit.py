@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+import torch
 from torch import nn
 
 from textnn.corpus.encoded import Corpus
@@ -26,7 +28,7 @@ from textnn.runs.format import Torch
 from textnn.runtime.heads import logit_count
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import FittedPart, Run
-from textnn.training import budget, encoding, inherit, pretrained, start
+from textnn.training import budget, encoding, inherit, pretrained
 from textnn.training.checkpoint import Checkpoint, State
 from textnn.training.log import TrainingLog
 from textnn.training.mixing import starting_weights, with_fitted_mix
@@ -200,7 +202,8 @@ def _count(model: CountedModel, trainee: Trainee) -> None:
 def _start(model: nn.Module, trainee: Trainee) -> None:
     """Give a network the weights that it does not start at random."""
     if isinstance(model, NetworkLM) and getattr(trainee.config.model, "unigram_bias", False):
-        start.start_at_unigrams(model.bias, trainee.corpus.running_text(trainee.featurizer).counts)
+        counts = trainee.corpus.running_text(trainee.featurizer).counts + 0.5
+        model.bias.detach().copy_(torch.from_numpy(np.log(counts / counts.sum())))
     if trainee.vectors is not None:
         assert isinstance(model.words, Table)
         pretrained.fill(model.words, trainee.featurizer, trainee.vectors)

@@ -42,7 +42,7 @@ class Job:
 
 def prepare(plan: Plan) -> Job:
     purposes: dict[object, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
-    earlier = plan.config and earlier_run(plan.config)
+    earlier = earlier_run(plan.config) if plan.config else None
     data = read_data(plan.data, purposes[plan.task], plan.objects, earlier)
     job = job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data, earlier, plan.precision)
     return replace(job, budgeted_epochs=plan.budgeted_epochs or job.budgeted_epochs)

@@ -27,7 +27,7 @@ from textnn.training.encoding import encoders_for
 from textnn.training.fasttext import fit_dictionary
 from textnn.training.inherit import Parent
 from textnn.training.job import Job
-from textnn.training.start import check_memory
+from textnn.training.memory import check_memory
 
 _MANY_TOKENS = 3_000_000
 _COVERED_WORDS = 1_000_000  # that coverage is judged on, where the vocabulary is smaller
@@ -67,7 +67,7 @@ class Trainee:
     @property
     def parent(self) -> Parent | None:
         earlier = self.job.earlier
-        return earlier and Parent(earlier, self.number, self.featurizer, self.job.heads)
+        return Parent(earlier, self.number, self.featurizer, self.job.heads) if earlier else None
 
 
 def set_up(job: Job, rows: Examples, before: Setup | None = None) -> Setup:
@@ -105,14 +105,12 @@ def _featurizers(
 ) -> list[Featurizer]:
     featurizers: list[Featurizer] = []
     for number, (part, tokenizer) in enumerate(zip(job.config.parts, tokenizers, strict=True)):
+        earlier = job.earlier.parts[number].featurizer if job.earlier else None
         if job.config.is_language and featurizers:  # mixed language models share a vocabulary
             featurizers.append(featurizers[0])
         elif isinstance(part.model, FastTextConfig):
-            featurizers.append(
-                job.earlier.parts[number].featurizer if job.earlier else fit_dictionary(part.model, corpus)
-            )
+            featurizers.append(earlier or fit_dictionary(part.model, corpus))
         else:
-            earlier = job.earlier.parts[number].featurizer if job.earlier else None
             extra = _extra_words(part, vectors[number])
             featurizers.append(fit_featurizer(part, tokenizer, corpus, job.heads, extra, earlier))
     return featurizers

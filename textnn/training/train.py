@@ -115,7 +115,7 @@ def _with_all_labels(job: Job, rows: Examples) -> Job:
     heads = [
         head
         if isinstance(head, Number)
-        else replace(head, labels=[*head.labels, *sorted(set(column.lexicon) - set(head.labels))])
+        else replace(head, labels=[*head.labels, *sorted(set(column.names) - set(head.labels))])
         for head, column in zip(job.heads, rows.labels(), strict=True)
     ]
     return replace(job, heads=heads)

@@ -1,4 +1,4 @@
-"""A part's model as it is before its first step."""
+"""Whether a part will fit in the memory of the machine, or of its container."""
 
 import re
 import sys
@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import psutil
 import torch
-from torch import Tensor
 
 from textnn.config.language_models import ClassLmConfig
 from textnn.config.schema import Part
 from textnn.models.build import build
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
-from textnn.runtime.ragged import Array
 
 _BYTES_PER_PARAMETER = 16  # the weight, its gradient or best copy, and two numbers of the optimiser's
 _BYTES_PER_TOKEN = 16  # the least that counting n-grams takes
@@ -62,8 +59,3 @@ def _control_groups(root: Path) -> Iterator[Path]:
     with suppress(OSError):
         for controller, name in re.findall(r"(?m)^\d+:(memory|):/(.*)", (root / "proc/self/cgroup").read_text()):
             yield from (root / "sys/fs/cgroup" / controller / group for group in (Path(name), *Path(name).parents))
-
-
-@torch.no_grad()
-def start_at_unigrams(bias: Tensor, counts: Array) -> None:
-    bias.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
