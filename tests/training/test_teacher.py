@@ -3,6 +3,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import textnn
@@ -111,6 +112,8 @@ def test_what_cannot_teach_is_refused_with_its_cause(cli, fit, inputs, teacher):
     Path("empty.txt").write_text("")
     refused(teacher, pool="empty.txt", because=["no rows"])
     refused(teacher, "--out", teacher, "--overwrite", because=["--out"])
+    Path("blank.txt").write_text("\n \n")
+    refused(teacher, pool="blank.txt", because=["data.unlabelled is empty"])
     refused("nowhere", because=["nowhere"])
     cli("train", "few.csv", "data.unlabelled=inbox.txt").refused("--teacher")
 
@@ -153,3 +156,13 @@ def test_label_columns_in_another_order_than_a_runs_heads_are_refused(fit, topic
     other = fit("linear", {"data.label": ["food", "tech"]}, rows).path
     with pytest.raises(textnn.TextnnError, match="the heads food, tech"):
         fit("linear", {"data.label": ["tech", "food"], key: other}, rows)
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_text_of_several_lines_is_one_text_of_the_pool(fit, teacher, tmp_path, capsys, in_memory):
+    pool = pd.DataFrame({"text": ["soup\nand bread", "a goal\n\na match", " ", "a\nbug"]})
+    pool.to_csv(tmp_path / "pool.csv")
+    keys = {"data.unlabelled": pool.text if in_memory else tmp_path / "pool.csv", "data.test": [("a\nbug", "tech")]}
+    fit("naive_bayes", keys, teacher=teacher)
+    said = capsys.readouterr().err
+    assert "1 also among the test rows" in said and "The teacher labelled 2 texts" in said

@@ -35,15 +35,20 @@ class Data:
     valid: Examples | None
     test: Examples | None
     config: DataConfig
+    unlabelled: Sequence[Source]
 
     @cached_property
     def pool(self) -> Examples | None:
         """`data.unlabelled`, read as `predict` reads, since its file need not be like that of the labelled rows."""
-        if not self.config.unlabelled:
+        if not self.unlabelled:
             return None
         shared = self.config.model_dump(include={"encoding", "on_error", "max_text_chars", "cache"})
-        purpose: Purpose = "predict" if self.columns.tags else "language"
-        return read_examples(self.config.unlabelled, DataConfig(**shared), purpose, self.columns, "test")[1]
+        rows = read_examples(self.unlabelled, DataConfig(**shared), "predict", self.columns, "test")[1]
+        texts = (text for piece in rows.pieces("Checking") for text in piece.table["text"].to_pylist())
+        filled = np.fromiter((bool(text.strip()) for text in texts), bool)
+        if not filled.any():
+            raise TextnnError("data.unlabelled is empty: all its texts are blank. Give other texts.")
+        return rows.where(filled)
 
     def splits(self, config: DataConfig) -> Splits:
         return split(self.train, self.valid, self.test, config)
@@ -55,15 +60,15 @@ def as_source(data: object) -> Source:
     return InMemory(f"the {type(data).__name__}", data)
 
 
-def sources_of(config: DataConfig, objects: Mapping[SplitName, object] = {}) -> dict[SplitName, Sequence[Source]]:
+def sources_of(config: DataConfig, objects: Mapping[str, object] = {}) -> dict[SplitName, Sequence[Source]]:
     """Of training, and then of the other splits that have any. `objects` are rows in memory."""
     named: dict[SplitName, Sequence[Source]] = {"train": config.train, "valid": config.valid, "test": config.test}
-    named |= {name: [as_source(rows)] for name, rows in objects.items()}
+    named |= {name: [as_source(objects[name])] for name in named if name in objects}
     return {name: sources for name, sources in named.items() if sources or name == "train"}
 
 
 def read_data(
-    config: DataConfig, purpose: Purpose, objects: Mapping[SplitName, object] = {}, parent: Run | None = None
+    config: DataConfig, purpose: Purpose, objects: Mapping[str, object] = {}, parent: Run | None = None
 ) -> Data:
     """Labels are spelt as the parent's, and those of held-out rows as in training."""
     sources, splits = sources_of(config, objects), dict[SplitName, Examples]()
@@ -83,7 +88,8 @@ def read_data(
         _check_labels(columns.label, splits["train"], config)
     for warning in warnings:
         progress.warn(warning)
-    return Data(columns, splits["train"], splits.get("valid"), splits.get("test"), config)
+    pool = [as_source(objects["unlabelled"])] if "unlabelled" in objects else config.unlabelled
+    return Data(columns, splits["train"], splits.get("valid"), splits.get("test"), config, pool)
 
 
 def read_to_score(run: Run, sources: Sequence[Source], config: DataConfig) -> Examples:

@@ -33,7 +33,7 @@ class Plan:
     overrides: Settings
     task: TaskName | None
     """None when the data is to decide it."""
-    objects: Mapping[SplitName, object] = field(default_factory=dict)
+    objects: Mapping[str, object] = field(default_factory=dict)
     """Rows that are held in memory."""
     pretrained: str | None = None
     encoder: str | None = None
@@ -153,10 +153,10 @@ def _is_config(source: Mapping[Any, Any]) -> bool:
     return bool(source.keys() & {"data", "model"}) or ("train" in source and not rows)
 
 
-def _take_objects(settings: Mapping[str, Any], prefix: str) -> tuple[dict[SplitName, object], Settings]:
+def _take_objects(settings: Mapping[str, Any], prefix: str) -> tuple[dict[str, object], Settings]:
     """The rows in memory among these keys, and the keys without them. A list of strings names files."""
-    objects: dict[SplitName, object] = {}
-    for name in get_args(SplitName):
+    objects: dict[str, object] = {}
+    for name in (*get_args(SplitName), "unlabelled"):
         value = settings.get(prefix + name)
         items = value if isinstance(value, list | tuple) else [value]
         if any(isinstance(item, Iterable) and not isinstance(item, str | bytes) for item in items):
