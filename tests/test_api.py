@@ -2,6 +2,7 @@ import logging
 import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -159,3 +160,16 @@ def test_bpe_reads_one_long_word_in_stretches(fit, topics):
     """Merging within a whole word takes time that grows with the square of its length."""
     model = fit("naive_bayes", {"tokenizer.type": "bpe"}, rows=[*topics, *[("ab" * 20_000, "tech")] * 5])
     assert 10 < max(map(len, model.tokenize("ab" * 20_000))) < 1000
+
+
+def test_a_threshold_may_be_any_kind_of_number(fit):
+    model = fit("linear")
+    for threshold in (Decimal("0.999999"), torch.tensor(0.999999)):
+        assert model.predict("the", threshold=threshold)[0].label is None
+    with pytest.raises(TextnnError, match=r"the threshold is '0\.5'"):
+        model.predict("the", threshold="0.5")
+
+
+def test_a_model_of_numbers_says_so(fit):
+    model = fit("linear", {"data.label_type": "number"}, [(f"w{n}", n) for n in range(20)])
+    assert repr(model) == "<textnn classifier: linear, a number>"

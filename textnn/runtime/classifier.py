@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, SupportsFloat
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .explanation import Evidence, evidence_for
 from .heads import OneLabel, by_head
 from .inputs import as_strings, one_string
 from .logits import Scorer, forward_blocks
+from .progress import counted
 from .ragged import Array
 from .results import Results, head_results, records
 from .run import Forward, Run
@@ -46,7 +47,8 @@ class Classifier(SimilarWords):
         self._is_plain = native.kernels and isinstance(head, OneLabel) and not (others or head.thresholds)
 
     def __repr__(self) -> str:
-        return f"<textnn classifier: {self._run.kinds}, {len(self.labels):,} labels>"
+        gives = "a number" if self._run.heads[0].kind == "number" else counted(len(self._labels), "label")
+        return f"<textnn classifier: {self._run.kinds}, {gives}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._run,), {k: v for k, v in vars(self).items() if not k.startswith("_")}
@@ -86,9 +88,9 @@ class Classifier(SimilarWords):
         """The same as a list for each field that applies."""
         if not (top_k is None or top_k == "all" or (isinstance(top_k, int | np.integer) and top_k >= 1)):
             raise TextnnError(f"top_k is {top_k!r}. Give a number from 1, or all.")
-        if threshold is not None and not (isinstance(threshold, int | float | np.number) and 0 <= threshold <= 1):
-            raise TextnnError(f"the threshold is {threshold}. Give a probability from 0 to 1.")
-        heads = self._run.heads
+        if threshold is not None and not (isinstance(threshold, SupportsFloat) and 0 <= float(threshold) <= 1):
+            raise TextnnError(f"the threshold is {threshold!r}. Give a probability from 0 to 1.")
+        heads, threshold = self._run.heads, None if threshold is None else float(threshold)
         strings, tagged = self._strings(texts, tags)
         results: list[Results] = [{} for _ in heads]
         for block in self._scorer.blocks(strings, tagged):
