@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -116,3 +117,21 @@ def test_a_row_is_shown_for_its_most_doubtful_head(cli, fit, topics):
     assert [found[0][name] for name in ("row", "head", "label", "suggested")] == [1, "mood", "l", "c"]
     written = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
     assert [(row["topic"], row["mood"]) for row in written] == [("sport", "l"), ("food", None)]
+
+
+@pytest.mark.parametrize(
+    ("keys", "labels"),
+    [
+        ({"data.label": "sign"}, [["+ve", "-"]]),
+        ({"data.label": ["sign", "stars"]}, [["+ve", "-"], ["1", "5"]]),
+        ({"data.label": "stars", "data.label_type": "number", "data.weight": "w"}, [["label"]]),
+    ],
+)
+def test_the_command_that_it_gives_trains_a_model_of_the_same_kind(cli, fit, topics, keys, labels):
+    rows = [{"text": t, "sign": ["-", "+ve"][i % 2], "stars": 1 + i % 2 * 4, "w": 2} for i, (t, _) in enumerate(topics)]
+    weights = ["data.weight=w"] * ("data.weight" in keys)
+    said = cli("review", fit("linear", keys, rows).path, write("rows.jsonl", rows), *weights, "--output", "a b.csv").err
+    command = shlex.split(said.partition("then: textnn ")[2])
+    assert cli(*command, "model.type=linear", "train.epochs=1", "--out", "again").status == 0
+    assert [sorted(head.labels) for head in load_run(Path("again")).heads] == labels
+    assert ("weight: weight" in Path("again/config.yaml").read_text()) == bool(weights)

@@ -186,3 +186,18 @@ def test_a_number_may_come_from_fasttext_lines_or_a_folder(write, read, refusal)
         assert read(source, label_type="number") == [("bad", "1"), ("good", "4.5")]
     assert "line 1" in refusal(write("b.txt", "__label__1 __label__2 bad\n"), label_type="number")
     assert "line 3" in refusal(write("c.csv", "text,label\na,1\nb,1e200\n"), label_type="number")
+
+
+def test_soft_labels_and_weights_may_have_decimal_commas(write, refusal):
+    path = write("a.csv", "text;label.a;label.b;w\nx;0,25;7,5E-01;0,5\ny;1,000;0;1200,25\n")
+    assert meanings(path) == SOFT[:2]
+    (rows,) = Reader([path], DataConfig(weight="w"), "classify")
+    assert rows.weight.tolist() == [0.5, 1200.25]
+    assert "line 3: data.weight is '1,200'" in refusal(write("b.csv", "text;label;w\nx;a;2\ny;b;1,200\n"), weight="w")
+
+
+def test_what_is_beside_the_columns_of_a_soft_label_does_not_hide_them(write):
+    rows = "x,0.75,0.25,0.75\n" * 4 + "y,#DIV/0!,1,0\n"
+    assert meanings(write("a.csv", f"text,p,p.a,p.b\n{rows}"), label="p")[-2:] == SOFT[:2]
+    stars = write("b.csv", "text,stars,stars.by\nx,0.5,Ann\ny,4.5,Bo\n")
+    assert meanings(stars, label="stars") == [["0.5"], ["4.5"]]

@@ -1,5 +1,7 @@
 """`textnn review`."""
 
+import shlex
+from json import dumps
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -9,6 +11,7 @@ from textnn.cli.output import emit, emit_json, table
 
 if TYPE_CHECKING:
     from textnn.runtime.results import Results
+    from textnn.runtime.run import Run
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 20, 80
 
@@ -53,14 +56,22 @@ def review(
     if file:
         with writer(*file, {name: cells[:1] for name, cells in columns.items()}) as write:
             write((), columns)
+        command = shlex.join(["textnn", "train", str(output), *_keys_to_read(run, columns)])
         progress.note(
-            f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, and train on it."
+            f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, then: {command}"
         )
     if json:
         for record in records(fields):
             emit_json(record)
     elif not file:
         emit(_table(fields))
+
+
+def _keys_to_read(run: "Run", columns: "Results") -> list[str]:
+    """Without which training on the file would give another kind of model."""
+    keys = [f"data.{role}={role}" for role in ("tags", "weight") if role in columns]
+    keys += [f"data.label={dumps([head.name for head in run.heads])}"] if len(run.heads) > 1 else []
+    return keys + (["data.label_type=number"] if all(head.kind == "number" for head in run.heads) else [])
 
 
 def _table(fields: "Results") -> str:

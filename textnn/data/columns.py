@@ -108,7 +108,8 @@ class Chooser:
         members = {other[len(prefix) :]: i for i, other in enumerate(self.names) if other.lower().startswith(prefix)}
         profiles = [self._survey[i] for i in members.values()]
         numbers = all(p.shares for p in profiles) and (len(profiles) > 1 or any(p.fractional for p in profiles))
-        plain_labels = [i for i in whole if members and self._survey[i].values and not self._survey[i].fractional]
+        filled = [self._survey[i] for i in whole if members and self._survey[i].values]
+        plain_labels = [column.position for column in filled if not column.like_probabilities]
         if numbers and self._table.objects and plain_labels:  # in JSON, some rows hold a name and the others an object
             members[""] = plain_labels.pop()
         if (numbers or (members and self._request.config.label)) and not plain_labels:

@@ -25,6 +25,8 @@ _MOST_GRADES = 21
 _LARGEST_NUMBER = 1e50  # errors are squared, and their squares multiplied
 _TRUTH = {"true": 1.0, "false": 0.0}
 _WHOLE = re.compile(r"(-?\d+)\.0+")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GUARDED = ("'=", "'+", "'-", "'@")  # as a table is written, so that a spreadsheet runs no formula
 _PRINTED = re.compile(r"""\[.*\]|\{.*\}|\(u?['"].*\)""", re.DOTALL)
 _NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array|tensor)\(('[^']*'|[^()]*?)(?:, dtype=[^()]*)?\)")
 _STRING_OR_MISSING_COMMA = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|(?<=['"\de.])\s++(?=['"\dTF-])""")
@@ -65,6 +67,8 @@ class LabelReader:
             return cell
         if (text := _tidied(cell)) in self._known or self._literal:
             return text
+        if text.startswith(_GUARDED) and text.count("'") == 1:
+            return text[1:]
         return text.replace(",", ".") if self._decimal_commas else parsed(text) or text
 
     def _tolerantly(self, value: Frozen) -> Labels:
@@ -102,7 +106,7 @@ class LabelReader:
         shares = {}
         for key, cell in entries:
             if not isinstance(cell, str) or cell.strip():
-                shares[self._spelt(_tidied(key))] = share = as_number(cell)
+                shares[self._spelt(_tidied(key))] = share = as_decimal(cell)
                 if not -_ROUNDING <= share <= 1 + _ROUNDING:
                     raise BadRow(
                         f"{self._name}.{key} is {cell!r:.40}, where a soft label has a probability from 0 to 1. "
@@ -137,8 +141,9 @@ def find_label_separator(names: Iterable[str]) -> str | None:
 
 
 def row_weight(cell: Any) -> float:
-    if not 0 <= (weight := as_number(frozen(cell))) < 1e30:
-        raise BadRow(f"data.weight is {frozen(cell)!r:.40}. Give each row a number from 0 up, such as 1 or 0.5.")
+    cell = frozen(cell)
+    if not 0 <= (weight := as_decimal(cell)) < 1e30 or _THOUSANDS.fullmatch(str(cell).strip()):
+        raise BadRow(f"data.weight is {cell!r:.40}. Give each row a number from 0 up, such as 1 or 0.5.")
     return weight
 
 
@@ -171,11 +176,16 @@ def as_number(cell: Frozen) -> float:
     return math.nan
 
 
+def as_decimal(cell: Frozen) -> float:
+    """The same, where a comma can only be a decimal point."""
+    return as_number(cell.replace(",", ".") if isinstance(cell, str) else cell)
+
+
 def _has_decimal_commas(cells: Sequence[Frozen], label_type: str) -> bool:
     """`1,234` alone may be a thousand, and a few values such as `3,5` may be classes."""
     texts = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
     numbers = all(re.fullmatch(r"[-+]?\d+(,\d+)?", text) for text in texts)
-    decimals = any("," in text and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text) for text in texts)
+    decimals = any("," in text and not _THOUSANDS.fullmatch(text) for text in texts)
     return numbers and decimals and (label_type == "number" or (label_type == "auto" and len(texts) > _MOST_GRADES))
 
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 
-from textnn.data.labels import as_number, parsed
+from textnn.data.labels import as_decimal, parsed
 from textnn.data.table import Cells, Entries, Frozen, Sparse, as_text, frozen
 
 # Characters of distinct cells. A column that has used up its room is judged by the rows so far.
 _ROOM_IN_ALL, _MOST_ROOM, _LEAST_ROOM, _ROOM_OF_AN_ENTRY = 64 << 20, 2 << 20, 20_000, 30
 _JUDGED_CHARACTERS = 1_000
-_NEARLY_EMPTY = 0.25
+_NEARLY_EMPTY, _USUAL = 0.25, 0.7
 _LONGEST_LABEL = 50
 _MOST_DISTINCT_SHARE, _MOST_DISTINCT = 0.75, 8_000
 _JUDGED_LISTS, _MOST_DISTINCT_ITEMS = 500, 0.15
@@ -53,12 +53,18 @@ class Profile:
     @property
     def fractional(self) -> bool:
         """Numbers, not all of them whole."""
-        numbers = [as_number(value.replace(",", ".")) for value in self.values]
+        numbers = [as_decimal(value) for value in self.values]
         return all(map(math.isfinite, numbers)) and any(number % 1 for number in numbers)
 
     @property
     def shares(self) -> bool:
-        return all(0 <= as_number(value) <= 1 for value in self.values)
+        return all(0 <= as_decimal(value) <= 1 for value in self.values)
+
+    @property
+    def like_probabilities(self) -> bool:
+        """Mostly from 0 to 1, and not only those two."""
+        shares = [share for share in map(as_decimal, self.values.elements()) if 0 <= share <= 1]
+        return len(shares) > _USUAL * self.values.total() and any(share % 1 for share in shares)
 
     @property
     def wordy(self) -> bool:
