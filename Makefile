@@ -45,7 +45,7 @@ lint: .venv/.installed-dev
 sanitise: .venv/.installed-dev
 	TEXTNN_REQUIRE_KERNELS=1 CXXFLAGS="$(SANITISERS)" LDFLAGS="$(SANITISERS)" \
 		$(BIN)/python setup.py --quiet build --force --build-base build/sanitised --build-lib build/sanitised
-	PYTHONPATH=build/sanitised ASAN_OPTIONS=detect_leaks=0 \
+	PYTHONPATH=$(CURDIR)/build/sanitised PYTHONSAFEPATH=1 ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/pytest -q --capture=sys tests/runtime tests/runs/test_format.py tests/convert/test_fasttext.py \
 			tests/models/test_kernel_twins.py tests/training/test_solver.py

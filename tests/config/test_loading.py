@@ -7,6 +7,7 @@ from textnn.config.checking import check
 from textnn.config.loading import overridden, parse_overrides, read_settings
 from textnn.config.schema import Config
 from textnn.config.yaml_text import dump_yaml, parse_yaml
+from textnn.data.sources import files_of
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -142,3 +143,19 @@ def test_a_parts_train_keys_are_checked_beside_the_runs():
     with pytest.raises(TextnnError, match=r"Change mix\.0\.train\.metric"):
         config("mix=[{model: {type: dan}, train: {metric: last}}]", "train.schedule.type=plateau")
     assert config("mix=[{model: {type: dan}, train: {loss: hinge}}]", "train.label_smoothing=0.1").mix
+
+
+@pytest.mark.parametrize("value", ["!!timestamp x", "!!int ''", "!!bool x", "!!map [1]", '"\\U99999999"'])
+def test_a_value_that_does_not_fit_its_tag_is_refused(value):
+    with pytest.raises(TextnnError, match="Correct the YAML"):
+        parse_yaml(f"seed: {value}", "c.yaml")
+
+
+def test_a_folder_or_file_with_an_odd_name_is_no_pattern_and_no_home(tmp_path):
+    (folder := tmp_path / "try[1]").mkdir()
+    names = ["a[2].csv", "~b.csv", "c.tsv"]
+    for name in names:
+        (folder / name).touch()
+    (folder / "c.yaml").write_text("data: {train: ['a[2].csv', '~b.csv', '*.tsv']}")
+    sources = read_settings(folder / "c.yaml")["data"]["train"]
+    assert [path for source in sources for path in files_of(source)] == [folder / name for name in names]

@@ -1,6 +1,7 @@
 """From a YAML file and `KEY=VALUE` overrides to settings: a config's keys, as nested dictionaries."""
 
 import copy
+import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -49,7 +50,9 @@ def anchored(value: Any, folder: Path, key: str = "") -> Any:
         source = os.fspath(value)
         if re.match(r"hf:|demo:|\w+://|-$", source):
             return source
-        return os.path.normpath(folder.absolute() / Path(source).expanduser())
+        start, path = folder.absolute(), os.path.expanduser(source)  # noqa: PTH111 (Path's own raises for ~name)
+        is_pattern = glob.escape(path) != path and not os.path.exists(start / path)  # noqa: PTH110 (never raises)
+        return os.path.normpath(Path(glob.escape(str(start)) if is_pattern else start, path))
     return value
 
 
@@ -125,7 +128,7 @@ def _set(settings: Settings, key: str, value: Any) -> None:
     sections: keys.Sections = [Config]
     for depth, step in enumerate(steps):
         place: str | int = step
-        if isinstance(node, list) and step.isdigit() and int(step) < len(node):
+        if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
             place = int(step)
         elif not isinstance(node, dict):
             above = ".".join(steps[:depth])

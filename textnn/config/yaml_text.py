@@ -59,8 +59,8 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
         raise TextnnError(f"{where}{line}: {error.problem}. {hint}") from None
     except yaml.YAMLError:
         raise TextnnError(f"{where}: this is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, KeyError) as error:  # a value that does not fit its explicit tag
-        raise TextnnError(f"{where}: {error}. Correct the YAML.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        raise TextnnError(f"{where}: a value does not fit its tag or escape ({error}). Correct the YAML.") from None
 
 
 def dump_yaml(value: Any, inline: bool = False) -> str:

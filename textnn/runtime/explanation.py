@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from . import progress
 from .heads import by_head
 from .logits import Scorer
 from .ragged import Array
@@ -39,7 +40,8 @@ def evidence_for(scorer: Scorer, text: str, tags: str | None) -> list[list[Evide
         if tags is not None:
             each = tags.split()
             kept_tags = [" ".join(each[:a] + each[b:]) for a, b in cuts[some]]
-        blocks += scorer.blocks(shortened, kept_tags)
+        with progress.quiet():  # the text itself has had its warnings
+            blocks += scorer.blocks(shortened, kept_tags)
     explanations = []
     for head, logits in zip(run.heads, by_head(np.concatenate(blocks), run.heads), strict=True):
         odds = head.support(logits, int(head.best(head.probabilities(logits[:1]))[0]))
