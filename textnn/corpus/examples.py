@@ -34,10 +34,6 @@ class LabelColumn:
     def __len__(self) -> int:
         return len(self.labels)
 
-    @property
-    def lexicon(self) -> list[str]:
-        return self.names
-
 
 @dataclass(frozen=True)
 class Examples:
