@@ -49,7 +49,8 @@ def train(
 
     `source` is a config (a YAML file or a dictionary) or data: whatever the command reads, or a list of
     texts, of (text, label) pairs or of dictionaries, a DataFrame or a `Dataset`.
-    `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings. `data.valid` and `data.test` may be rows too.
+    `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings. `data.valid`, `data.test` and
+    `data.unlabelled` may be rows too; there, a list of strings names files.
     """
     from textnn.runs.folder import choose_mode
     from textnn.training import train as training

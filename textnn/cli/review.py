@@ -57,9 +57,8 @@ def review(
         with writer(*file, {name: cells[:1] for name, cells in columns.items()}) as write:
             write((), columns)
         command = shlex.join(["textnn", "train", str(output), *_keys_to_read(run, columns)])
-        progress.note(
-            f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, then: {command}"
-        )
+        advice = "and join them to your other rows" if most else f"then: {command}"
+        progress.note(f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, {advice}")
     if json:
         for record in records(fields):
             emit_json(record)
