@@ -1,10 +1,12 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
 import textnn
+from textnn.runtime.cache import Cache
 from textnn.training import language
 
 
@@ -39,6 +41,12 @@ def test_an_export_says_that_it_leaves_the_cache_out(cli, fit, kind, form):
     exported = cli("export", model.path, "--format", form, "--out", "exported")
     assert exported.status == 0
     assert "cache of recent states" in exported.err
+
+
+def test_a_caches_fitted_settings_beat_those_that_it_starts_from(fit, articles):
+    model = fit("kneser_ney", {"model.order": 1, "predict.cache": 100, "data.split.valid": 0.3}, articles[:750])
+    unfitted = type(model)(replace(model._run, arrays=Cache(100, model._model.cache.centre).arrays()))
+    assert model.evaluate(articles[750:])["perplexity"] < 0.95 * unfitted.evaluate(articles[750:])["perplexity"]
 
 
 def test_a_cache_that_does_not_help_is_left_out(fit, capsys):

@@ -14,7 +14,7 @@ _MOST_COSINES = 500_000  # at a time
 
 @dataclass(frozen=True)
 class Cache:
-    """A position weighs exp(sharpness (cosine - 1)) / distance^recency, and votes for the word that followed it.
+    """A position weighs exp(sharpness (cosine - 1) - recency distance), and votes for the word that followed it.
 
     The paper gives the votes a fixed share of the probability. Here its log-odds are offset + slope log(total weight),
     so a cache that holds little, or nothing alike, stays out of the way.
@@ -22,8 +22,8 @@ class Cache:
 
     size: int
     centre: Array
-    sharpness: float = 7.0
-    recency: float = 0.4
+    sharpness: float = 8.0
+    recency: float = 0.004
     slope: float = 0.6
     offset: float = -1.0
 
@@ -77,7 +77,7 @@ class Cache:
     def _weights(self, cosines: Array) -> tuple[Array, Array, Array]:
         """The positions' weights, the share that each row's get together, and the factor that makes it so."""
         weights = cosines * np.float32(self.sharpness)
-        weights -= self.sharpness + self.recency * np.log(np.arange(cosines.shape[1], 0, -1, dtype=np.float32))
+        weights -= self.sharpness + self.recency * np.arange(cosines.shape[1], 0, -1, dtype=np.float32)
         totals = np.exp(weights, out=weights).sum(axis=1).astype(np.float64)
         odds = np.exp(self.offset) * totals**self.slope * (totals > 0)
         shares = _MOST_SHARE * odds / (1 + odds)

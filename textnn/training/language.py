@@ -24,7 +24,7 @@ from textnn.training.setup import Setup
 
 _VALID_TOKENS = 30_000
 _MOST_COSINES = 6_000_000
-_CACHE_BOUNDS = {"sharpness": (0, 30), "recency": (0, 2), "slope": (0, 1), "offset": (-10, 5)}
+_CACHE_BOUNDS = {"sharpness": (1, 30), "recency": (0, 0.03), "slope": (0, 1), "offset": (-10, 5)}
 _LEAST_CACHE_GAIN = 0.005  # in the loss
 
 _NORMALISER_TOKENS = 100_000
@@ -92,14 +92,19 @@ def _fitted_cache(model: Mixture, size: int, ids: Array, own: Array) -> Cache | 
         chosen.append((places[kept], cosines[kept], hits[kept]))
     places, cosines, hits = map(np.concatenate, zip(*chosen, strict=True))
 
-    def cache_with(settings: Array) -> Cache:
+    # The search is in a unit cube, since the settings differ in scale a thousandfold.
+    lows, highs = np.array(list(_CACHE_BOUNDS.values())).T
+    first = np.array([getattr(start, name) for name in _CACHE_BOUNDS])
+
+    def cache_with(point: Array) -> Cache:
+        settings = lows + point * (highs - lows)
         return replace(start, **dict(zip(_CACHE_BOUNDS, settings.tolist(), strict=True)))
 
     best = minimize(
-        lambda settings: (own[places] - cache_with(settings).mixed(own[places], cosines, hits)).mean(),
-        [getattr(start, name) for name in _CACHE_BOUNDS],
-        bounds=list(_CACHE_BOUNDS.values()),
-        options={"eps": 1e-2, "ftol": 1e-4, "maxiter": 12},
+        lambda point: (own[places] - cache_with(point).mixed(own[places], cosines, hits)).mean(),
+        (first - lows) / (highs - lows),
+        bounds=[(0, 1)] * len(first),
+        options={"eps": 1e-3, "ftol": 1e-5, "maxiter": 12},
     )
     if -best.fun < max(_LEAST_CACHE_GAIN, len(_CACHE_BOUNDS) / len(places)):
         progress.note("A cache of recent states does not help on the validation text, so the model has none")
