@@ -54,6 +54,11 @@ OPTIONS = [
     *[("linear", TFIDF, f"model.features.0.{key}", [0.5]) for key in ("idf_power", "scale", "dropout")],
     ("linear", {}, "model.word_dropout", [0.99]),
     ("naive_bayes", {}, "model.alpha", [0.1]),
+    *[
+        ("fasttext", {}, f"model.{key}", [value])
+        for key, value in (("word_ngrams", 1), ("bucket", 9), ("max_words", 9))
+    ],
+    *[("fasttext", {"model.minn": 2, "model.maxn": 4}, f"model.{key}", [3]) for key in ("minn", "maxn")],
     ("cnn", {}, "model.widths", [[2]]),
     ("cnn", {}, "model.filters", [3]),
     ("cnn", {}, "model.pooling", ["sum", "mean", "min"]),
@@ -107,6 +112,7 @@ OPTIONS = [
 ELSEWHERE = {
     *("pretrained", "extra_words", "rescale", "tag_dim", "init_from", "tune_thresholds", "cost", "max_mb"),
     *("every", "factor", "floor", "patience", "metric", "device", "checkpoint_seconds", "tensorboard", "max_memory_gb"),
+    *("min_counts", "cache", "encoder", "prefix", "teacher"),
 }
 
 

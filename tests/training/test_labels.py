@@ -2,12 +2,15 @@
 
 import json
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sklearn import metrics
 
 from textnn import TextnnError
+from textnn.runtime.heads import SeveralLabels
+from textnn.training import calibration
 
 LONGER = {"train.epochs": 15}
 
@@ -78,6 +81,16 @@ def test_each_label_column_has_a_head_and_a_row_may_lack_one(fit, topics):
     heads = model.predict(["the soup dinner ?"])[0].heads
     assert {name: head.label for name, head in heads.items()} == {"topic": "food", "mood": "curious"}
     assert {name: head["rows"] for name, head in model.evaluate(rows)["heads"].items()} == {"topic": 96, "mood": 102}
+
+
+def test_a_few_rows_do_not_decide_a_rare_labels_threshold():
+    """Under true probabilities the best threshold is half the best F1 (Lipton et al. 2014), which is near 0.22 here."""
+    draw, labels = np.random.default_rng(0), list("abcdefghijklmnopqrst")
+    head, logits = SeveralLabels("label", labels), draw.normal(-6, 2.5, (1000, len(labels)))
+    truth = draw.random(logits.shape) < head.probabilities(logits)
+    targets = SimpleNamespace(truth=lambda _: truth, row_weights=np.ones(len(truth)))
+    thresholds = np.array(calibration._thresholds(head, logits, targets))
+    assert np.sqrt(np.square(thresholds - 0.22).mean()) < 0.08  # the rows alone give 0.11
 
 
 @pytest.mark.parametrize("tune", [False, True])

@@ -17,7 +17,8 @@ from textnn.training import language
 from textnn.training.labels import has_thresholds
 
 ENOUGH_ROWS = 100
-_ENOUGH_POSITIVES = 10
+_PRIOR_POSITIVES = 50
+"""With this many validation rows of a label, they and the model's own probabilities have equal say in its threshold."""
 _MOST_LOGITS = 5_000_000
 _THRESHOLDS = np.linspace(0.02, 0.9, 45)
 
@@ -63,20 +64,28 @@ def _temperature(head: Head, logits: Array, targets: Targets) -> float:
 
 
 def _thresholds(head: Head, logits: Array, targets: Targets) -> list[float]:
-    """Each label's threshold of best F1. A label with few rows takes the one that is best for all.
-
-    Of two labels that exclude each other, the rarer's F1 sets both.
-    """
-    truth, weights = targets.truth(head), targets.row_weights
-    probabilities, positives = head.probabilities(logits), weights @ truth
+    """Each label's threshold of best F1. Of two labels that exclude each other, the rarer's F1 sets both."""
+    truth, weights, probabilities = targets.truth(head), targets.row_weights, head.probabilities(logits)
+    if not isinstance(head, OneLabel):
+        truth = _smoothed(truth, probabilities, weights > 0)
+    positives = weights @ truth
     f1 = np.array([
-        2 * (weights @ (given & truth)) / (weights @ given + positives).clip(min=1e-30)
+        2 * (weights @ (given * truth)) / (weights @ given + positives).clip(min=1e-30)
         for given in (probabilities >= threshold for threshold in _THRESHOLDS)
     ])  # fmt: skip
-    if isinstance(head, OneLabel):
-        rarer = int(positives[1] <= positives[0])
-        best = _THRESHOLDS[f1[:, rarer] == f1[:, rarer].max()]
-        threshold = best[np.abs(best - 0.5).argmin()]
-        return np.where(np.arange(2) == rarer, threshold, 1 - threshold).round(2).tolist()
-    enough = truth[weights > 0].sum(axis=0) >= _ENOUGH_POSITIVES
-    return _THRESHOLDS[np.where(enough, f1.argmax(axis=0), f1.sum(axis=1).argmax())].round(2).tolist()
+    if not isinstance(head, OneLabel):
+        return _THRESHOLDS[f1.argmax(axis=0)].round(2).tolist()
+    rarer = int(positives[1] <= positives[0])
+    best = _THRESHOLDS[f1[:, rarer] == f1[:, rarer].max()]
+    threshold = best[np.abs(best - 0.5).argmin()]
+    return np.where(np.arange(2) == rarer, threshold, 1 - threshold).round(2).tolist()
+
+
+def _smoothed(truth: Array, probabilities: Array, counted: Array) -> Array:
+    """A few rows give a jagged F1, so a rare label's truth is blended with what the model expects of each row.
+
+    Class weights make it expect too much, so that is scaled down to the number of rows found.
+    """
+    found = truth[counted].sum(axis=0)
+    expected = probabilities * (found + 1) / np.maximum(probabilities[counted].sum(axis=0), found + 1)
+    return (found * truth + _PRIOR_POSITIVES * expected) / (found + _PRIOR_POSITIVES)
