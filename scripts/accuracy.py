@@ -38,7 +38,8 @@ def of_textnn(system: str, name: str, folder: Path) -> tuple[Figures, list[str]]
         if name == "languages":
             pairs = harness.textnn("eval", out, folder / "test_pairs.tsv.gz", "--json")
             figures["word pairs"] = 100 * json.loads(pairs.output)["accuracy"]
-    return figures, [f"{run.seconds:.0f}", f"{run.disk_mb:.2f}", f"{test.get('calibration_error', 0):.3f}"]
+    error = f"{test['calibration_error']:.3f}" if "calibration_error" in test else ""
+    return figures, [f"{run.seconds:.0f}", f"{run.disk_mb:.2f}", error]
 
 
 def _headline(name: str, test: dict[str, Any]) -> Figures:

@@ -12,8 +12,10 @@ import accuracy
 import harness
 
 import textnn
+from textnn.api import Classifier
 from textnn.config.models import TransformerConfig
 from textnn.convert.encoders import read_encoder
+from textnn.runs.format import load_run
 
 FEW = ["banking77", "clinc150", "mr", "trec"]
 
@@ -70,7 +72,7 @@ def students(arguments: Namespace) -> None:
                 train(arguments, "few", name, *taught, "--max-mb", 1, out=small),
             ]
             texts = sample(arguments, name)
-            slow, fast = (rate(textnn.load(run).predict, texts) for run in (teacher, small))
+            slow, fast = (rate(Classifier(load_run(run)).predict, texts) for run in (teacher, small))
         return [*map(score, runs), fast / slow]
 
     titles = ["labelled rows alone", "teacher", "student", "with --max-mb 1", "its speed over the teacher's"]

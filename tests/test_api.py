@@ -113,8 +113,9 @@ def test_what_is_not_text_is_named(default, texts, message):
 
 def test_a_table_is_not_taken_for_its_column_names(default):
     table = pd.DataFrame({"id": [1, 2, 3], "text": ["soup", "goal", "code"]})
-    with pytest.raises(TextnnError, match="one column"):
-        default.predict(table)
+    for form in (table, table.to_dict("list"), table.to_dict("records")[0]):
+        with pytest.raises(TextnnError, match="one column"):
+            default.predict(form)
     assert default.predict(table["text"]) == default.predict(["soup", "goal", "code"])
 
 

@@ -1,6 +1,6 @@
 """The texts that callers hand to a model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .errors import TextnnError
@@ -29,7 +29,8 @@ def one_string(text: str, limit: int) -> str:
 
 
 def _listed(texts: Any) -> list[Any]:
-    if hasattr(texts, "columns"):  # iterating over a DataFrame gives its column names
+    is_row_or_batch = isinstance(texts, Mapping) and "text" in texts
+    if is_row_or_batch or hasattr(texts, "columns"):  # iterating over it would give its column names
         raise TextnnError('the texts are a table. Give one column of it, such as table["text"].')
     if hasattr(texts, "to_pylist"):  # Arrow
         return texts.to_pylist()
