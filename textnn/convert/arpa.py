@@ -98,7 +98,7 @@ class _Source:
         while (line := self._filled()).removeprefix("\ufeff") != "\\data\\":
             if not line or self.number > 1000 or "\0" in line:
                 raise TextnnError(
-                    f"{self.name} has no \\data\\ line, so it is not an ARPA file. "
+                    f"{self.name} has no \\data\\ line, so it is not an ARPA file, nor is it a fastText .bin or .ftz. "
                     "If it is a binary file of KenLM's, give the ARPA file that it was built from."
                 )
         counts: list[int] = []

@@ -32,7 +32,8 @@ class BackoffModel:
 
     def orders(self) -> list[tuple[Array, Array, Array]]:
         """The keys, log-probabilities and back-offs of each. The highest has no back-offs."""
-        arrays = {"1.keys": np.arange(self.base), f"{self.order}.backoffs": np.zeros(0, np.float32), **self.arrays}
+        implied: dict[str, Array] = {"1.keys": np.arange(self.base), f"{self.order}.backoffs": np.zeros(0, np.float32)}
+        arrays = implied | self.arrays
         return [
             (arrays[f"{n}.keys"], arrays[f"{n}.log_probs"], arrays[f"{n}.backoffs"]) for n in range(1, self.order + 1)
         ]

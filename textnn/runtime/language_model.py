@@ -1,6 +1,6 @@
 """A trained language model: scoring, predicting and sampling text."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -90,9 +90,8 @@ class LanguageModel(SimilarWords):
         if len(strings) <= _TEXTS_TOGETHER:
             return self._compiled_scores(strings, spelling, fluency)
         blocks = [strings[first : first + _TEXTS_TOGETHER] for first in range(0, len(strings), _TEXTS_TOGETHER)]
-        return list(
-            chain.from_iterable(in_parallel(lambda some: self._compiled_scores(some, spelling, fluency), blocks))
-        )
+        scored = in_parallel(lambda some: self._compiled_scores(some, spelling, fluency), blocks)
+        return list(chain.from_iterable(scored))
 
     def next_words(
         self, prefix: str, top_k: int | None = 10, complete: bool = False, unknown: bool = True
@@ -107,16 +106,15 @@ class LanguageModel(SimilarWords):
         model, ids = self._model, self._encode(prefix)
         begun = self._begun(prefix) if complete else ""
         if begun and not self._reads_words:
-            return self._spelt_out(ids, begun).most_common(top_k)
+            return self._spelt_out(ids, begun)[:top_k]
         log_probs = Prefixes.of(model, ids[:-1] if begun else ids).log_probs[0]
         allowed = np.arange(0 if unknown else LINE_END, len(log_probs))
         if begun:
             allowed = RESERVED + np.flatnonzero([word.startswith(begun) for word in model.vocabulary.words])
         probabilities = np.exp(log_probs[allowed] - np.logaddexp.reduce(log_probs[allowed]))
         ranked = np.argsort(-probabilities, kind="stable")[:top_k]
-        return list(
-            zip(map(model.vocabulary.spell, allowed[ranked].tolist()), probabilities[ranked].tolist(), strict=True)
-        )
+        words = map(model.vocabulary.spell, allowed[ranked].tolist())
+        return list(zip(words, probabilities[ranked].tolist(), strict=True))
 
     def sample(
         self,
@@ -154,8 +152,9 @@ class LanguageModel(SimilarWords):
     def _compiled_scores(self, strings: list[str], spelling: bool, fluency: bool) -> list[Score]:
         *columns, fluencies = native.kernels.backoff_scores(self._scorer, strings, bool(spelling))
         scores = list(map(Score, *columns))
-        for score, found in zip(scores, fluencies, strict=True) if fluency else ():
-            score.fluency = found
+        if fluency:
+            for score, value in zip(scores, fluencies, strict=True):
+                score.fluency = value
         return scores
 
     def _plain_scores(
@@ -205,14 +204,14 @@ class LanguageModel(SimilarWords):
         word = Tokenizer(TokenizerSettings("word", tokenizer.config.lowercase)).split(chunk)[-1]
         return word if _is_wordlike(word[0]) else ""
 
-    def _spelt_out(self, ids: list[int], begun: str) -> Counter[str]:
-        """The words that a model of characters or pieces makes of a begun one."""
+    def _spelt_out(self, ids: list[int], begun: str) -> list[tuple[str, float]]:
+        """The words that a model of characters or pieces makes of a begun one, the likeliest first."""
         vocabulary, join = self._model.vocabulary, self._model.tokenizer.join
         inside = np.array([False] * RESERVED + [_is_wordlike(join(["a", token])[1:2]) for token in vocabulary.words])
         words: defaultdict[str, float] = defaultdict(float)
         for ending, probability in word_endings(self._model, ids, inside):
             words[begun + join(["a", *map(vocabulary.spell, ending)])[1:]] += probability
-        return Counter(words)
+        return sorted(words.items(), key=lambda pair: -pair[1])
 
     def _write(self, prompt: str, ids: list[int]) -> str:
         """The prompt as it was typed, then the tokens, spaced as they would be after the prompt's own."""

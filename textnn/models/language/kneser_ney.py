@@ -53,16 +53,26 @@ class KneserNey(CountedModel):
 
     def _counted(self, corpus: Ragged, scratch: Path | None) -> Iterator[_Kept]:
         order, least = self.config.order, self.config.min_counts
+        sorter = self._sorted_ngrams(corpus, scratch)
+        with progress.bar("Counting n-grams", "orders", order) as bar:
+            for n in range(order, 0, -1):
+                below = Sorter(scratch)
+                yield self._count_order(sorter, below, least[min(n, len(least)) - 1], scratch)
+                sorter = below
+                bar.update()
+
+    def _sorted_ngrams(self, corpus: Ragged, scratch: Path | None) -> Sorter:
+        """Those of the highest order, one for each token."""
+        order, tokens = self.config.order, len(corpus.ids)
         sorter, step = Sorter(scratch), _MOST_IDS // order
-        for first in range(0, len(corpus.ids), step):
-            places = np.arange(first, min(first + step, len(corpus.ids)))
-            before, real = contexts(corpus, places, order - 1, cut=True)
-            ngrams = np.column_stack([np.where(real, before, self.start)[:, ::-1], corpus.ids[places]])
-            _add(sorter, ngrams.astype(np.min_scalar_type(self.start)), np.ones((len(places), 2), np.uint32))
-        for n in range(order, 0, -1):
-            below = Sorter(scratch)
-            yield self._count_order(sorter, below, least[min(n, len(least)) - 1], scratch)
-            sorter = below
+        with progress.bar("Sorting n-grams", "tokens", tokens) as bar:
+            for first in range(0, tokens, step):
+                places = np.arange(first, min(first + step, tokens))
+                before, real = contexts(corpus, places, order - 1, cut=True)
+                ngrams = np.column_stack([np.where(real, before, self.start)[:, ::-1], corpus.ids[places]])
+                _add(sorter, ngrams.astype(np.min_scalar_type(self.start)), np.ones((len(places), 2), np.uint32))
+                bar.update(len(places))
+        return sorter
 
     def _count_order(self, sorter: Sorter, below: Sorter, least: int, scratch: Path | None) -> _Kept:
         """A row's two counts are its occurrences and its adjusted count. Its suffix goes to the order below."""
