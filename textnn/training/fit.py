@@ -149,7 +149,10 @@ class Fitter:
 
 
 def _workers_shares(trainees: list[Trainee]) -> list[list[Trainee]]:
-    """Each small network but the first is a share, and so are all the counted and solved parts together."""
+    """Each small network but the first is a share, and so are all the counted and solved parts together.
+
+    Those take a worker even if it must share a core, or they would run last, while the other cores idle.
+    """
     networks, others = [], []
     for trainee in trainees[1:]:
         part, corpus = trainee.config, trainee.corpus
@@ -160,7 +163,8 @@ def _workers_shares(trainees: list[Trainee]) -> list[list[Trainee]]:
         elif part.train.batch_size * corpus.size <= _MOST_TOKENS_A_STEP * len(corpus.rows):
             networks.append([trainee])
     is_small_classifier = all(trainee.job.heads and not trainee.corpus.rows.is_cached for trainee in trainees)
-    return list(filter(None, [*networks, others]))[: spare_cores()] if is_small_classifier else []
+    cores = spare_cores() if is_small_classifier else 0
+    return list(filter(None, [*networks[:cores], others])) if cores else []
 
 
 def _fitted(trainee: Trainee, learned: _Learned, first: Run | None) -> FittedPart:

@@ -46,7 +46,7 @@ def in_worker(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
             return work()
 
     try:
-        with answers, _threads(torch.get_num_threads() - 1):
+        with answers, _threads(max(1, torch.get_num_threads() - 1)):
             yield result
     except (KeyboardInterrupt, SystemExit):
         if worker.is_alive():

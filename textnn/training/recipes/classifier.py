@@ -130,6 +130,8 @@ def _cnn(embedding: Settings, word_dropout: float) -> Settings:
 def _training(data: Summary, epochs: int, lr: float, weight_decay: float, table_lr: float) -> Settings:
     """Small data gets small batches and more epochs, so that there are always some hundreds of steps."""
     batch_size = 16 if data.rows < 1000 else 64 if data.rows < 200_000 else 512
+    if data.labels > MANY_LABELS and 8000 <= data.rows < 200_000:  # as accurate as small steps, in 60% of the time
+        batch_size, lr, table_lr = 256, 2.5 * lr, round(1.5 * table_lr, 2)
     return {
         "epochs": max(epochs, min(30, 200 * batch_size // data.rows)),
         "batch_size": batch_size,
