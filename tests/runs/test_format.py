@@ -59,6 +59,23 @@ def test_format_1_gives_every_result_that_it_gave_and_the_same_once_saved_as_for
     assert answers(textnn.load(resaved(path.name, tmp_path))) == answers(model)
 
 
+@pytest.mark.parametrize("path", sorted(RELEASED.with_name("format_2").iterdir()), ids=lambda path: path.name)
+def test_format_2_gives_every_result_that_it_gave(path):
+    """These folders hold what format 1 could not. Like its own, they are never made again."""
+    if path.name == "transformer":
+        pytest.importorskip("transformers")
+    model, expected = textnn.load(path), json.loads((path / "expected.json").read_bytes())
+    texts, within = expected["texts"], 0.05 if path.name == "transformer" else 1e-4  # it may run in bfloat16
+    if "probabilities" in expected:
+        np.testing.assert_allclose(model.probabilities(texts), expected["probabilities"], atol=within)
+        assert [p.labels or p.label for p in model.predict(texts)] == expected["chosen"]
+    else:
+        for key, fast in (("log_probs", False), ("fast", True)):
+            assert [s.log_prob for s in model.score(texts, fast=fast)] == pytest.approx(expected[key], rel=within)
+        following = dict(model.next_words(f"{texts[-1]}\nthe w7 and", None))
+        assert {word: following[word] for word in expected["next"]} == pytest.approx(expected["next"], rel=within)
+
+
 def test_a_loaded_model_does_not_follow_its_files(run, tmp_path):
     model = textnn.load(run)
     before = answers(model)
