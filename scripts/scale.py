@@ -41,18 +41,28 @@ def million(data: Path, scratch: Path) -> None:
 
 
 def kills(data: Path, scratch: Path) -> None:
-    """The default recipe, with its dropout, its three parts and its refit, saving five times a second."""
+    """The default recipe, saving five times a second. A run ends after a few kills, so several take turns."""
     arguments = [str(data / "trec/train.tsv.gz"), "train.checkpoint_seconds=0.2"]
     harness.train(*arguments, out=scratch / "whole")
-    command = [sys.executable, "-m", "textnn", "train", *arguments, "--out", str(scratch / "broken"), "--resume"]
-    draw = random.Random(0)
+    draw, stages = random.Random(0), list[str]()
+    while len(stages) < 20:
+        stages += killed_until_done(arguments, scratch / f"broken-{len(stages)}", draw)
+    same = len({path.read_bytes() for path in scratch.glob("*/model.safetensors")}) == 1
+    harness.row(
+        f"{len(stages)} kills, in {', '.join(sorted(set(stages)))}", "identical weights" if same else "DIFFERENT"
+    )
+
+
+def killed_until_done(arguments: list[str], out: Path, draw: random.Random) -> list[str]:
+    """The stage that each kill found it in."""
+    command = [sys.executable, "-m", "textnn", "train", *arguments, "--out", str(out), "--resume"]
     stages = list[str]()
 
     def latest() -> tuple[int, str]:
-        saved = (scratch / "broken/checkpoint").glob("*.safetensors")
+        saved = (out / "checkpoint").glob("*.safetensors")
         return max(((path.stat().st_mtime_ns, path.stem) for path in saved), default=(0, ""))
 
-    while len(stages) < 20 and not (scratch / "broken/model.json").exists():
+    while not (out / "model.json").exists():
         before = latest()
         child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while child.poll() is None and latest() == before:
@@ -60,13 +70,12 @@ def kills(data: Path, scratch: Path) -> None:
         time.sleep(draw.uniform(0, 0.5))
         if child.poll() is None:
             stages.append(latest()[1])
+        elif child.returncode:
+            sys.exit(f"{' '.join(command)} failed")
         child.kill()
         child.wait()
     harness.textnn(*command[3:])
-    same = len({(scratch / name / "model.safetensors").read_bytes() for name in ("whole", "broken")}) == 1
-    harness.row(
-        f"{len(stages)} kills, in {', '.join(dict.fromkeys(stages))}", "identical weights" if same else "DIFFERENT"
-    )
+    return stages
 
 
 if __name__ == "__main__":
