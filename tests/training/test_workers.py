@@ -31,6 +31,7 @@ def outcome(model):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_workers_train_what_one_process_would(fit, threads, monkeypatch, capsys, workers):
+    others = set(psutil.Process().children())  # joblib keeps its own for later tests
     alone, trained, step = outcome(fit("dan", MIX)), set(), Trainer._step
     capsys.readouterr()
     monkeypatch.setattr(Trainer, "_step", lambda self, rows: (trained.add(self.model.config.type), step(self, rows)))
@@ -39,7 +40,7 @@ def test_workers_train_what_one_process_would(fit, threads, monkeypatch, capsys,
     assert trained == {"dan"}
     assert "cnn refit: " in capsys.readouterr().err
     assert torch.get_num_threads() == 1 + workers
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= others
 
 
 def test_a_killed_workers_part_is_trained_anyway(fit, threads, monkeypatch):
