@@ -16,9 +16,11 @@ import textnn
 from textnn.corpus.counting import frequent_ngrams
 from textnn.runs.format import load_run
 from textnn.runtime import native
+from textnn.runtime.classifier import _compiled_answer
 from textnn.runtime.engine import Engine, covers
-from textnn.runtime.heads import logit_count
+from textnn.runtime.heads import OneLabel, SeveralLabels, logit_count
 from textnn.runtime.ngrams import NgramKind, word_hashes
+from textnn.runtime.results import head_results
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
 
 pytestmark = pytest.mark.skipif(native.kernels is None, reason="installed without a compiler")
@@ -145,6 +147,21 @@ def test_a_text_has_the_same_bits_alone_on_threads_and_after_the_cache_has_fille
     monkeypatch.setattr("textnn.runtime.threads.thread_count", lambda: 3)
     rare = [" ".join(f"w{row}x{word}" for word in range(1000)) for row in range(60)]
     np.testing.assert_array_equal(engine([*AWKWARD, *rare, *AWKWARD])[0][-len(AWKWARD) :], alone)
+
+
+HEADS = [OneLabel("", "abcd", 0.7), SeveralLabels("", "abcd"), SeveralLabels("", "abcd", 2, [0.9, 0.1, 0.5, 0.3])]
+
+
+@pytest.mark.parametrize("head", HEADS)
+@given(st.lists(st.lists(st.sampled_from([-2000, -3, -0.5, 0, 1, 6, 90, 2000]), min_size=4, max_size=4), min_size=1))
+def test_a_head_answers_as_numpy_does_with_ties_and_extremes(head, rows):
+    logits = np.array(rows, np.float32)
+    probabilities = head.probabilities(logits.astype(np.float64))
+    np.testing.assert_allclose(head.probabilities(logits), probabilities, rtol=1e-12, atol=1e-300)
+    expected, given = head_results(head, probabilities, None, None), list(_compiled_answer(head)(logits))
+    assert [one.label for one in given] == expected["label"]
+    assert [one.probability for one in given] == pytest.approx(expected["probability"], rel=1e-12)
+    assert [one.labels for one in given] == expected.get("labels", [None] * len(rows))
 
 
 def damaged(array, draw):

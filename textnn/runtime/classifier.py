@@ -1,8 +1,9 @@
 """A trained classifier, and its predictions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Literal, SupportsFloat
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from . import native
 from .errors import TextnnError
 from .explanation import Evidence, evidence_for
-from .heads import OneLabel, by_head
+from .heads import Head, OneLabel, SeveralLabels, by_head
 from .inputs import as_strings, one_string
 from .logits import Scorer, forward_blocks
 from .progress import counted
@@ -44,7 +45,7 @@ class Classifier(SimilarWords):
         self._run, self._scorer = run, Scorer(run)
         head, *others = run.heads
         self._labels = tuple(head.labels)
-        self._is_plain = native.kernels and isinstance(head, OneLabel) and not (others or head.thresholds)
+        self._answer = None if others or native.kernels is None else _compiled_answer(head)
 
     def __repr__(self) -> str:
         gives = "a number" if self._run.heads[0].kind == "number" else counted(len(self._labels), "label")
@@ -68,12 +69,10 @@ class Classifier(SimilarWords):
         tags: Iterable[str] | None = None,
     ) -> list[Prediction]:
         """One prediction for each text. `tags` is for a model that was trained with `data.tags`."""
-        if self._is_plain and top_k is None and threshold is None and tags is None and not explain:  # the usual call
-            run = self._run
+        if self._answer and top_k is None and threshold is None and tags is None and not explain:  # the usual call
             predictions: list[Prediction] = []
-            for logits in self._scorer.blocks(as_strings(texts, run.max_text_chars)):
-                labels, probabilities = native.kernels.likeliest(logits, run.heads[0].temperature, self._labels)
-                predictions += map(Prediction, labels, probabilities)
+            for logits in self._scorer.blocks(as_strings(texts, self._run.max_text_chars)):
+                predictions += self._answer(logits)
             return predictions
         return _predictions(self.predict_columns(texts, top_k, threshold, explain, tags))
 
@@ -136,6 +135,22 @@ class Classifier(SimilarWords):
 
     def _strings(self, texts: str | Iterable[str], tags: Iterable[str] | None) -> tuple[list[str], list[str] | None]:
         return as_strings(texts, self._run.max_text_chars), None if tags is None else as_strings(tags)
+
+
+def _compiled_answer(head: Head) -> Callable[[Array], Iterable[Prediction]] | None:
+    """From logits to predictions in one call, where a kernel covers the head. Its twin is `head_results`."""
+    names, thresholds = tuple(head.labels), np.array(head.thresholds or [0.5] * len(head.labels), np.float64)
+
+    def one(logits: Array) -> Iterable[Prediction]:
+        return map(Prediction, *native.kernels.likeliest(logits, head.temperature, names))
+
+    def several(logits: Array) -> Iterable[Prediction]:
+        labels, probabilities, reached = native.kernels.reaching(logits, head.temperature, names, thresholds)
+        return map(Prediction, labels, probabilities, repeat(None), reached)
+
+    if isinstance(head, SeveralLabels):
+        return several
+    return one if isinstance(head, OneLabel) and not head.thresholds else None
 
 
 def _predictions(fields: Results) -> list[Prediction]:

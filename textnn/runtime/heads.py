@@ -85,7 +85,9 @@ class SeveralLabels(Head):
     kind, metric = "multi", "macro_f1"
 
     def probabilities(self, logits: Array) -> Array:
-        return 1 / (1 + np.exp(np.minimum(-self.scores(logits), 700)))  # beyond which it would overflow
+        if native.kernels is None or logits.dtype != np.float32:
+            return 1 / (1 + np.exp(np.minimum(-self.scores(logits), 700)))  # beyond which it would overflow
+        return native.kernels.sigmoid(logits, float(self.temperature)).reshape(logits.shape)
 
     def support(self, logits: Array, label: int) -> Array:
         return self.scores(logits[:, label])
