@@ -44,11 +44,10 @@ class Classifier(SimilarWords):
     def __init__(self, run: Run) -> None:
         self._run, self._scorer = run, Scorer(run)
         head, *others = run.heads
-        self._labels = tuple(head.labels)
         self._answer = None if others or native.kernels is None else _compiled_answer(head)
 
     def __repr__(self) -> str:
-        gives = "a number" if self._run.heads[0].kind == "number" else counted(len(self._labels), "label")
+        gives = "a number" if self._run.heads[0].kind == "number" else counted(len(self.labels), "label")
         return f"<textnn classifier: {self._run.kinds}, {gives}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,7 +56,7 @@ class Classifier(SimilarWords):
     @property
     def labels(self) -> list[str]:
         """The labels of the first head."""
-        return list(self._labels)
+        return list(self._run.heads[0].labels)
 
     def predict(
         self,
