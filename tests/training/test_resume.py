@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import textnn
@@ -140,3 +141,19 @@ def test_a_killed_run_of_format_1_finishes_under_its_own_config(interrupt, tmp_p
     assert [prediction.label for prediction in model.predict(expected["texts"])] == expected["labels"]
     with pytest.raises(TextnnError, match="was started with seed=0"):
         textnn.train(KILLED / "rows.jsonl", run, overrides=keys | {"seed": 1}, resume=True)
+
+
+@pytest.mark.parametrize("name", ["recipe", "student", "adapted", "language"])
+def test_a_killed_run_of_format_2_finishes_as_its_own_release_would_have(tmp_path, monkeypatch, capsys, name):
+    """Their rows hold near-copies and ligatures, which later releases split and tokenise in other ways."""
+    monkeypatch.chdir(shutil.copytree(KILLED.with_name("format_2_killed"), tmp_path / "killed"))
+    expected = json.loads(Path(f"{name}.json").read_bytes())
+    keys = expected["overrides"] | {"train.checkpoint_seconds": 60}
+    textnn.train(expected["data"], name, overrides=keys, teacher=expected.get("teacher"), resume=True)
+    assert "from the checkpoint at step" in capsys.readouterr().err
+    model = textnn.load(name)
+    if name == "language":
+        log_probs = [score.log_prob for score in model.score(expected["texts"])]
+        assert log_probs == pytest.approx(expected["log_probs"], rel=0.01)
+    else:
+        np.testing.assert_allclose(model.probabilities(expected["texts"]), expected["probabilities"], atol=0.01)
