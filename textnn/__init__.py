@@ -7,7 +7,7 @@ from textnn.runtime.errors import TextnnError
 if TYPE_CHECKING:
     from textnn.api import load, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["TextnnError", "load", "train"]
 
 

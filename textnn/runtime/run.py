@@ -28,10 +28,11 @@ class Columns:
     label: tuple[str, ...]
     tags: str | None = None
     label_separator: str | None = None
+    weight: str | None = None
 
     @staticmethod
     def of(saved: dict[str, Any]) -> "Columns":
-        return Columns(tuple(saved["text"]), tuple(saved["label"]), saved["tags"], saved["label_separator"])
+        return Columns(**saved | {"text": tuple(saved["text"]), "label": tuple(saved["label"])})
 
 
 @dataclass(frozen=True)
