@@ -26,10 +26,10 @@ BINARY = b"3 2\n" + b"".join(
 )
 def test_every_form_gives_the_same_vectors(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
-    vectors = read_vectors(tmp_path / name, set(), 10)
+    vectors = read_vectors(tmp_path / name, lambda word: False, 10)
     assert [word.replace("_", " ") for word in vectors.words] == list(ROWS)
     np.testing.assert_allclose(vectors.table, list(ROWS.values()))
-    assert read_vectors(tmp_path / name, {"café"}, 0).words == ["the", "café"]
+    assert read_vectors(tmp_path / name, lambda word: word == "café", 0).words == ["the", "café"]
 
 
 @pytest.mark.parametrize(
@@ -50,4 +50,4 @@ def test_every_form_gives_the_same_vectors(tmp_path, name, data):
 def test_a_fault_is_named_with_its_line(tmp_path, name, data, message):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(TextnnError, match=message):
-        read_vectors(tmp_path / name, set(), 10)
+        read_vectors(tmp_path / name, lambda word: False, 10)

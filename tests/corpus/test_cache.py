@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,7 +18,6 @@ from textnn.corpus import counting, examples, features, reading, spool
 from textnn.corpus.cache import Cache
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.evaluation import evaluate
-from textnn.corpus.examples import fingerprints
 from textnn.corpus.inputs import read_to_score
 from textnn.corpus.places import Place
 from textnn.data.reader import Reader
@@ -182,11 +180,10 @@ def test_training_and_prediction_see_the_same_fields(fit, cache, files):
 
 def test_a_sample_of_fingerprints_estimates_the_rows_that_were_trained_on(fit, monkeypatch):
     monkeypatch.setattr("textnn.training.budget.MOST_FINGERPRINTS", 200)
-    run = fit("kneser_ney", {"data.split.valid": 0}, [f"line {i}" for i in range(2000)])._run
-    assert len(run.trained_on) == 200
-    assert run.count_seen(fingerprints(pa.array([f"line {i}" for i in range(1000, 4000)]))) == pytest.approx(
-        1000, rel=0.2
-    )
+    model = fit("kneser_ney", {"data.split.valid": 0}, [f"line {i}" for i in range(2000)])
+    assert len(model._run.trained_on) == 200
+    figures = model.evaluate([f"line {i}" for i in range(1000, 4000)])
+    assert figures["trained_on"] == pytest.approx(1000, rel=0.2)
 
 
 @pytest.mark.parametrize(

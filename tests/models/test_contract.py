@@ -83,7 +83,7 @@ def test_copies_of_a_classifier_agree(classifier):
 
 def test_the_telling_word_explains_the_label(classifier):
     words = {"soup": "food", "goal": "sport", "code": "tech", "apple": "food", "coach": "sport", "laptop": "tech"}
-    texts = [f"the  very {word} new" for word in words]
+    texts = [f"the  {word} new" for word in words]
     for text, word, prediction in zip(texts, words, classifier.predict(texts, explain=True), strict=True):
         first = prediction.explanation[0]
         assert (prediction.label, first.text, text[first.start : first.end]) == (words[word], word, word)

@@ -112,7 +112,7 @@ OPTIONS = [
 ELSEWHERE = {
     *("pretrained", "extra_words", "rescale", "tag_dim", "init_from", "tune_thresholds", "cost", "max_mb"),
     *("every", "factor", "floor", "patience", "metric", "device", "checkpoint_seconds", "tensorboard", "max_memory_gb"),
-    *("min_counts", "cache", "encoder", "prefix", "teacher"),
+    *("min_counts", "cache", "encoder", "prefix", "teacher", "normalize"),
 }
 
 

@@ -27,7 +27,8 @@ pytestmark = pytest.mark.skipif(native.kernels is None, reason="installed withou
 
 FROZEN = Path(__file__).parents[1] / "runs/format_1"
 TOKENIZERS = [
-    Tokenizer(TokenizerSettings(kind, lowercase))
+    Tokenizer(TokenizerSettings(kind, lowercase, normalize=normalize))
+    for normalize in (False, True)
     for kind in ("word", "whitespace", "character")
     for lowercase in (True, False)
 ]
@@ -35,6 +36,7 @@ TOKENIZERS = [
 TRICKY = (
     "aAe<uUnk>. _\t\r\n\0\x1c\x85\xa0\u3000İΣßẞǅ\u212a\u0301\u0323\u0345\u0344\u200d\u200c\ufe0f\u20e3\u0600\u00ad"
     "कष\u094d\u093f\u093cক\u09c7\u09beកម\u17d2\u17b6က\u1039กำ\u0e38\u0e48\u0f73\u1100\u1161\u11a8가각猫か\u3099ｶﾞ🇫🇷👩🏽"
+    "ıﬁ\u0307\u200bＡ𝐀ﻻ\u064e\u0653\ufe70ﷺ™"
 )
 TEXTS = st.lists(st.text() | st.text(TRICKY) | st.lists(st.sampled_from([*TRICKY, "<unk>", "<UNK>"])).map("".join))
 AWKWARD = ["", " ", "soup", "Goal, MATCH! <unk> naïve 猫 👩‍👩‍👧", "soup goal " * 400, "x" * 700, "a\nb the the the"]
@@ -67,7 +69,7 @@ def test_every_character_is_cut_as_the_reference_cuts_it():
         )
     ]
     texts = [f"A{c}{c}e 猫{c}\u0301ក" for c in characters]
-    for tokenizer in TOKENIZERS[0], TOKENIZERS[5]:
+    for tokenizer in TOKENIZERS[0], TOKENIZERS[5], TOKENIZERS[6]:
         assert spelt(tokenizer(texts)) == list(map(tokenizer.split, texts))
 
 

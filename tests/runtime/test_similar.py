@@ -24,7 +24,8 @@ def test_the_nearest_words_share_a_topic_and_follow_the_exported_vectors(fit):
 
 
 def test_an_unknown_word_is_placed_by_its_subwords(fit):
-    rows = [(f"{stem}{ending}", stem) for stem in ("walk", "bright") for ending in ("", "s", "er", "ed", "ly")] * 4
+    rows = [(f"{stem}{ending}", stem) for stem in ("walk", "bright") for ending in ("", "s", "er", "ed", "ly")]
+    rows = [(" ".join([word] * times), stem) for word, stem in rows for times in (1, 2, 3, 4)]
     model = fit("cnn", {"model.embedding.subwords": [3, 4], "train.epochs": 10}, rows)
     assert model.similar_words("walking", 1)[0][0].startswith("walk")
 

@@ -40,6 +40,33 @@ def test_tokens_are_right_in_any_script(kind, text, tokens):
     assert spelt(Tokenizer(TokenizerConfig(type=kind))([text])) == [tokens]
 
 
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("KIRMIZI İstanbul i\u0307yi", "kırmızı istanbul iyi"),
+        ("ﺍﻟﺴﻼﻡ كَتَبَ جمـــيل", "السلام كتب جميل"),
+        ("proﬁt oﬃce STRASSE", "profit office straße"),
+        ("ＧＰＵ１２， 𝐛𝐨𝐥𝐝 ⓞⓚ ｶﾞ", "gpu12, bold ok ガ"),
+        ("ex\u00adam\u200bple \u200b \ufeffone", "example one"),
+    ],
+)
+def test_normalising_reads_each_form_of_a_letter_as_the_plain_one(typed, plain):
+    on, off = (Tokenizer(TokenizerConfig(normalize=normalize)) for normalize in (True, False))
+    assert spelt(on([typed])) == spelt(on([plain]))
+    assert spelt(off([typed])) != spelt(off([plain]))
+
+
+def test_normalising_keeps_marks_that_are_letters_and_symbols():
+    on, off = (Tokenizer(TokenizerConfig(normalize=normalize)) for normalize in (True, False))
+    text = "हिन्दी भाषा น้ำที่นี่ café brand™ ½ … ㅋㅋ 👩‍👩‍👧"
+    assert spelt(on([text])) == spelt(off([text]))
+
+
+def test_a_normalised_word_is_found_whole_in_the_text_as_typed():
+    text = "a ﬁ\u00adnal ＯＫ"
+    assert [text[a:b] for a, b in Tokenizer(TokenizerConfig(normalize=True)).word_spans(text)] == text.split()
+
+
 @given(TEXTS, TEXTS, st.sampled_from(["word", "whitespace", "character"]), st.booleans())
 def test_tokenising_in_bulk_equals_tokenising_one_text(first, second, kind, lowercase):
     tokenizer = Tokenizer(TokenizerConfig(type=kind, lowercase=lowercase))

@@ -52,7 +52,7 @@ def noisy(topics):
 
 
 def test_a_part_that_adds_nothing_is_neither_refitted_nor_stored_and_a_network_keeps_its_vectors(fit, noisy):
-    blind = {"model": {"type": "dan"}, "tokenizer": {"max_size": 1}, "train": {"max_steps": 1}, "weight": "fitted"}
+    blind = {"model": {"type": "dan"}, "tokenizer": {"max_size": 1}, "train": {"epochs": 2}, "weight": "fitted"}
     model = mixed(fit, noisy, blind, {"model": USELESS, "weight": "fitted"}, **{"train.refit": True})
     loaded = textnn.load(model.path)
     assert [part.weight > 0 for part in loaded._run.parts] == [True, False, False]

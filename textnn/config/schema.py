@@ -133,10 +133,17 @@ class Config(Section):
 
     @property
     def parts(self) -> list[Part]:
-        return [Part(self.model, self.tokenizer, self.train, "")] + [
-            Part(p.model, _over(self.tokenizer, p.tokenizer), _over(self.train, p.train), f"mix.{i}.")
-            for i, p in enumerate(self.mix)
-        ]
+        parts = [Part(self.model, self._settled(self.tokenizer), self.train, "")]
+        for index, extra in enumerate(self.mix):
+            tokenizer = self._settled(_over(self.tokenizer, extra.tokenizer))
+            parts.append(Part(extra.model, tokenizer, _over(self.train, extra.train), f"mix.{index}."))
+        return parts
+
+    def _settled(self, tokenizer: TokenizerConfig) -> TokenizerConfig:
+        """A language model must write words as they were written, and a pretrained tokenizer has rules of its own."""
+        if tokenizer.normalize != "auto":
+            return tokenizer
+        return tokenizer.model_copy(update={"normalize": not (self.is_language or tokenizer.type == "pretrained")})
 
     @property
     def weights(self) -> list[float]:
@@ -206,7 +213,7 @@ class Config(Section):
         train = f"{part.prefix}train."
         if part.train.metric in (*LABEL_METRICS, *NUMBER_METRICS):
             raise ValueError(f"{train}metric: a language model has no {part.train.metric}. Use perplexity.")
-        if part.tokenizer != self.tokenizer:
+        if part.tokenizer != self.parts[0].tokenizer:
             raise ValueError(f"{part.prefix}tokenizer: mixed language models share one tokenizer. Remove it.")
         if isinstance(part.model, NgramLmConfig) and part.model.direct_order:
             part.train.refuse("softmax", under=train, because="with direct n-gram features")
@@ -223,7 +230,8 @@ class Config(Section):
             part.model.refuse("tag_dim", under=f"{part.prefix}model.", because="without data.tags")
         if all(other.model.type == "fasttext" for other in self.parts):
             because = "on fasttext, which reads a text as fastText does"
-            self.tokenizer.refuse(*TokenizerConfig.model_fields, under="tokenizer.", because=because)
+            keys = [key for key in TokenizerConfig.model_fields if key != "normalize" or self.tokenizer.normalize]
+            self.tokenizer.refuse(*keys, under="tokenizer.", because=because)
         if not any(reads_words(other.model) for other in self.parts):
             self.data.refuse("tags", under="data.", because="on a model that reads only n-grams")
             because = "on a model that reads only n-grams, which have their own"

@@ -10,6 +10,8 @@ class TokenizerConfig(Section):
     """`word` splits off punctuation; `bpe` learns `max_size` pieces (4,000); `pretrained` comes with the vectors."""
     lowercase: Flag = True
     """Fold letter case."""
+    normalize: Literal["auto"] | Flag = "auto"
+    """Read ligatures, full-width letters and the like as plain ones. `auto` does so in a classifier's own tokenizer."""
     min_count: Count = 1
     """Tokens seen fewer times in training become the unknown word."""
     max_size: Count | None = None

@@ -1,7 +1,7 @@
 """Pretrained word vectors, and the files they come in: GloVe and word2vec text, and word2vec binary."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -9,10 +9,13 @@ from typing import IO
 
 import numpy as np
 
+from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
 from textnn.runtime.similar import WordVectors
+from textnn.runtime.tokenizer import Tokenizer
+from textnn.runtime.vocabulary import RESERVED, Vocabulary
 
 _COUNT_LINE = re.compile(rb"\s*(\d+)\s+(\d+)\s*")
 _MOST_LINE_BYTES = 1 << 20
@@ -23,16 +26,17 @@ class Vectors:
     words: list[str]
     table: Array
 
-    def rows_for(self, words: list[str], lowercase: bool) -> Array:
-        """Each word's row, or -1. With `lowercase`, a word that is listed only with capitals still matches."""
-        rows = {word: row for row, word in reversed(list(enumerate(self.words)))}
-        if lowercase:
-            rows = {word.lower(): row for row, word in reversed(list(enumerate(self.words)))} | rows
-        return np.array([rows.get(word, -1) for word in words], np.int64)
+    def rows_for(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> Array:
+        """Each word's row, or -1. One that is listed only in a case or a form that the tokenizer folds matches too."""
+        rows = np.full(len(vocabulary), -1)
+        for spellings in (list(map(tokenizer.fold, self.words)), self.words):
+            ids, firsts = np.unique(vocabulary.ids(spellings), return_index=True)
+            rows[ids] = firsts
+        return rows[RESERVED:]
 
 
-def read_vectors(path: Path, wanted: Container[str], first: int) -> Vectors:
-    """The vectors of the wanted words, in any case, and of the file's first words. Every line is checked."""
+def read_vectors(path: Path, is_wanted: Callable[[str], bool], first: int) -> Vectors:
+    """The vectors of the wanted words, and of the file's first words. Every line is checked."""
     import fsspec
 
     words = list[str]()
@@ -41,7 +45,7 @@ def read_vectors(path: Path, wanted: Container[str], first: int) -> Vectors:
         with fsspec.open(path.absolute().as_posix(), "rb", compression="infer", expand=False) as file:
             binary = ".bin" in path.suffixes
             for place, word, numbers in (_binary_entries if binary else _text_entries)(file, path):
-                if len(words) < max(first, 1) or word in wanted or word.lower() in wanted:
+                if len(words) < max(first, 1) or is_wanted(word):
                     words.append(word)
                     vectors.append(np.frombuffer(numbers, "<f4") if binary else _parse(numbers))
                     if not np.isfinite(vectors[-1]).all():
@@ -121,4 +125,7 @@ def _binary_entries(file: IO[bytes], path: Path) -> Iterator[tuple[str, str, byt
 
 def word_vectors(run: Run, name: str) -> Vectors:
     vectors = WordVectors(run, name)
+    if vectors.unspelt:
+        words = progress.counted(vectors.unspelt, "word")
+        progress.note(f"Leaving out {words} that only one training text had, which {name} knows and can't spell")
     return Vectors(vectors.words, vectors.table)

@@ -45,7 +45,7 @@ def load() -> {kind}:
 def write_wheel(run: Run, name: str, folder: Path) -> str:
     """Write the wheel of the package `name` into the folder, and say in words what it is."""
     package = _package_name(name)
-    run = replace(run, backend=None, trained_on=run.trained_on[:0])
+    run = replace(run, backend=None, trained_on=run.trained_on[:0], taught_on=run.taught_on[:0])
     kind = _standalone_class(run)
     files = {f"{package}/model/{name}": data for name, data in run_files(run, textnn.__version__).items()}
     files[f"{package}/__init__.py"] = _INIT.format(module=kind.__module__.split(".")[-1], kind=kind.__name__).encode()

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from textnn.config.data import DataConfig
-from textnn.corpus.examples import SPLIT_CODES, TRAIN, fingerprints, label_columns
+from textnn.corpus.examples import SPLIT_CODES, TRAIN, label_columns
+from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.spool import Sorter, changes
 from textnn.corpus.targets import are_measurements
 from textnn.data.labels import SEPARATORS

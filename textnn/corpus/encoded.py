@@ -96,6 +96,22 @@ class Corpus:
             lambda: frequent_words(lambda: self.tokens(by, "Counting words"), min_count, max_size, cache.folder)
         )
 
+    def words_of_one_text(self, by: Layer, words: Sequence[str]) -> set[str]:
+        """Those of the words that no two texts have, and that may therefore be private. Copies count as one text."""
+
+        def make() -> Array:
+            keys, start = self.rows.keys(), 0
+            lowest, highest = np.full(len(vocabulary), 2**64 - 1, np.uint64), np.zeros(len(vocabulary), np.uint64)
+            for tokens in self.tokens(by, "Counting texts"):
+                ids, texts = vocabulary.encode(tokens).ids, keys[start : start + len(tokens)]
+                np.minimum.at(lowest, ids, texts.repeat(tokens.texts.lengths))
+                np.maximum.at(highest, ids, texts.repeat(tokens.texts.lengths))
+                start += len(tokens)
+            return np.flatnonzero(lowest == highest)
+
+        vocabulary = Vocabulary(words)
+        return set(map(vocabulary.spell, self.cache("words of one text", by, words).array(make).tolist())) & set(words)
+
     def ngram_index(self, by: Tokenizer, kind: NgramKind, min_count: int, max_size: int | None) -> NgramIndex:
         def make() -> Array:
             return frequent_ngrams(kind, self.tokens(by, "Counting n-grams"), min_count, max_size, cache.folder).keys

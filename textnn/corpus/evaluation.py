@@ -10,6 +10,7 @@ from textnn.config.data import DataConfig
 from textnn.corpus.examples import Examples
 from textnn.corpus.inputs import as_source, read_to_score, warn_if_trained_on
 from textnn.corpus.metrics import LabelOutcomes, mean_metrics, tally
+from textnn.corpus.seen import count_seen
 from textnn.corpus.targets import targets_of
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
@@ -41,7 +42,7 @@ def figures_on(run: Run, data: object) -> dict[str, Any]:
     """For data that is handed over in Python."""
     rows = read_to_score(run, [as_source(data)], DataConfig())
     warn_if_trained_on(run, rows)
-    return evaluate(run, rows).figures
+    return evaluate(run, rows).figures | {"trained_on": count_seen(run, rows)}
 
 
 def logits_on(run: Run, rows: Examples) -> Iterator[Array]:

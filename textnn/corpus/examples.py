@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from textnn.corpus.cache import Cache
+from textnn.corpus.fingerprints import fingerprints, near_copy_fingerprints
 from textnn.corpus.spool import changes
 from textnn.data.names import SPLITS, plain
 from textnn.data.reader import numbers, strings
@@ -18,6 +19,7 @@ from textnn.data.rows import Rows
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import MisalignedTags
+from textnn.runtime.files import EXACT, FINGERPRINT_VERSION
 from textnn.runtime.ragged import Array, Ragged, offsets_of
 
 PIECE_BYTES = 8 << 20
@@ -93,9 +95,9 @@ class Examples:
         batches = self._batches(self.table.select([column]))
         return np.concatenate([batch[column].to_numpy(zero_copy_only=False) for batch in batches])
 
-    def keys(self) -> Array:
-        """A fingerprint of each text."""
-        return self.numbers("key")
+    def keys(self, version: int = FINGERPRINT_VERSION) -> Array:
+        """A fingerprint of each text, which its near-copies share unless the version is `EXACT`."""
+        return self.numbers("exact_key" if version == EXACT else "key")
 
     def lowest_keys(self, most: int) -> Array:
         """The distinct ones, in order."""
@@ -143,7 +145,7 @@ class Examples:
         """Of all that training reads."""
 
         def make() -> str:
-            digest = xxhash.xxh3_128(self.keys().data)
+            digest = xxhash.xxh3_128(self.keys(EXACT).data)
             columns = self.labels()
             for column in columns:
                 for piece in (repr(column.names).encode(), column.labels.ids.data, column.labels.offsets.data):
@@ -194,7 +196,8 @@ def as_table(rows: Rows) -> pa.Table:
         "line": rows.line,
         "row": rows.number,
         "text": rows.text,
-        "key": fingerprints(rows.text),
+        "key": near_copy_fingerprints(rows.text),
+        "exact_key": fingerprints(rows.text),
         "tags": rows.tags,
         "group": None if rows.group is None else fingerprints(rows.group),
         "split": None if rows.split is None else _split_codes(rows),
@@ -209,12 +212,6 @@ def as_table(rows: Rows) -> pa.Table:
 
 def label_columns(table: pa.Table) -> list[str]:
     return [name for name in table.column_names if name.startswith("label")]
-
-
-def fingerprints(strings: pa.Array) -> Array:
-    """A uint64 for each string, the same on every machine."""
-    encoded = strings.cast(pa.large_binary()).to_pylist()
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(encoded))
 
 
 def _split_codes(rows: Rows) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from textnn.runtime.heads import Head
 from textnn.runtime.ngrams import NgramIndex, NgramKind
 from textnn.runtime.ragged import Ragged
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings, Tokens
-from textnn.runtime.vocabulary import Vocabulary
+from textnn.runtime.vocabulary import UNKNOWN, Vocabulary, by_hash
 
 BLOCK_IDS, BLOCK_ROWS = 1 << 24, 1 << 19
 """How much of a corpus is added up at a time."""
@@ -30,7 +31,7 @@ def learn_bpe(config: TokenizerConfig, texts: Iterable[str]) -> Tokenizer:
     from tokenizers import Tokenizer as Pieces
     from tokenizers import decoders, models, pre_tokenizers, trainers
 
-    plain = Tokenizer(TokenizerSettings("whitespace", config.lowercase))
+    plain = Tokenizer(TokenizerSettings("whitespace", config.lowercase, normalize=config.normalize is True))
     pieces = Pieces(models.BPE())
     pieces.pre_tokenizer = pre_tokenizers.ByteLevel()
     pieces.decoder = decoders.ByteLevel()
@@ -62,15 +63,25 @@ def fit_featurizer(
     if not reads_words(part.model):
         return replace(known, bags=bags)
     seen = list(corpus.frequent_words(by, part.tokenizer.min_count, part.tokenizer.max_size))
-    vocabulary = Vocabulary([*known.vocabulary.words, *seen, *by.pieces, *extra_words])
+    public = [*by.pieces, *extra_words]
+    private = corpus.words_of_one_text(by, seen) - set(public) if heads and by.definition is None else set()
+    vocabulary = _extended(known.vocabulary, [*seen, *public], private)
     tags = subwords = None
     if corpus.rows.has_tags:
-        tags = Vocabulary([*(known.tags.words if known.tags else ()), *corpus.frequent_words("tags")])
+        seen_tags = list(corpus.frequent_words("tags"))
+        tags = _extended(known.tags or Vocabulary([]), seen_tags, corpus.words_of_one_text("tags", seen_tags))
     if (embedding := embedding_of(part.model)) and embedding.subwords:
         each_once = Tokens(seen, Ragged.of([range(len(seen))]))
         index = frequent_ngrams(NgramKind(False, embedding.subwords), [each_once], 2, embedding.max_subwords)
         subwords = _union(index, known.subwords)
     return Featurizer(by, vocabulary, bags, tags, subwords)
+
+
+def _extended(known: Vocabulary, words: Sequence[str], private: set[str]) -> Vocabulary:
+    """The private words are kept by their hashes, so that a run's files quote no one."""
+    new = list(compress(words, known.ids(words) == UNKNOWN))
+    hashed = dict(zip(private, by_hash(list(private)), strict=True))
+    return Vocabulary([*known.words, *(hashed.get(word, word) for word in new)])
 
 
 def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[Head], old: Bag | None) -> Bag:

@@ -13,12 +13,14 @@ from textnn.config.data import DataConfig
 from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
 from textnn.corpus.examples import Examples
 from textnn.corpus.reading import read_examples
+from textnn.corpus.seen import count_seen
 from textnn.corpus.splits import Splits, split
 from textnn.corpus.targets import is_continuous
 from textnn.data.rows import Columns, InMemory, Purpose, Source, SplitName
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
+from textnn.runtime.files import FINGERPRINT_VERSION
 from textnn.runtime.heads import Number
 from textnn.runtime.run import Run
 from textnn.runtime.vocabulary import UNKNOWN
@@ -50,8 +52,8 @@ class Data:
             raise TextnnError("data.unlabelled is empty: all its texts are blank. Give other texts.")
         return rows.where(filled)
 
-    def splits(self, config: DataConfig) -> Splits:
-        return split(self.train, self.valid, self.test, config)
+    def splits(self, config: DataConfig, fingerprint_version: int = FINGERPRINT_VERSION) -> Splits:
+        return split(self.train, self.valid, self.test, config, fingerprint_version)
 
 
 def as_source(data: object) -> Source:
@@ -107,7 +109,7 @@ def read_to_score(run: Run, sources: Sequence[Source], config: DataConfig) -> Ex
 
 
 def warn_if_trained_on(run: Run, rows: Examples) -> None:
-    seen = run.count_seen(rows.keys())
+    seen = count_seen(run, rows)
     if seen > (0 if run.heads else len(rows) // 10):  # short lines recur in any corpus
         progress.warn(f"the model was trained on {seen:,} of these {len(rows):,} rows, which flatters its scores")
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from textnn.config.data import DataConfig
 from textnn.corpus.evaluation import logits_on, origins
-from textnn.corpus.examples import Examples, fingerprints
+from textnn.corpus.examples import Examples
+from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.reading import read_examples
 from textnn.corpus.targets import Targets
 from textnn.data.reader import strings

@@ -15,6 +15,7 @@ from textnn.corpus.spool import changes
 from textnn.corpus.targets import numbers_in
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.files import FINGERPRINT_VERSION
 from textnn.runtime.ragged import Array, Ragged
 
 _MOST_BANDS, _LEAST_BAND_ROWS = 10, 20
@@ -34,12 +35,18 @@ class Splits:
         return self.origin + xxhash.xxh3_128_hexdigest(self.train.digest + (self.valid.digest if self.valid else b""))
 
 
-def split(rows: Examples, valid: Examples | None, test: Examples | None, config: DataConfig) -> Splits:
-    """Hold out of `rows` whichever of `valid` and `test` is not given."""
+def split(
+    rows: Examples,
+    valid: Examples | None,
+    test: Examples | None,
+    config: DataConfig,
+    version: int = FINGERPRINT_VERSION,
+) -> Splits:
+    """Hold out of `rows` whichever of `valid` and `test` is not given. `version` is that of the fingerprints."""
     given = ({"valid": 0.0, "folds": None, "fold": 0} if valid else {}) | ({"test": 0.0} if test else {})
     shares = config.split.model_copy(update=given)
     numbers = config.label_type == "number"
-    splits = rows.cache.at("splits", shares, numbers).array(lambda: _assign(rows, shares, numbers))
+    splits = rows.cache.at("splits", shares, numbers, version).array(lambda: _assign(rows, shares, numbers, version))
     if not (splits == TRAIN).any():
         raise TextnnError("no rows are left to train on. Check data.split.")
     if config.split.column is not None and (valid or test):
@@ -55,7 +62,7 @@ def split(rows: Examples, valid: Examples | None, test: Examples | None, config:
     return Splits(train, held_out(VALID, valid), held_out(TEST, test))
 
 
-def _assign(rows: Examples, shares: SplitConfig, numbers: bool) -> Array:
+def _assign(rows: Examples, shares: SplitConfig, numbers: bool, version: int) -> Array:
     names = rows.table.column_names
     if "split" in names:
         return rows.numbers("split")
@@ -65,10 +72,10 @@ def _assign(rows: Examples, shares: SplitConfig, numbers: bool) -> Array:
     labels = [] if numbers else [column.labels for column in rows.labels()]
     if "group" in names:
         strata = np.zeros(len(rows), np.int8) if strata is None else strata
-        return split_groups(rows.keys(), rows.numbers("group"), strata, shares, labels)
+        return split_groups(rows.keys(version), rows.numbers("group"), strata, shares, labels)
     if strata is None:
         return split_blocks(len(rows), shares)
-    return split_rows(rows.cache.at("keys").array(rows.keys), strata, shares, labels)
+    return split_rows(rows.cache.at("keys", version).array(lambda: rows.keys(version)), strata, shares, labels)
 
 
 def _bands(column: LabelColumn) -> Array:

@@ -17,6 +17,7 @@ from textnn.config.schema import RECORDED, Config
 from textnn.config.section import Length, Section
 from textnn.config.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
 from textnn.data.atomic import PARTIAL, leftovers, write_text
+from textnn.runs.upgrade import upgraded_settings
 from textnn.runtime.errors import MachineError, TextnnError
 from textnn.runtime.files import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
 
@@ -263,7 +264,7 @@ class RunFolder:
 def _read_config(path: Path) -> Config:
     with path.open("rb") as file:
         settings = parse_yaml(file.read(MAX_BYTES + 1), str(path))
-    return check(Config, settings if isinstance(settings, dict) else {}, str(path), RECORDED)
+    return check(Config, upgraded_settings(settings) if isinstance(settings, dict) else {}, str(path), RECORDED)
 
 
 def is_unused(folder: Path) -> bool:

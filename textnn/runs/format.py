@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import textnn
+from textnn.runs.upgrade import upgraded_manifest
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.files import MANIFEST
 from textnn.runtime.manifest import Json, read_run, run_files
 from textnn.runtime.run import FittedPart, Forward, Run
 
 if TYPE_CHECKING:
+    from textnn.config.schema import Config
     from textnn.runs.folder import RunFolder
 
 
@@ -71,9 +73,12 @@ def load_run(path: Path, device: str = "auto") -> Run:
 
 
 def _upgrade(folder: Path, manifest: Json) -> Json:
-    from textnn.runs.upgrade import upgrade
+    def read_config() -> "Config":
+        from textnn.runs.folder import RunFolder
 
-    return upgrade(folder, manifest)
+        return RunFolder(folder).read_config()
+
+    return upgraded_manifest(folder, manifest, read_config)
 
 
 def _refuse_non_finite(run: Run) -> None:

@@ -1,74 +1,112 @@
-"""A run of format 1, which `config.yaml` described, as one of format 2. Only what is in memory changes."""
+"""All that knows of earlier releases' runs. Only what is in memory changes, and never their files."""
 
 import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import regex
-from pydantic import Field
-
-from textnn.config.section import Count, Many, Positive, Section
-from textnn.runs.folder import RunFolder
 from textnn.runtime import progress
-from textnn.runtime.files import VOCABULARY, inside
-from textnn.runtime.manifest import Json
+from textnn.runtime.files import EXACT, FINGERPRINT_VERSION, MOST_FINGERPRINTS, VOCABULARY, inside
+
+if TYPE_CHECKING:
+    from textnn.config.schema import Config
+
+Json = dict[str, Any]
+_FIRST_RELEASE = ("", "0.1.0")  # which wrote formats 1 and 2. Format 1 did not record it
 
 
-class _Columns(Section):
-    text: Many[str]
-    label: Many[str]
-    tags: str | None
-    label_separator: str | None
+@dataclass(frozen=True)
+class Conventions:
+    """The choices that shape a model and are in no config. A run goes on under those that it began with."""
+
+    fingerprint_version: int = FINGERPRINT_VERSION
+    """Of the fingerprints that decide the split."""
+    drops_weightless_rows: bool = True
+    drops_private_words: bool = True
+    """Whether a learned tokenizer or dictionary leaves out what only one text has."""
+    guards_against_ancestors: bool = True
+    """Whether a teacher is fitted again without the validation rows, and a parent is protected from a few rows."""
 
 
-class _Head(Section):
-    name: str
-    labels: list[str] = Field(min_length=2)
-    multi_label: bool
-    temperature: Positive
-    thresholds: list[float] | None
+CURRENT = Conventions()
 
 
-class _Part(Section):
-    weight: Positive
-    best_epoch: int | None
-    limits: list[float | None]
+def conventions_of(release: str) -> Conventions:
+    """Those of the release that began a run."""
+    if release not in _FIRST_RELEASE:
+        return CURRENT
+    return Conventions(EXACT, drops_weightless_rows=False, drops_private_words=False, guards_against_ancestors=False)
 
 
-class _Manifest(Section):
-    """Format 1 has no checksums, so at least the types are checked."""
-
-    format_version: Count
-    tokenizer_version: Count
-    ngram_hash_version: Count
-    textnn_version: str
-    columns: _Columns
-    heads: list[_Head]
-    parts: list[_Part]
-    data_digest: str
+def upgraded_settings(recorded: dict[str, Any]) -> dict[str, Any]:
+    """A run's config, with the keys that its release lacked set to what that release did."""
+    tokenizer = recorded.get("tokenizer")
+    return recorded | {"tokenizer": {"normalize": False} | tokenizer} if isinstance(tokenizer, dict) else recorded
 
 
-def upgrade(folder: Path, manifest: Json) -> Json:
-    _Manifest.model_validate(manifest)
-    config = RunFolder(folder).read_config()
+def upgraded_manifest(folder: Path, manifest: Json, read_config: Callable[[], "Config"]) -> Json:
+    if manifest["format_version"] < 2 or "checksum" not in manifest:
+        manifest = _from_format_1(folder, manifest, read_config())
+    return {"most_fingerprints": MOST_FINGERPRINTS, "fingerprint_versions": [EXACT]} | manifest
+
+
+def _from_format_1(folder: Path, manifest: Json, config: "Config") -> Json:
+    """There `config.yaml` described the model."""
+    _check_format_1(manifest)
     if config.is_language == bool(manifest["heads"]):
         raise ValueError("its heads don't fit its model")
-    parts = [
-        facts
-        | {
-            "model": part.model.model_dump(mode="json"),
-            "tokenizer": part.tokenizer.model_dump(include={"type", "lowercase", "max_tokens"})
-            | {"leading_space": True},
-        }
-        for facts, part in zip(manifest["parts"], config.parts, strict=True)
-    ]
+    parts = []
+    for facts, part in zip(manifest["parts"], config.parts, strict=True):
+        tokenizer = part.tokenizer.model_dump(include={"type", "lowercase", "max_tokens"}) | {"leading_space": True}
+        parts.append(facts | {"model": part.model.model_dump(mode="json"), "tokenizer": tokenizer})
     if config.tokenizer.type in ("word", "character"):
         _warn_of_cut_conjuncts(folder)
     limit = config.data.max_text_chars
     return manifest | {"parts": parts, "checksums": None, "unicode": {"alphabet": ""}, "max_text_chars": limit}
 
 
+def _check_format_1(manifest: Json) -> None:
+    """It has no checksums, so at least the types are checked. Opening a later format does not wait for pydantic."""
+    from pydantic import Field
+
+    from textnn.config.section import Count, Many, Positive, Section
+
+    class Columns(Section):
+        text: Many[str]
+        label: Many[str]
+        tags: str | None
+        label_separator: str | None
+
+    class Head(Section):
+        name: str
+        labels: list[str] = Field(min_length=2)
+        multi_label: bool
+        temperature: Positive
+        thresholds: list[float] | None
+
+    class Part(Section):
+        weight: Positive
+        best_epoch: int | None
+        limits: list[float | None]
+
+    class Manifest(Section):
+        format_version: Count
+        tokenizer_version: Count
+        ngram_hash_version: Count
+        textnn_version: str
+        columns: Columns
+        heads: list[Head]
+        parts: list[Part]
+        data_digest: str
+
+    Manifest.model_validate(manifest)
+
+
 def _warn_of_cut_conjuncts(folder: Path) -> None:
     """Format 1 did not record its `regex`. Before 2025.11.3, that cut Khmer and Myanmar words after each virama."""
+    import regex
+
     words = " ".join(word for entry in json.loads(inside(folder, VOCABULARY).read_bytes()) for word in entry["words"])
     if regex.search("[\u17d2\u1039] ", words) and not regex.search(r"[\u17d2\u1039]\p{L}", words):
         progress.warn(

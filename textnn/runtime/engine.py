@@ -74,7 +74,7 @@ def _bag(part: FittedPart, number: int, bag: Bag, index: int) -> dict[str, Any]:
 
 def _encoder(part: FittedPart) -> dict[str, Any]:
     featurizer, arrays = part.featurizer, part.arrays
-    described = {"vocabulary": featurizer.vocabulary.words, "table": _table(arrays["words.weight"])}
+    described: dict[str, Any] = {"vocabulary": featurizer.vocabulary.hashes, "table": _table(arrays["words.weight"])}
     if "embedding" in part.model and arrays["words.weight"].shape[-1] != part.model["embedding"]["dim"]:
         raise ValueError("the word table has the wrong width")
     if featurizer.subwords is not None:

@@ -7,6 +7,10 @@ from .errors import TextnnError
 MANIFEST, WEIGHTS = "model.json", "model.safetensors"
 VOCABULARY, FEATURES = "vocabulary.json", "features.safetensors"
 
+MOST_FINGERPRINTS = 1 << 21
+EXACT, FINGERPRINT_VERSION = 1, 2
+"""The versions of a text's fingerprint: of its bytes, and of what it shares with its near-copies."""
+
 
 def inside(folder: Path, name: str) -> Path:
     """A file of a run. A run from a stranger must not lead anywhere else."""

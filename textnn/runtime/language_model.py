@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -20,7 +20,7 @@ from .run import Run
 from .sampling import Prefixes, Sampling, word_endings
 from .similar import SimilarWords
 from .threads import in_parallel
-from .tokenizer import Tokenizer, TokenizerSettings
+from .tokenizer import Tokenizer
 from .vocabulary import LINE_END, RESERVED, UNKNOWN
 
 _UNKNOWN_FLUENCY = -1.0  # about that of a shuffled word
@@ -201,7 +201,7 @@ class LanguageModel(SimilarWords):
         chunk, tokenizer = prefix.rsplit(maxsplit=1)[-1], self._model.tokenizer
         if tokenizer.config.type == "whitespace":
             return tokenizer.split(chunk)[-1]
-        word = Tokenizer(TokenizerSettings("word", tokenizer.config.lowercase)).split(chunk)[-1]
+        word = Tokenizer(replace(tokenizer.config, type="word")).split(chunk)[-1]
         return word if _is_wordlike(word[0]) else ""
 
     def _spelt_out(self, ids: list[int], begun: str) -> list[tuple[str, float]]:

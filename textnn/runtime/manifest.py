@@ -18,12 +18,12 @@ from .files import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
 from .heads import head_of
 from .ngrams import NgramIndex, NgramKind
 from .ragged import Array
-from .run import MOST_FINGERPRINTS, Columns, FittedPart, Run
+from .run import Columns, FittedPart, Run
 from .tensors import read_tensors
 from .tokenizer import Tokenizer, TokenizerSettings
 from .vocabulary import Vocabulary
 
-VERSIONS = {"format_version": 2, "tokenizer_version": tokenizer.VERSION, "ngram_hash_version": ngrams.VERSION}
+VERSIONS = {"format_version": 3, "tokenizer_version": tokenizer.VERSION, "ngram_hash_version": ngrams.VERSION}
 _STEPS = ".steps"
 
 Json = dict[str, Any]
@@ -38,9 +38,12 @@ def run_files(run: Run, textnn_version: str) -> dict[str, bytes]:
     vocabularies, arrays = pack([part.featurizer for part in run.parts])
     weights = {f"{n}.{name}": array for n, part in enumerate(run.parts) for name, array in _narrowed(part).items()}
     weights |= {f"run.{name}": array for name, array in run.arrays.items()}
+    arrays["trained_on"] = run.trained_on
+    if len(run.taught_on):
+        arrays["taught_on"] = np.packbits(np.isin(run.trained_on, run.taught_on))
     files = {
         WEIGHTS: safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()}),
-        FEATURES: safetensors.numpy.save({**arrays, "trained_on": run.trained_on}),
+        FEATURES: safetensors.numpy.save(arrays),
         VOCABULARY: json.dumps(vocabularies, ensure_ascii=False, separators=(",", ":")).encode(),
     }
     manifest = {
@@ -51,6 +54,7 @@ def run_files(run: Run, textnn_version: str) -> dict[str, bytes]:
         "parts": [described(part) for part in run.parts],
         "data_digest": run.data_digest,
         "most_fingerprints": run.most_fingerprints,
+        "fingerprint_versions": run.fingerprint_versions,
         "max_text_chars": run.max_text_chars,
         "unicode": {"alphabet": run.alphabet, "probe": tokenizer.probe(run.alphabet), **tokenizer.unicode_versions()},
         "checksums": {name: xxh3_64_hexdigest(data) for name, data in files.items()},
@@ -69,10 +73,10 @@ def read_run(folder: Path, upgrade: Upgrade | None = None) -> Run:
                     f"{folder} has {name} {manifest[name]}, from textnn {manifest.get('textnn_version')}, "
                     f"and this textnn reads up to {known}. Upgrade textnn."
                 )
-        if upgrade and manifest["format_version"] < VERSIONS["format_version"] and "checksum" not in manifest:
-            manifest = upgrade(folder, manifest)
-        elif manifest["checksum"] != checksum_of(manifest):
+        if "checksum" in manifest and manifest["checksum"] != checksum_of(manifest):
             raise ValueError(f"{MANIFEST} has changed since it was saved")
+        if upgrade and (manifest["format_version"] < VERSIONS["format_version"] or "checksum" not in manifest):
+            manifest = upgrade(folder, manifest)
         run = _restored(folder, manifest)
         _warn_of_other_tokens(folder, manifest["unicode"])
         return run
@@ -142,15 +146,19 @@ def _restored(folder: Path, manifest: Json) -> Run:
             raise ValueError(f"{name} does not match its checksum")
     entries = manifest["parts"]
     featurizers = unpack(entries, json.loads(vocabularies), arrays)
+    seen = arrays["trained_on"]
+    taught = np.unpackbits(arrays.get("taught_on", np.zeros(0, np.uint8))).nonzero()
     return Run(
         [_part(entry, featurizers[n], _under(f"{n}.", weights)) for n, entry in enumerate(entries)],
         [head_of(head) for head in manifest["heads"]],
         Columns.of(manifest["columns"]),
-        arrays["trained_on"],
+        seen,
         manifest["data_digest"],
         manifest["unicode"]["alphabet"],
         int(manifest["max_text_chars"]),
-        most_fingerprints=manifest.get("most_fingerprints", MOST_FINGERPRINTS),
+        most_fingerprints=manifest["most_fingerprints"],
+        fingerprint_versions=tuple(manifest["fingerprint_versions"]),
+        taught_on=seen[taught],
         arrays=_under("run.", weights),
     )
 

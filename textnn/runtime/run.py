@@ -1,7 +1,7 @@
 """A trained run in memory. It is plain data, and the same whether it was just trained, loaded or imported."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,12 +9,11 @@ import numpy as np
 
 from .errors import TextnnError
 from .features import Featurizer
+from .files import FINGERPRINT_VERSION, MOST_FINGERPRINTS
 from .heads import Head
 from .inputs import MAX_TEXT_CHARS
 from .ragged import Array
 from .tokenizer import Tokenizer
-
-MOST_FINGERPRINTS = 1 << 21
 
 Forward = Callable[[list[str], list[str] | None], tuple[Array, int]]
 """From texts and their tags to the weighted sum of some parts' logits, and how many texts `max_tokens` cut short."""
@@ -32,7 +31,8 @@ class Columns:
 
     @staticmethod
     def of(saved: dict[str, Any]) -> "Columns":
-        return Columns(**saved | {"text": tuple(saved["text"]), "label": tuple(saved["label"])})
+        columns = Columns(**saved)
+        return replace(columns, text=tuple(columns.text), label=tuple(columns.label))
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,10 @@ class Run:
     folder: Path | None = None
     """Where it was loaded from, and so where its `config.yaml` is."""
     most_fingerprints: int = MOST_FINGERPRINTS
+    fingerprint_versions: tuple[int, ...] = (FINGERPRINT_VERSION,)
+    """Those in `trained_on`, which also holds the fingerprints of a teacher or a parent."""
+    taught_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """Those of `trained_on` whose only label was a teacher's."""
     arrays: dict[str, Array] = field(default_factory=dict)
     """What a language model has beside its parts' weights: word frequencies, normalisers and a cache's settings."""
 
@@ -121,11 +125,3 @@ class Run:
         if self.heads:
             raise TextnnError(f"{command} needs a language model, and this run is a classifier. Use predict.")
         return self
-
-    def count_seen(self, fingerprints: Array) -> int:
-        """How many of these texts it was trained on. The lowest fingerprints are a fair sample to estimate from."""
-        if not len(self.trained_on):
-            return 0
-        share = float(self.trained_on[-1]) / 2**64 if len(self.trained_on) == self.most_fingerprints else 1
-        nearest = self.trained_on.take(np.searchsorted(self.trained_on, fingerprints), mode="clip")
-        return min(len(fingerprints), round(int((nearest == fingerprints).sum()) / share))

@@ -12,7 +12,7 @@ from .inputs import one_string
 from .ragged import Array, Ragged
 from .run import FittedPart, Run
 from .tokenizer import Tokens
-from .vocabulary import UNKNOWN
+from .vocabulary import UNKNOWN, is_spelt
 
 _BLOCK_WORDS = 2048
 
@@ -20,7 +20,7 @@ _BLOCK_WORDS = 2048
 class _NetworkTable:
     def __init__(self, part: FittedPart) -> None:
         self._featurizer, self._table = part.featurizer, part.arrays["words.weight"]
-        self.words, self.width = part.featurizer.vocabulary.words, self._table.shape[1]
+        self.words, self.width = list(filter(is_spelt, part.featurizer.vocabulary.words)), self._table.shape[1]
 
     def terms(self, words: Sequence[str]) -> tuple[Ragged, Array]:
         """The rows that add up to each word's vector, and their numbers. An unknown word has only its subwords'."""
@@ -59,6 +59,8 @@ class WordVectors:
             )
         self._source = _FastTextTable(part, run) if part.type == "fasttext" else _NetworkTable(part)
         self._tokenizer, self.words = part.featurizer.tokenizer, self._source.words
+        self.unspelt = sum(not is_spelt(word) for word in part.featurizer.vocabulary.words)
+        """How many more words the model knows only by their hashes."""
         self.table = self._vectors(self.words)
         self._lengths = np.linalg.norm(self.table, axis=1)
 

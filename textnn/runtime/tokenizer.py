@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -15,6 +15,7 @@ from xxhash import xxh3_64_hexdigest
 from . import native
 from .errors import TextnnError
 from .inputs import as_strings
+from .normalization import INVISIBLE, normalized, plain_form
 from .ragged import Array, Ragged, offsets_of
 
 if TYPE_CHECKING:
@@ -28,7 +29,9 @@ UNKNOWN_TOKEN = "<unk>"
 
 # Scripts written without spaces: there, each character with its marks is a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc"
-_WORD = rf"(?V1){UNKNOWN_TOKEN}|[\w--[{_UNSPACED}]]+|\X"
+_LETTER = rf"[\w--[{_UNSPACED}]]"
+_WORD = rf"(?V1){UNKNOWN_TOKEN}|{_LETTER}+|\X"
+_WORD_AS_TYPED = rf"(?V1){UNKNOWN_TOKEN}|{_LETTER}++(?:[{''.join(sorted(INVISIBLE))}]++{_LETTER}++)*+|\X"
 _UNBROKEN = r"[^\s\x1c-\x1f]+"
 _CHARACTER = r"\X"
 _WIDE = rf"[{_UNSPACED}\u3001-\u303f\uff01-\uff65]"
@@ -37,7 +40,7 @@ _NEEDLESS_SPACE = (
     rf"|(?<=\w ['’]) (?=(?:s|t|d|m|re|ve|ll)\b)|(?<={_WIDE}\p{{M}}*) (?={_WIDE})"
 )
 _PROPERTIES = (
-    rf"(?V1)[\w--[{_UNSPACED}]]",
+    rf"(?V1){_LETTER}",
     r"(?V1)[[\p{GCB=Other}\p{GCB=LV}\p{GCB=LVT}]--\p{InCB=Linker}]",
     r"(?V1)[[\p{GCB=Extend}\p{GCB=SpacingMark}]--\p{InCB=Linker}]",
     r"\p{NFC_QC=Yes}",
@@ -82,6 +85,8 @@ class _Settings(Protocol):
     def lowercase(self) -> bool: ...
     @property
     def max_tokens(self) -> int | None: ...
+    @property
+    def normalize(self) -> bool | str: ...
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,7 @@ class TokenizerSettings:
     type: str = "word"
     lowercase: bool = True
     max_tokens: int | None = None
+    normalize: bool = False
 
 
 @dataclass(init=False, unsafe_hash=True)
@@ -104,7 +110,7 @@ class Tokenizer:
     """Whether that tokenizer must be told by a space that a word starts."""
 
     def __init__(self, config: _Settings, definition: str | None = None, leading_space: bool | None = None) -> None:
-        self.config = TokenizerSettings(config.type, config.lowercase, config.max_tokens)
+        self.config = TokenizerSettings(config.type, config.lowercase, config.max_tokens, config.normalize is True)
         self.definition = definition
         self.leading_space = self._needs_space() if leading_space is None else leading_space
 
@@ -123,7 +129,14 @@ class Tokenizer:
     def handle(self) -> object:
         """The kernels' tokenizer. It asks a copy of this one, since a cycle through C++ would never be freed."""
         reference = Tokenizer(self.config, self.definition, self.leading_space).split
-        return native.kernels.tokenizer(self.config.type, self.config.lowercase, _describe, reference)
+        fold = partial(plain_form, lowercase=self.config.lowercase) if self.config.normalize else None
+        return native.kernels.tokenizer(self.config.type, self.config.lowercase, _describe, fold, reference)
+
+    def fold(self, word: str) -> str:
+        """The word in the case and the form that its tokens have."""
+        if self.config.normalize and not word.isascii():
+            return _composed(normalized(word, self.config.lowercase))
+        return _composed(word.lower() if self.config.lowercase else word)
 
     def plain_tokens(self, texts: list[str]) -> Tokens:
         """The twin of the kernel. Each distinct chunk is tokenised once."""
@@ -145,11 +158,12 @@ class Tokenizer:
 
     def word_spans(self, text: str) -> list[tuple[int, int]]:
         """Where the words of a text start and end."""
-        pattern, spans = _compiled(_UNBROKEN if self.config.type == "whitespace" else _WORD), []
+        word = _WORD_AS_TYPED if self.config.normalize else _WORD
+        pattern, spans = _compiled(_UNBROKEN if self.config.type == "whitespace" else word), []
         for chunk in _compiled(_UNBROKEN).finditer(text):
             start = chunk.start()
             for piece in [chunk[0]] if self.config.type == "whitespace" else _between_flags(chunk[0]):
-                spans += [(start + word.start(), start + word.end()) for word in pattern.finditer(piece)]
+                spans += [(start + found.start(), start + found.end()) for found in pattern.finditer(piece)]
                 start += len(piece)
         return spans
 
@@ -171,14 +185,14 @@ class Tokenizer:
         return [text] if self.config.type == "character" else text.split()
 
     def _split(self, chunks: list[str]) -> list[list[str]]:
-        chunks = [_composed(chunk.lower() if self.config.lowercase else chunk) for chunk in chunks]
+        chunks = list(map(self.fold, chunks))
         match self.config.type:
             case "word" | "character":
                 find = _compiled(_WORD if self.config.type == "word" else _CHARACTER).findall
                 return [[token for piece in _between_flags(chunk) for token in find(piece)] for chunk in chunks]
             case "whitespace":
-                return [[chunk] for chunk in chunks]
-        return [self._pieces_of(" " * self.leading_space + chunk) for chunk in chunks]
+                return [[chunk] if chunk else [] for chunk in chunks]
+        return [self._pieces_of(" " * self.leading_space + chunk) if chunk else [] for chunk in chunks]
 
     def _pieces_of(self, word: str) -> list[str]:
         cuts = (word[first : first + _LONGEST_WORD] for first in range(0, len(word), _LONGEST_WORD))
@@ -214,7 +228,8 @@ def _describe(point: int) -> int:
     special_case = len(lower) > 1 or character == "Σ"
     word, base, mark, stable = (bool(_compiled(pattern).match(character)) for pattern in _PROPERTIES)
     stable &= unicodedata.is_normalized("NFC", character)
-    flags = [True, character.isspace(), word, base, mark, not stable, special_case]
+    folds = special_case or (plain_form(character, False), plain_form(character, True)) != (character, lower)
+    flags = [True, character.isspace(), word, base, mark, not stable, special_case, folds]
     bits = sum(flag << bit for bit, flag in enumerate(flags))
     return bits | unicodedata.combining(character) << 8 | ord(lower[0]) << 32
 
@@ -230,7 +245,7 @@ def _between_flags(chunk: str) -> Iterator[str]:
 
 def _composed(chunk: str) -> str:
     """In NFC."""
-    if len(chunk) >= _LONG_RUN and not chunk.isascii():
+    if len(chunk) >= _LONG_RUN and not unicodedata.is_normalized("NFC", chunk):
         chunk = _compiled(_MARKS).sub(lambda marks: _in_canonical_order(marks[0]), chunk)
     return unicodedata.normalize("NFC", chunk)
 

@@ -29,11 +29,12 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.fasttext import Dictionary
 from textnn.runtime.features import Bag, Featurizer
+from textnn.runtime.files import MOST_FINGERPRINTS
 from textnn.runtime.heads import logit_count
 from textnn.runtime.manifest import pack, run_files
 from textnn.runtime.ngrams import NgramIndex
 from textnn.runtime.ragged import Array
-from textnn.runtime.run import MOST_FINGERPRINTS, FittedPart, Run
+from textnn.runtime.run import FittedPart, Run
 from textnn.runtime.vocabulary import Vocabulary
 from textnn.training.job import Job
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from textnn.config.training import TrainConfig
 from textnn.corpus.examples import Examples
+from textnn.corpus.seen import count_seen, with_ancestors
 from textnn.models.classifiers import Linear
 from textnn.models.naive_bayes import Counts
 from textnn.runs.folder import RunFolder
@@ -93,14 +94,12 @@ class Parent:
 
 def with_parents_past(run: Run, parent: Run, calibration: bool) -> Run:
     """It has seen the parent's rows too, and starts with the parent's temperatures and thresholds."""
-    most = min(run.most_fingerprints, parent.most_fingerprints)
     heads = [new.calibrated_as(old) for new, old in zip(run.heads, parent.heads, strict=True)]
-    seen = np.union1d(run.trained_on, parent.trained_on)[:most]
-    return replace(run, heads=heads if calibration else run.heads, trained_on=seen, most_fingerprints=most)
+    return with_ancestors(replace(run, heads=heads if calibration else run.heads), [parent])
 
 
 def warn_of_overlap(parent: Run, rows: Examples | None, name: str) -> None:
-    if rows and (seen := parent.count_seen(rows.keys())):
+    if rows and (seen := count_seen(parent, rows)):
         progress.warn(
             f"{seen:,} of the {len(rows):,} {name} rows were training rows of the run of train.init_from, "
             "so their figures are too good. Hold out rows that it has not seen."

@@ -10,6 +10,7 @@ from textnn.corpus.splits import Splits
 from textnn.data.rows import Columns, Purpose
 from textnn.models.ops.devices import choose_device, has_fast_bfloat16
 from textnn.runs.format import load_run
+from textnn.runs.upgrade import CURRENT, Conventions
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head
@@ -44,7 +45,9 @@ def prepare(plan: Plan) -> Job:
     purposes: dict[object, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
     earlier = earlier_run(plan.config) if plan.config else None
     data = read_data(plan.data, purposes[plan.task], plan.objects, earlier)
-    job = job_of(with_encoder(plan.config or _recipe(plan, data), plan.encoder), data, earlier, plan.precision)
+    job = job_of(
+        with_encoder(plan.config or _recipe(plan, data), plan.encoder), data, earlier, plan.begun, plan.conventions
+    )
     return replace(job, budgeted_epochs=plan.budgeted_epochs or job.budgeted_epochs)
 
 
@@ -65,16 +68,25 @@ def _recipe(plan: Plan, data: Data) -> Config:
     return config_for(summary, asked_type(overrides), pretrained, overrides)
 
 
-def job_of(config: Config, data: Data, earlier: Run | None, precision: str | None = None) -> Job:
-    config = _with_precision(config, precision)
-    splits = data.splits(config.data)
+def job_of(
+    config: Config,
+    data: Data,
+    earlier: Run | None,
+    begun: Config | None = None,
+    conventions: Conventions = CURRENT,
+) -> Job:
+    config = _with_precision(config, begun.train.precision if begun else None)
+    if begun and config.tokenizer.normalize == "auto":
+        tokenizer = config.tokenizer.model_copy(update={"normalize": begun.tokenizer.normalize})
+        config = config.model_copy(update={"tokenizer": tokenizer})
+    splits = data.splits(config.data, conventions.fingerprint_version)
     if earlier is not None:
         warn_of_overlap(earlier, splits.valid, "validation")
         warn_of_overlap(earlier, splits.test, "test")
     heads = heads_for(config, data.columns.label, splits, earlier)
     if splits.valid is None:
         _check_without_validation(config)
-    if lesson := teach(config, data.pool, splits, heads):
+    if lesson := teach(config, data.pool, splits, heads, conventions.fingerprint_version):
         splits, heads = lesson.splits, lesson.heads
     epochs = sum(part.train.epochs for part in config.parts if part.is_stepped) * (1 + config.train.refit)
     return Job(config, data.columns, splits, heads, earlier, lesson, epochs)

@@ -15,6 +15,7 @@ from textnn.config.models import CountedConfig, TransformerConfig, embedding_of
 from textnn.config.schema import Common, Config, MixPart, Part
 from textnn.config.starters import starter
 from textnn.runs.folder import Mode, RunFolder, default_path, portable
+from textnn.runs.upgrade import Conventions
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
@@ -39,8 +40,9 @@ class Plan:
     encoder: str | None = None
     source: list[str] = field(default_factory=list)
     """The config file and the data that the command named, by which its run is found again."""
-    precision: str | None = None
-    """What `auto` chose for the run that this one resumes."""
+    begun: Config | None = None
+    """The config of the run that this one resumes, which settles the keys that are `auto`."""
+    conventions: Conventions = field(default_factory=Conventions)
     budgeted_epochs: int | None = None
     """Those of the run that this one resumes."""
 
@@ -229,7 +231,10 @@ def config_of(settings: Settings, overrides: Settings, where: str) -> Config:
 
 
 def _shape(part: Part) -> Settings:
-    return {"model": part.model.model_dump(), "tokenizer": part.tokenizer.model_dump(include={"type", "lowercase"})}
+    return {
+        "model": part.model.model_dump(),
+        "tokenizer": part.tokenizer.model_dump(include={"type", "lowercase", "normalize"}),
+    }
 
 
 def _merged(base: Any, changes: Any) -> Any:

@@ -18,7 +18,7 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
 from textnn.runtime.tokenizer import Tokenizer
-from textnn.runtime.vocabulary import RESERVED
+from textnn.runtime.vocabulary import RESERVED, Vocabulary
 from textnn.training.recipes.summary import sample_texts
 
 _UNKNOWN_PIECE = "[UNK]"
@@ -34,14 +34,16 @@ def pretrained_tokenizer(config: TokenizerConfig, source: str) -> Tokenizer:
     return Tokenizer(config, hub_tables.read_tokenizer(source))
 
 
-def find_vectors(part: Part, config: EmbeddingConfig, words: set[str]) -> Vectors:
+def find_vectors(part: Part, config: EmbeddingConfig, tokenizer: Tokenizer, words: set[str]) -> Vectors:
     source = config.pretrained or ""
     if has_tokenizer(source):
         vectors = hub_tables.read_table(source)
     elif hub_tables.is_model(source):
         vectors = word_vectors(load_run(Path(source), "cpu"), source)
     else:
-        vectors = read_vectors(Path(source), words, config.extra_words)
+        vectors = read_vectors(
+            Path(source), lambda word: word in words or tokenizer.fold(word) in words, config.extra_words
+        )
     width = vectors.table.shape[1]
     if "dim" in config.model_fields_set and config.dim != width:
         key = f"{part.prefix}model.embedding.dim"
@@ -56,7 +58,7 @@ def find_vectors(part: Part, config: EmbeddingConfig, words: set[str]) -> Vector
 
 def report_coverage(source: str, vectors: Vectors, tokenizer: Tokenizer, words: dict[str, int], rows: Examples) -> None:
     counts = np.fromiter(words.values(), np.int64)
-    known = vectors.rows_for(list(words), tokenizer.config.lowercase) >= 0
+    known = vectors.rows_for(Vocabulary(words), tokenizer) >= 0
     known &= np.array([word != _UNKNOWN_PIECE for word in words], bool)
     share = counts[known].sum() / max(1, counts.sum())
     progress.note(
@@ -72,6 +74,6 @@ def report_coverage(source: str, vectors: Vectors, tokenizer: Tokenizer, words: 
 
 @torch.no_grad()
 def fill(table: Table, featurizer: Featurizer, vectors: Vectors) -> None:
-    rows = vectors.rows_for(featurizer.vocabulary.words, featurizer.tokenizer.config.lowercase)
+    rows = vectors.rows_for(featurizer.vocabulary, featurizer.tokenizer)
     found = np.flatnonzero(rows >= 0)
     table.weight[torch.from_numpy(found + RESERVED)] = torch.from_numpy(vectors.table[rows[found]]).float()

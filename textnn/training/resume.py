@@ -17,6 +17,7 @@ from textnn.config.yaml_text import dump_yaml
 from textnn.models.ops.devices import choose_device
 from textnn.runs.folder import Origin, RunFolder
 from textnn.runs.format import load_run
+from textnn.runs.upgrade import conventions_of
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Run
@@ -54,8 +55,13 @@ def origin_of(plan: Plan, setup: Setup, resumed: RunFolder | None) -> Origin:
 def as_begun(plan: Plan, folder: RunFolder | None, ranks: Ranks) -> Plan:
     """With what was chosen when the run in `folder` began. If an earlier release began it, that includes the recipe."""
     origin = folder and folder.read_origin()
-    precision = folder.read_started_config().train.precision if folder else None
-    plan = replace(plan, precision=precision, budgeted_epochs=ranks.leaders(origin and origin.budgeted_epochs))
+    begun = ranks.leaders(folder and folder.read_started_config().model_dump(mode="json"))
+    plan = replace(
+        plan,
+        begun=begun and check(Config, begun, "the run's config", RECORDED),
+        conventions=conventions_of(ranks.leaders(origin.textnn if origin else "" if folder else textnn.__version__)),
+        budgeted_epochs=ranks.leaders(origin and origin.budgeted_epochs),
+    )
     if (settings := ranks.leaders(_earlier_recipe(plan, folder))) is None:
         return plan
     progress.note("Recipe: the config that the run was started with")

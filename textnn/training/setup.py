@@ -111,7 +111,7 @@ def _featurizers(
         elif isinstance(part.model, FastTextConfig):
             featurizers.append(earlier or fit_dictionary(part.model, corpus))
         else:
-            extra = _extra_words(part, vectors[number])
+            extra = _extra_words(part, tokenizer, vectors[number])
             featurizers.append(fit_featurizer(part, tokenizer, corpus, job.heads, extra, earlier))
     return featurizers
 
@@ -151,16 +151,16 @@ def _vectors(job: Job, part: Part, tokenizer: Tokenizer, corpus: Corpus) -> Vect
         return None
     most = part.tokenizer.max_size
     words = corpus.frequent_words(tokenizer, max_size=most and max(most, _COVERED_WORDS))
-    vectors = pretrained.find_vectors(part, embedding, set(words))
+    vectors = pretrained.find_vectors(part, embedding, tokenizer, set(words))
     if corpus.rows is job.splits.train:
         pretrained.report_coverage(embedding.pretrained, vectors, tokenizer, words, corpus.rows)
     return vectors
 
 
-def _extra_words(part: Part, vectors: Vectors | None) -> list[str]:
+def _extra_words(part: Part, tokenizer: Tokenizer, vectors: Vectors | None) -> list[str]:
     embedding = embedding_of(part.model)
     words = vectors.words[: embedding.extra_words] if vectors and embedding else []
-    return [word.lower() for word in words] if part.tokenizer.lowercase else words
+    return list(map(tokenizer.fold, words))
 
 
 def _with_widths(config: Config, vectors: list[Vectors | None]) -> Config:

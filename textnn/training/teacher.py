@@ -12,6 +12,7 @@ import pyarrow as pa
 from textnn.config.schema import Config
 from textnn.corpus.evaluation import evaluate, logits_on
 from textnn.corpus.examples import Examples
+from textnn.corpus.seen import count_seen
 from textnn.corpus.splits import Splits
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import load_run
@@ -43,23 +44,23 @@ class Lesson:
     """Texts that the student does not learn from, unless there are too few."""
 
 
-def teach(config: Config, pool: Examples | None, splits: Splits, heads: Sequence[Head]) -> Lesson | None:
+def teach(config: Config, pool: Examples | None, splits: Splits, heads: Sequence[Head], version: int) -> Lesson | None:
     if config.train.teacher is None:
         if pool is not None:
             raise TextnnError("data.unlabelled needs a teacher to label it. Add --teacher RUN, or remove it.")
         return None
     teacher = load_run(Path(config.train.teacher), config.train.device)
     heads = _heads(teacher, heads)
-    pool = _new_texts(pool, splits)
+    pool = _new_texts(pool, splits, version)
     for name, rows in (("validation", splits.valid), ("test", splits.test)):
-        if rows and (seen := teacher.count_seen(rows.keys())):
+        if rows and (seen := count_seen(teacher, rows)):
             progress.warn(
                 f"the teacher was trained on {seen:,} of the {len(rows):,} {name} rows, so the student's {name} "
                 "score is flattered. For an honest one, give data.test rows that neither has seen."
             )
     unseen = splits.test
     if unseen is None:
-        keys = pool.keys()
+        keys = pool.keys(version)
         count = min(_MOST_UNSEEN, int(_UNSEEN_SHARE * len(pool)))
         back = keys < np.partition(keys, count)[count]
         unseen, pool = (pool.where(back), pool.where(~back)) if back.any() else (pool, pool)
@@ -99,12 +100,12 @@ def _heads(teacher: Run, heads: Sequence[Head]) -> list[Head]:
     return taught
 
 
-def _new_texts(pool: Examples | None, splits: Splits) -> Examples:
+def _new_texts(pool: Examples | None, splits: Splits, version: int) -> Examples:
     """Without the texts that are held out or have a true label. With no others, the teacher labels the latter."""
     if pool is not None:
-        keys, out, counts = pool.keys(), np.zeros(len(pool), bool), {}
+        keys, out, counts = pool.keys(version), np.zeros(len(pool), bool), {}
         for name, rows in (("test", splits.test), ("validation", splits.valid), ("training", splits.train)):
-            if rows and (same := np.isin(keys, rows.keys()) & ~out).any():
+            if rows and (same := np.isin(keys, rows.keys(version)) & ~out).any():
                 counts[name] = f"{same.sum():,} also among the {name} rows"
                 out |= same
         reasons = ", ".join(counts.values())
@@ -178,7 +179,7 @@ def _teachers_figures(teacher: Run, folder: RunFolder, rows: Examples | None, de
     """On rows that it was refitted on, only its own record from before the refit is honest."""
     if rows is None:
         return None
-    if teacher.count_seen(rows.keys()) < len(rows) / 2:
+    if count_seen(teacher, rows) < len(rows) / 2:
         encoding.encode_for(teacher, rows, device)
         with progress.quiet():
             return evaluate(teacher, rows).figures

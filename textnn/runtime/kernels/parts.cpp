@@ -163,7 +163,9 @@ void Bag::add(const Tally& tally, const Algebra& algebra, Scratch& scratch, floa
 }
 
 Encoder::Encoder(nb::dict given) : first_subword_(kReserved), table_(given["table"]) {
-  for (nb::handle word : given["vocabulary"]) vocabulary_.insert(word_hash(utf8(word)), uint32_t(first_subword_++));
+  const auto hashes = get<Array<uint64_t>>(given, "vocabulary");
+  for (size_t word = 0; word < hashes.size(); ++word)
+    vocabulary_.insert(hashes.data()[word], uint32_t(first_subword_++));
   if (given.contains("subwords")) subwords_ = object_of<NgramIndex>(given["subwords"]);
   check(table_.width && table_.rows == first_subword_ + (subwords_ ? subwords_->size() : 0),
         "the word table has the wrong shape");

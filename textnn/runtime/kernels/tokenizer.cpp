@@ -16,6 +16,7 @@ enum Flag : uint32_t {
   kMark = 16,         // it joins what is before it, and nothing else
   kUnstable = 32,     // NFC may change it
   kSpecialCase = 64,  // its lower case is longer, or depends on its neighbours
+  kFolds = 128,       // normalising does more to it than lowering its case
 };
 constexpr int kClassShift = 8;  // of the combining class
 
@@ -109,17 +110,24 @@ const char* Tokenizer::split_chunk(const char* at, const char* end, Tokens& toke
   bool plain = type_ != Type::kPieces;
   uint32_t previous_class = 0;
   tokens.chunk_.clear();
-  for (; at < end; last = at) {
-    uint32_t point = next_point(at);
-    uint64_t found = properties(point);
-    if (found & kSpace && type_ != Type::kCharacter) break;
-    if (lowercase_ && found & kSpecialCase) plain = false;
-    if (!plain) continue;
-    if (lowercase_ && found >> 32 != point) found = properties(point = uint32_t(found >> 32));
+  const auto add = [&](uint32_t point, uint64_t found) {
     const uint32_t combining = uint32_t(found) >> kClassShift;
     if (found & kUnstable || (combining && combining < previous_class)) plain = false;
     previous_class = combining;
     tokens.chunk_.push_back({point, uint32_t(found)});
+  };
+  for (; at < end; last = at) {
+    uint32_t point = next_point(at);
+    uint64_t found = properties(point);
+    if (found & kSpace && type_ != Type::kCharacter) break;
+    if (!plain) continue;
+    if (normalize_ && found & kFolds) {
+      for (const uint32_t folded : plain_form(point, tokens)) add(folded, properties(folded));
+      continue;
+    }
+    if (lowercase_ && found & kSpecialCase) plain = false;
+    if (lowercase_ && found >> 32 != point) found = properties(point = uint32_t(found >> 32));
+    add(point, found);
   }
   if (last > start && !(plain && split_plain(tokens))) ask_reference({start, size_t(last - start)}, tokens);
   return at;
@@ -174,6 +182,17 @@ void Tokenizer::ask_reference(std::string_view chunk, Tokens& tokens) const {
   for (size_t i = before; i < tokens.size(); ++i) answer.emplace_back(tokens[i]);
 }
 
+const std::vector<uint32_t>& Tokenizer::plain_form(uint32_t point, Tokens& tokens) const {
+  if (auto known = tokens.folded_.find(point); known != tokens.folded_.end()) return known->second;
+  char bytes[4];
+  std::vector<uint32_t> points;
+  nb::gil_scoped_acquire python;
+  const nb::object form = fold_(nb::str(bytes, put_point(point, bytes) - bytes));
+  const std::string_view text = utf8(form);
+  for (const char* at = text.data(); at < text.data() + text.size();) points.push_back(next_point(at));
+  return tokens.folded_[point] = points;
+}
+
 uint64_t Tokenizer::properties(uint32_t point) const {
   if (point < 128) return kAscii[point] | uint64_t(lower(char(point))) << 32;
   check(point < std::size(described), "a code point is out of range");
@@ -187,14 +206,15 @@ uint64_t Tokenizer::properties(uint32_t point) const {
 
 namespace {
 
-nb::capsule make_tokenizer(nb::str name, bool lowercase, nb::callable describe, nb::callable reference) {
+nb::capsule make_tokenizer(nb::str name, bool lowercase, nb::callable describe, nb::object fold,
+                           nb::callable reference) {
   using Type = Tokenizer::Type;
   const std::string_view given = utf8(name);
   const Type type = given == "word"         ? Type::kWord
                     : given == "whitespace" ? Type::kWhitespace
                     : given == "character"  ? Type::kCharacter
                                             : Type::kPieces;
-  return handle_of(std::make_shared<Tokenizer>(type, lowercase, describe, reference));
+  return handle_of(std::make_shared<Tokenizer>(type, lowercase, describe, fold, reference));
 }
 
 // The distinct tokens, as they first come; and the texts as ids among them.
@@ -222,7 +242,7 @@ nb::tuple tokenize(nb::handle handle, nb::list list) {
 }
 
 const Binding binding([](nb::module_& module) {
-  module.def("tokenizer", make_tokenizer);
+  module.def("tokenizer", make_tokenizer, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("tokenize", tokenize);
 });
 

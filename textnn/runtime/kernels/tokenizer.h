@@ -41,15 +41,22 @@ class Tokens {
   size_t size_ = 0;
   std::vector<Character> chunk_;
   std::unordered_map<std::string, std::vector<std::string>> remembered_;  // answers of the reference
+  std::unordered_map<uint32_t, std::vector<uint32_t>> folded_;            // the plain forms of characters
 };
 
 class Tokenizer {
  public:
   enum class Type { kWord, kWhitespace, kCharacter, kPieces };
 
-  // `describe` gives a code point's properties, and `reference` a chunk's tokens.
-  Tokenizer(Type type, bool lowercase, nb::callable describe, nb::callable reference)
-      : type_(type), lowercase_(lowercase), describe_(describe), reference_(reference) {}
+  // `describe` gives a code point's properties, and `reference` a chunk's tokens. `fold` gives a character's plain
+  // form, and is None unless the tokenizer normalises.
+  Tokenizer(Type type, bool lowercase, nb::callable describe, nb::object fold, nb::callable reference)
+      : type_(type),
+        lowercase_(lowercase),
+        normalize_(!fold.is_none()),
+        describe_(describe),
+        reference_(reference),
+        fold_(fold) {}
 
   // Needs no GIL, and takes it when it must ask Python.
   void split(std::string_view text, Tokens& tokens) const;
@@ -59,11 +66,13 @@ class Tokenizer {
   const char* split_chunk(const char* at, const char* end, Tokens& tokens) const;
   bool split_plain(Tokens& tokens) const;
   void ask_reference(std::string_view chunk, Tokens& tokens) const;
+  const std::vector<uint32_t>& plain_form(uint32_t point, Tokens& tokens) const;
   uint64_t properties(uint32_t point) const;
 
   Type type_;
-  bool lowercase_;
+  bool lowercase_, normalize_;
   nb::callable describe_, reference_;
+  nb::object fold_;
 };
 
 }  // namespace textnn
