@@ -135,3 +135,13 @@ def test_the_command_that_it_gives_trains_a_model_of_the_same_kind(cli, fit, top
     assert cli(*command, "model.type=linear", "train.epochs=1", "--out", "again").status == 0
     assert [sorted(head.labels) for head in load_run(Path("again")).heads] == labels
     assert ("weight: weight" in Path("again/config.yaml").read_text()) == bool(weights)
+
+
+def test_corrections_are_not_overwritten_and_an_honest_test_is_explained(cli, run):
+    command = "review", run, write("new.jsonl", [{"text": "soup", "label": "tech"}]), "--output", "fixed.csv"
+    assert "data.test" in cli(*command).err
+    Path("fixed.csv").write_text("corrected")
+    cli(*command).refused("fixed.csv exists", "--overwrite")
+    assert Path("fixed.csv").read_text() == "corrected"
+    assert cli(*command, "--overwrite").status == 0
+    assert "soup" in Path("fixed.csv").read_text()

@@ -60,3 +60,25 @@ def test_weights_of_nothing_and_an_empty_column_of_numbers_are_refused(fit, topi
         fit("linear", {"data.weight": "w"}, rows)
     with pytest.raises(textnn.TextnnError, match="fewer than two values of 'a'"):
         fit("linear", {"data.label": ["a", "b"], "data.label_type": "number"}, rows)
+
+
+def test_eval_takes_the_column_whose_values_the_model_knows_or_stops(cli, fit, topics):
+    run = fit("naive_bayes").path
+
+    def table(header, pattern):
+        rows = (pattern.format(text, label, "ab"[n % 2]) for n, (text, label) in enumerate(topics))
+        Path("new.csv").write_text("\n".join([header, *rows]))
+        return "new.csv"
+
+    for other in ("company", "category", "label"):
+        assert cli("eval", run, table(f"text,team,{other}", "{0} x,{1},{2}"), "--json").json["accuracy"] == 1
+    cli("eval", run, table("text,company", "{0} x,{2}")).refused("no column holds the model's labels", "data.label")
+    assert cli("eval", run, "new.csv", "data.label=company", "--json").json["accuracy"] == 0
+    for command in ("eval", "review"):
+        cli(command, run, table("text,team,guess", "{0} x,{1},{1}")).refused("team, guess")
+
+
+def test_a_run_with_several_labels_to_a_row_splits_joined_ones(fit, topics):
+    model = fit("linear", {"train.epochs": 20}, [(text, [label, "any"]) for text, label in topics])
+    joined = model.evaluate([(f"{text} x", f"{label},any") for text, label in topics])
+    assert joined == model.evaluate([(f"{text} x", [label, "any"]) for text, label in topics])

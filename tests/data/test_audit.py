@@ -72,3 +72,9 @@ def test_a_corpus_that_looks_labelled(pattern, labelled):
 def test_gaps_among_numbers_are_named():
     (warning,) = warnings(train=[(f"text {n}", label) for n, label in enumerate(["0", "1", "NaN", "#N/A"] * 2)])
     assert "labels too: NaN, #N/A" in warning
+
+
+def test_html_entities_are_named():
+    (warning,) = warnings(train=[*CLEAN, ("th&#233; &amp; milk", "a"), ("R&D; Q&A", "b"), ("&lt;3", "b")])
+    assert "HTML entities, such as &#233;, &lt;, are in 2 texts" in warning
+    assert "&eacute;" in corpus_warnings(["caf&eacute; au lait", "tea"])[0]

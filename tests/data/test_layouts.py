@@ -207,7 +207,7 @@ def test_another_text_stands_in_with_a_warning(write, read, capsys):
     assert "so only remark is read" in capsys.readouterr().err
     assert read(write("a.csv", "X-1\nX-2\n"), "predict", trained) == ["X-1", "X-2"]
     assert not capsys.readouterr().err
-    assert read(write("a.csv", "http://a.org/1,x\nhttp://b.org/2,x\n"), "classify", trained)[0] == (
+    assert read(write("a.csv", "http://a.org/1,x\nhttp://b.org/2,x\n"), "classify", trained, "test")[0] == (
         "http://a.org/1",
         "x",
     )

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from textnn.config.data import DataConfig, SplitConfig
-from textnn.data.reader import Reader
+from textnn.data.reader import Reader, column_names
 from textnn.data.rows import Columns
 
 ROWS = [("we will come back", "pos"), ("slow and rude", "neg"), ("a lovely meal", "pos"), ("no good", "neg")]
@@ -140,10 +140,10 @@ def test_a_label_cell_is_split_only_when_its_parts_occur_alone(write, read):
 def test_a_new_file_inherits_names_and_label_splitting(write, read, refusal):
     trained = Columns(("question",), ("team",), None, "/")
     table = write("a.csv", " Question ;answer;TEAM;urgency\nwhy;because;a/b;low\n")
-    assert read(table, "classify", trained) == [("why", "a+b")]
+    assert read(table, "classify", trained, "test") == [("why", "a+b")]
     assert read(table, "classify", trained, text="answer") == [("because", "a+b")]
-    assert read(write("b.csv", body()), "classify", trained) == ROWS
-    assert "needs 2" in refusal("b.csv", "classify", Columns(("text",), ("team", "urgency"), None, None))
+    assert read(write("b.csv", body()), "classify", trained, "test") == ROWS
+    assert "needs 2" in refusal("b.csv", "classify", Columns(("text",), ("team", "urgency"), None, None), "test")
 
 
 def test_tags_groups_and_splits_are_read_only_where_they_apply(write):
@@ -210,3 +210,28 @@ def test_a_long_text_is_read_and_the_callers_csv_limit_stays(write, read):
 def test_the_config_refuses_what_no_file_could_use(keys):
     with pytest.raises(ValueError, match=next(iter(keys))):
         DataConfig(**keys)
+
+
+PARENT = Columns(("subject",), ("priority",), None, "/", "votes")
+
+
+def test_a_training_file_is_read_as_its_parents_was(write):
+    table = write("a.csv", "subject,text,label,priority,votes\nhelp,a long story,bug,HIGH/new,3\nhi,so,idea,low,1\n")
+    reader = Reader([table], DataConfig(), "detect", PARENT, known=[["high", "low"]])
+    (rows,) = reader
+    assert reader.columns == PARENT
+    assert (rows.labels[0].to_pylist(), rows.weight.tolist()) == ([["high", "new"], ["low"]], [3, 1])
+    assert Reader([table], DataConfig(), "classify", PARENT, "test").columns.weight is None
+    assert Reader([table], DataConfig(label="label", weight=""), "classify", PARENT).columns == Columns(
+        ("subject",), ("label",)
+    )
+
+
+def test_a_training_file_without_its_parents_columns_is_a_new_file(write):
+    table = write("a.csv", "review,kind\n" + body("{text},{label}/x"))
+    reader = Reader([table, table], DataConfig(), "detect", PARENT, known=[["high", "low"]])
+    assert (reader.columns, reader.warnings) == (Columns(("review",), ("kind",)), [])
+
+
+def test_a_table_lists_its_columns_as_the_keys_take_them(write):
+    assert column_names([write("a.csv", "text,label,label,\na,b,c,d\n")], DataConfig()) == ["text", 1, 2, 3]

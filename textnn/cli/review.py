@@ -8,12 +8,17 @@ from typer import Argument, Option
 
 from textnn.cli.options import Json, RunPath, data_config, open_run, refuse_other_rows
 from textnn.cli.output import emit, emit_json, table
+from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.runtime.results import Results
     from textnn.runtime.run import Run
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 20, 80
+_HONEST_TEST = (
+    "Labels that follow a model's suggestions flatter any later validation score. For an honest test, keep some "
+    "labelled rows out of the review, and give them as data.test."
+)
 
 
 def review(
@@ -27,6 +32,7 @@ def review(
         str | None,
         Option(metavar="FILE", help="Write the rows to correct and train on: .csv, .tsv, .jsonl or .parquet."),
     ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE, and any corrections in it.")] = False,
     json: Json = False,
 ) -> None:
     """List the rows whose label is probably wrong, or the rows most worth labelling next.
@@ -44,6 +50,8 @@ def review(
     run, settings = open_run(path, overrides)
     refuse_other_rows(settings)
     file = None if output is None else checked_file(output, [data])
+    if file and file[0].is_file() and not overwrite:
+        raise TextnnError(f"{output} exists, and may hold your corrections. Choose another name, or pass --overwrite.")
     rows = read_rows(run.as_classifier("review"), data, data_config(settings))
     found = Review(run, rows)
     found.judge(run, ~found.remembered)
@@ -53,6 +61,8 @@ def review(
         for judge, fold in judges(run, rows, found.remembered):
             found.judge(judge, fold)
     fields, columns = found.ranked(most or (None if json or file else _SHOWN_ROWS))
+    if rows.labels():
+        progress.note(_HONEST_TEST)
     if file:
         with writer(*file, {name: cells[:1] for name, cells in columns.items()}) as write:
             write((), columns)

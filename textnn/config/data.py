@@ -51,7 +51,7 @@ class DataConfig(Section):
     label_type: Literal["auto", "single", "multi", "number"] = "auto"
     """Whether a row has one label, any number of them, or a real value. Under `auto`, whole numbers are classes."""
     weight: Column | None = None
-    """A column of numbers from 0 up, which say how much each training row counts."""
+    """A column of numbers from 0 up, which say how much each training row counts; "" reads none."""
     tags: Column | None = None
     """A column of tags, one for each word and separated by spaces, such as parts of speech."""
     format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "fasttext", "text"] | None = None
@@ -64,6 +64,8 @@ class DataConfig(Section):
     """Whether the table has a row of column names. Found if not given."""
     label_separator: str | None = None
     """What separates several labels in one cell; "" never splits. Found if not given."""
+    tidy: Flag = True
+    """Whether to [tidy an export](data.md#tidying): its totals, its formatted numbers and the like."""
     on_error: Literal["stop", "skip"] = "stop"
     """What to do with a malformed row."""
     max_text_chars: Annotated[int, Field(ge=1, le=2**40)] = 10_000_000

@@ -1,5 +1,6 @@
 """What is in the data, and what is wrong with it. An audit keeps a few numbers for each row, and no text."""
 
+import html
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -17,6 +18,7 @@ from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.spool import Sorter, changes
 from textnn.corpus.targets import are_measurements
 from textnn.data.labels import SEPARATORS
+from textnn.data.reader import strings
 from textnn.data.survey import is_number
 from textnn.runtime.progress import counted, listing
 from textnn.runtime.ragged import Array, Ragged, offsets_of
@@ -25,6 +27,7 @@ SAMPLED_LINES = 2_000
 _MOST_UNKNOWN = 0.25
 _JOINERS, _FREE_PARTS = SEPARATORS + "#+/& ", 0.75
 _GAP = re.compile(r"(?i)nan?|n/a|null|none|-?inf|#.+[!?a]|[-?]")
+_ENTITY = r"&(?:#[0-9]{2,7}|#[xX][0-9a-fA-F]{2,6}|[a-zA-Z][a-zA-Z0-9]{1,9});"
 _ROWS_A_LABEL = 3
 _LABELS_IN_LINES = [  # where, how it is set off, and how many values must cover what share of the lines
     ("start", r"""^["']?(\w[\w.-]{0,30})["']? *[\t,;|:#@]""", 100, 0.8),
@@ -59,6 +62,8 @@ class Audit:
         """For each split and label column, the rows of each label."""
         self.multi_label: set[int] = set()
         """The label columns in which some row has several labels, or says that none applies."""
+        self._entities: Counter[str] = Counter()
+        """The rows that hold HTML entities, by their first."""
         self._columns, self._config = names, config
         self._sources: dict[str, int] = {}
         self._texts = Sorter(scratch)
@@ -76,6 +81,7 @@ class Audit:
             soft = f"soft_{name}" in rows.column_names
             labels[:, column] = self._count_labels(column, rows[name], split, soft)
         self.rows[split] += len(rows)
+        self._entities += _first_entities(rows["text"]) if columns else Counter()
         self.empty[split] += int((~filled).sum())
         if columns:
             self.unlabelled[split] += int((~labels.any(axis=1)).sum())
@@ -117,6 +123,7 @@ class Audit:
             warnings.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
             warnings.append(f"{_rows_have(unlabelled)} no label, and will be left out")
+        warnings += _entity_warnings(self._entities)
         classes = self.classes()
         for column, counts in classes.items():
             warnings += self._label_warnings(column, counts)
@@ -179,6 +186,7 @@ def corpus_warnings(lines: Sequence[str]) -> list[str]:
             "the lines are wrapped in <s> and </s>, which count as words that are easy to predict, and so flatter "
             "the perplexity. Remove them: the ends of lines are marked without them"
         )
+    warnings += _entity_warnings(_first_entities(strings(lines)), f" of a sample of {len(lines):,}")
     for edge, pattern, most, share in _LABELS_IN_LINES:
         values = Counter(match[1] for line in lines if (match := re.search(pattern, line[:80] + " " + line[-80:])))
         common = {value: count for value, count in values.most_common(most) if count >= _ROWS_A_LABEL}
@@ -196,6 +204,22 @@ def unknown_words_warnings(share: float) -> list[str]:
     advice = "Give more text, lower tokenizer.min_count, or set tokenizer.type to bpe or character"
     warning = f"{share:.0%} of the words are unknown, so perplexity means little. {advice}"
     return [warning] if share > _MOST_UNKNOWN else []
+
+
+def _first_entities(texts: pa.Array) -> Counter[str]:
+    """The first HTML entity of each text that has one."""
+    found = pc.extract_regex(texts, f"(?P<entity>{_ENTITY})").flatten()[0].drop_null().to_pylist()
+    return Counter(entity for entity in found if not html.unescape(entity).endswith(";"))
+
+
+def _entity_warnings(entities: Counter[str], among: str = "") -> list[str]:
+    if not entities:
+        return []
+    examples = listing((entity for entity, _ in entities.most_common(3)))
+    return [
+        f"HTML entities, such as {examples}, are in {counted(entities.total(), 'text')}{among}. They are read as they "
+        "are written, so decode them first, as Python's html.unescape does, unless new texts will have them too"
+    ]
 
 
 def _joined_warnings(names: list[str], where: str) -> list[str]:

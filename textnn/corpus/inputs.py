@@ -12,7 +12,7 @@ import numpy as np
 from textnn.config.data import DataConfig
 from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
 from textnn.corpus.examples import Examples
-from textnn.corpus.reading import read_examples
+from textnn.corpus.reading import read_examples, with_label_type_of
 from textnn.corpus.seen import count_seen
 from textnn.corpus.splits import Splits, split
 from textnn.corpus.targets import is_continuous
@@ -21,7 +21,6 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
 from textnn.runtime.files import FINGERPRINT_VERSION
-from textnn.runtime.heads import Number
 from textnn.runtime.run import Run
 from textnn.runtime.vocabulary import UNKNOWN
 
@@ -78,8 +77,9 @@ def read_data(
     columns, train = read_examples(sources.pop("train"), config, purpose, known=known)
     splits["train"], purpose = train, "classify" if columns.label else "language"
     known = [[*old, *new.names] for old, new in zip(chain(known, repeat(())), train.labels(), strict=False)]
+    weighted = config if config.weight is not None else config.model_copy(update={"weight": columns.weight})
     for name, given in sources.items():
-        splits[name] = read_examples(given, config, purpose, columns, name, known)[1]
+        splits[name] = read_examples(given, weighted, purpose, columns, name, known)[1]
     identities = [(name, rows.identity) for name, rows in splits.items()] if train.is_cached else []
     warnings = train.cache.at("audit", *identities).value(lambda: _audit(splits, columns, config))
     for name, rows in splits.items():
@@ -96,9 +96,8 @@ def read_data(
 
 def read_to_score(run: Run, sources: Sequence[Source], config: DataConfig) -> Examples:
     """New rows, found by the run's column names, with their labels spelt as the run's."""
-    purpose: Purpose = "classify" if run.heads else "language"
-    if any(isinstance(head, Number) for head in run.heads):
-        config = config.model_copy(update={"label_type": "number"})
+    purpose: Purpose = "score" if run.heads else "language"
+    config = with_label_type_of(run, config)
     _, rows = read_examples(sources, config, purpose, run.columns, "test", [head.labels for head in run.heads])
     labelled = rows.labelled()
     if not labelled:

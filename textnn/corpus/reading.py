@@ -15,6 +15,7 @@ from textnn.data.reader import Reader
 from textnn.data.rows import Columns, Purpose, Source, SplitName
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.run import Run
 
 SMALL_BYTES = 64 << 20
 
@@ -45,6 +46,16 @@ def read_examples(
     return _store(cache, purpose, reader, chain(first, tables))
 
 
+def with_label_type_of(run: Run, config: DataConfig) -> DataConfig:
+    """For reading labels as a run's heads take them: as numbers, or as several to a cell."""
+    kinds = {head.kind for head in run.heads}
+    if "number" in kinds:
+        return config.model_copy(update={"label_type": "number"})
+    if "multi" in kinds and config.label_type == "auto":
+        return config.model_copy(update={"label_type": "multi"})
+    return config
+
+
 def _store(cache: Cache, purpose: Purpose, reader: Reader, begun: Iterator[pa.Table]) -> tuple[Columns, Examples]:
     """Finishes a pass over the rows, and keeps them with an account of how they were read."""
     unread = [begun]
@@ -55,7 +66,8 @@ def _store(cache: Cache, purpose: Purpose, reader: Reader, begun: Iterator[pa.Ta
             return recalled
         deque(begun, 0)
     account = {"columns": asdict(reader.columns), "plan": reader.plan, "notes": reader.notes}
-    for asked in {purpose, "classify"} if reader.columns.label else {purpose}:  # labels that are detected stay so
+    detected_labels = purpose == "detect" and reader.columns.label
+    for asked in [purpose, "classify"] if detected_labels else [purpose]:
         cache.at(asked).value(lambda: account | {"warnings": reader.warnings})
     return reader.columns, Examples(table, rows)
 

@@ -11,10 +11,10 @@ from textnn.config.data import DataConfig
 from textnn.corpus.evaluation import logits_on, origins
 from textnn.corpus.examples import Examples
 from textnn.corpus.fingerprints import fingerprints
-from textnn.corpus.reading import read_examples
+from textnn.corpus.reading import read_examples, with_label_type_of
 from textnn.corpus.targets import Targets
 from textnn.data.reader import strings
-from textnn.data.rows import NoLabels
+from textnn.data.rows import DoubtfulColumns, NoLabels
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, by_head
@@ -32,21 +32,19 @@ _FAIR_SAMPLE = 100
 
 def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
     """With their labels, if the source has any."""
+    known = [head.labels for head in run.heads]
     try:
-        columns, rows = read_examples(
-            [source], config, "classify", run.columns, known=[head.labels for head in run.heads]
-        )
+        return read_examples([source], with_label_type_of(run, config), "score", run.columns, known=known)[1]
+    except DoubtfulColumns:
+        raise
     except NoLabels:
-        pass
-    else:
-        named = config.label or columns.label == run.columns.label or isinstance(run.heads[0], Number)
-        if named or set(rows.labels()[0].names) & set(run.heads[0].labels):
-            return rows
-        progress.note(f"{progress.listing(columns.label)} holds none of the model's labels, so it is not read as one")
-    if all(isinstance(head, Number) for head in run.heads):
-        raise TextnnError(f"{source} has no labels, and a model of numbers has no doubt to rank by. Set data.label.")
+        if all(isinstance(head, Number) for head in run.heads):
+            problem = f"{source} has no labels, and a model of numbers has no doubt to rank by"
+            raise TextnnError(f"{problem}. Set data.label.") from None
     rows = read_examples([source], config, "predict", run.columns)[1]
-    progress.note("No labels were read, so these are the rows most worth labelling (data.label names a column)")
+    progress.note(
+        "No column holds the model's labels, so these are the rows most worth labelling (data.label names one)"
+    )
     return rows
 
 

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 
+from textnn.data.labels import known_share
 from textnn.data.names import ANNOTATIONS, IDS, LABEL, MEASURES, TEXT, plain, words
-from textnn.data.rows import Columns, NoLabels, Request
+from textnn.data.rows import Columns, DoubtfulColumns, DoubtfulLabels, NoLabels, Request
 from textnn.data.survey import Profile, Survey
 from textnn.data.table import MOST_COLUMNS, Table
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import listing
 
 _CLEARLY_LONGER = 1.5
+_MOSTLY = 0.5
 _ROWS_FOR_LABELS_TO_REPEAT = 50
 
 
@@ -38,17 +40,19 @@ class Chooser:
         if both := set(text) & set(labels):
             raise self._error(f"data.text and data.label both name {self.shown(min(both))}. Change one.")
         roles = {role: self._given(key, [column])[0] for role, (key, column) in request.roles.items()}
-        text, labels = text or self._called(inherited.text), labels or self._called(inherited.label)
-        for role, name in (("tags", inherited.tags), ("weight", config.weight if request.wants_labels else None)):
+        text = text or self._called(inherited.text)
+        for role, name in (("tags", inherited.tags), ("weight", request.weight)):
             if role not in roles and name is not None and (found := self._called([name])):
                 roles[role] = found[0]
-        labels = labels or self._called(["label"]) or self._called(["labels"])
-        text = text or self._in_place_of(inherited.text, self._called(["text"]) or self._find_text())
-        failure = TextnnError if self._doubts else NoLabels  # where the text is sure, it can be read without labels
-        labels = (labels or self._find_labels()) if request.wants_labels else []
+        named = labels or self._called(inherited.label) or self._called(["label"]) or self._called(["labels"])
+        expected = () if request.adapting else inherited.text
+        text = text or self._in_place_of(expected, self._called(["text"]) or self._find_text())
+        failure = DoubtfulColumns if self._doubts else DoubtfulLabels
+        if request.wants_labels and not labels:
+            labels = self._known_labels(named) if self._goes_by_values(named) else named or self._find_labels()
         if self._doubts:
             raise failure(f"{self._table.name}: {' '.join(self._doubts)}")
-        if request.purpose == "classify" and not labels:
+        if request.purpose in ("classify", "score") and not labels:
             raise NoLabels(
                 f"{self._table.name}: no column looks like a label. Set data.label to one of: {self._listed}."
             )
@@ -163,6 +167,36 @@ class Chooser:
         if ids or (expected and (any(self.names) or len(expected) > 1)):
             self._table.warnings.append(f"{problem}, so only {name} is read. If that is wrong, set data.text.")
         return text
+
+    def _goes_by_values(self, named: list[int]) -> bool:
+        """Whether the labels must be ones that the model knows. A held-out file's may be new, under the old name."""
+        request = self._request
+        if not request.known or request.adapting or request.config.label_type == "number":
+            return False
+        return request.purpose == "score" or (request.config.tidy and not named)
+
+    def _known_labels(self, named: list[int]) -> list[int]:
+        """For each head, the column that holds its labels: the one of its name, or else the only one."""
+        self._free.update(named)
+        heads = zip(self._inherited.label, self._request.known, strict=False)
+        if len(self._inherited.label) == 1:
+            return self._holding(self._request.known[0], named)
+        return [position for name, known in heads for position in self._holding(known, self._matches(name))]
+
+    def _holding(self, known: Sequence[str], named: list[int]) -> list[int]:
+        def share(column: Profile) -> float:
+            return known_share(column.cells, self._request.config, self._inherited.label_separator, known)
+
+        if named and (not self._survey[named[0]].values or share(self._survey[named[0]])):
+            return self._take(named)
+        columns = [column for column in self._candidates() if share(column) > _MOSTLY]
+        if not columns and not self._doubts:
+            raise NoLabels(
+                f"{self._table.name}: no column holds the model's labels ({listing(known, 4)}). "
+                f"Set data.label to one of: {self._listed}."
+            )
+        usual = [column for column in columns if plain(self.names[column.position]) in LABEL]
+        return self._settle("label", usual or columns, "or to a list of them for a head each")
 
     def _find_labels(self) -> list[int]:
         free = [column for column in self._candidates() if plain(self.names[column.position]) != "split"]

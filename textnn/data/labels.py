@@ -7,7 +7,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -20,6 +20,7 @@ Labels = dict[str, float] | None
 
 SEPARATORS = ",;|"
 _REMEMBERED_CELLS = 1 << 14
+_JUDGED_CELLS = 200
 _ROUNDING = 1e-4
 _MOST_GRADES = 21
 _LARGEST_NUMBER = 1e50  # errors are squared, and their squares multiplied
@@ -45,6 +46,7 @@ class LabelReader:
         self._name, self._type, self._separator = name, config.label_type, separator
         self._literal = config.label_separator == ""
         self._known = set(known)
+        self._any_case = _by_folded_case(known) if config.tidy else {}
         self._decimal_commas = not separator and _has_decimal_commas(cells, self._type)
         values = [self._value(cell) for cell in cells]
         lists = [value for value in values if type(value) is tuple and value]
@@ -57,10 +59,14 @@ class LabelReader:
         self.soft = any(share < 1 for labels in readable for share in labels.values())
         names = {name for labels in readable for name in labels}
         self._spellings = _spellings(sorted(names, key=lambda name: (-len(name), name)), known)
-        self._remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(lambda cell: self._labels(self._value(cell)))
+        self._remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(self.frozen)
 
     def __call__(self, cell: Any) -> Labels:
         return self._remembered(cell if isinstance(cell, str) else frozen(cell))
+
+    def frozen(self, cell: Frozen) -> Labels:
+        """The same, for a cell as a survey holds it."""
+        return self._labels(self._value(cell))
 
     def _value(self, cell: Frozen) -> Frozen:
         if not isinstance(cell, str):
@@ -99,8 +105,10 @@ class LabelReader:
             raise BadRow(f"{self._name} holds a list of objects or of lists. Give a label, or a list of labels.")
         if len(set(items)) < len(items) and all(abs(as_number(item)) <= 1 for item in items):
             raise BadRow(f"{self._name} is neither a list of labels nor, in every row, a 0 or 1 for each label.")
-        parts = [part for item in items for part in (item.split(self._separator) if self._separator else [item])]
-        return list(filter(None, map(_tidied, parts)))
+        return list(filter(None, (_tidied(part) for item in items for part in self._parts(item))))
+
+    def _parts(self, item: str) -> list[str]:
+        return item.split(self._separator) if self._separator and item not in self._known else [item]
 
     def _shares(self, entries: Iterable[tuple[str, Frozen]]) -> Labels:
         shares = {}
@@ -127,14 +135,28 @@ class LabelReader:
     def _spelt(self, name: str) -> str:
         if name in self._known:
             return name
-        return self._spellings.get(as_number(name)) or self._spellings.get(_plain_form(name), name)
+        name = self._spellings.get(as_number(name)) or self._spellings.get(_plain_form(name), name)
+        return self._any_case.get(name.casefold(), name)
 
 
-def find_label_separator(names: Iterable[str]) -> str | None:
-    """The character that joins labels, if most of the parts that it would give also occur alone."""
-    alone = set(map(_tidied, names))
+def known_share(cells: Mapping[Frozen, int], config: DataConfig, separator: str | None, known: Sequence[str]) -> float:
+    """Of the rows whose cell is filled, the share that hold one of a model's labels. `cells` are counted."""
+    commonest = dict(Counter({cell: rows for cell, rows in cells.items() if cell}).most_common(_JUDGED_CELLS))
+    separator = config.label_separator or separator or find_label_separator(commonest, known)
+    read, holding = LabelReader("", list(commonest), config, separator, known), 0
+    for cell, rows in commonest.items():
+        with suppress(BadRow):
+            holding += rows * any(name in known for name in read.frozen(cell) or ())
+    return holding / max(sum(commonest.values()), 1)
+
+
+def find_label_separator(cells: Iterable[Frozen], known: Iterable[str] = ()) -> str | None:
+    """The character that joins labels, if most of the parts that it would give also occur alone, or are known."""
+    known = set(known)
+    names = {_tidied(cell) for cell in cells if isinstance(cell, str) and not cell.startswith(("[", "{"))} - known
+    alone = names | known
     for separator in SEPARATORS:
-        parts = {_tidied(part) for name in alone if separator in name for part in name.split(separator)} - {""}
+        parts = {_tidied(part) for name in names if separator in name for part in name.split(separator)} - {""}
         if 2 * len(parts & alone) > len(parts):
             return separator
     return None
@@ -156,6 +178,12 @@ def _spellings(names: Sequence[str], known: Sequence[str]) -> dict[object, str]:
     values = {name: as_number(name) for name in known if math.isfinite(as_number(name))}
     counts = Counter(values.values())
     return spellings | {value: name for name, value in values.items() if counts[value] == 1}
+
+
+def _by_folded_case(known: Sequence[str]) -> dict[str, str]:
+    """The labels that no other differs from only in case."""
+    counts = Counter(name.casefold() for name in known)
+    return {name.casefold(): name for name in known if counts[name.casefold()] == 1}
 
 
 def _plain_form(name: str) -> str:

@@ -13,8 +13,9 @@ from textnn.config.data import DataConfig
 from textnn.data.files import UNDECODED
 from textnn.data.formats.delimited import separator_name
 from textnn.data.labels import BadRow, LabelReader, Labels, find_label_separator, row_weight
+from textnn.data.names import plain
 from textnn.data.rows import Columns, KeptColumn, Purpose, Request, Rows, Source, SplitName
-from textnn.data.sniff import Plan, sniff
+from textnn.data.sniff import Plan, find_header, sniff
 from textnn.data.sources import source_tables
 from textnn.data.table import Cells, Malformed, Record, Sparse, Table, as_text, is_empty, too_long, without_surrogates
 from textnn.runtime import progress
@@ -44,11 +45,13 @@ class Reader:
     The purpose decides what a row is:
 
     - "classify": a text and its labels. Either may be empty.
+    - "score": as "classify", but the label columns are those that hold the `known` labels.
     - "language": a line of text that is not blank.
     - "predict": a text, exactly one for each row of the input.
     - "detect": as "classify" if the first source has labels, and else as "language".
 
     `inherited` names the columns to look for first, and `known` the labels of each, whose spelling is followed.
+    A training file that lacks those columns is read as any new file.
     `split` picks among the splits of a source that has them. `keep` names columns to carry through.
     """
 
@@ -64,20 +67,21 @@ class Reader:
     ) -> None:
         if not sources:
             raise TextnnError(f"There is no data to read. Name a file, or set data.{split}.")
-        self._request = Request(config, purpose, inherited, split, keep)
+        adapting = split == "train" and purpose not in ("score", "predict")
+        self._request = request = Request(config, purpose, inherited, split, keep, known, adapting)
         self._name = listing(source if isinstance(source, str) else source.name for source in sources)
         self._plans = [self._sniff(table) for table in source_tables(sources, self._request)]
         filled = [plan for plan in self._plans if plan.text]
         columns = (filled or self._plans)[0].columns
         cells = [[c for plan in filled for c in plan.label_cells[i]] for i in range(len(columns.label))]
-        self.columns = replace(columns, label_separator=self._label_separator(cells, inherited))
+        self.columns = replace(columns, label_separator=_label_separator(cells, columns, request))
         self._labels = [
             LabelReader(name, cells[i], config, self.columns.label_separator, known[i] if i < len(known) else ())
             for i, name in enumerate(columns.label)
         ]
         self.tables = [plan.table for plan in self._plans]
         self.formats = {table.format for table in self.tables}
-        self.notes = self._describe(filled, inherited)
+        self.notes = self._describe(filled, request)
         """What was read and what was chosen, in lines for the user."""
         self.plan = repr([self._request.purpose, self.columns, *(plan.description for plan in filled)])
         """All that was chosen. Under one config, readers with the same plan give the same rows."""
@@ -102,23 +106,10 @@ class Reader:
 
     def _sniff(self, table: Table) -> Plan:
         """The first table that has rows settles the purpose, and names the columns for the rest."""
-        plan = sniff(table, request := self._request)
+        plan = sniff(table, self._request)
         if plan.text:
-            detected: Purpose = "classify" if plan.labels else "language"
-            purpose = detected if request.purpose == "detect" else request.purpose
-            self._request = replace(request, purpose=purpose, inherited=request.inherited or plan.columns)
+            self._request = _after(plan, self._request)
         return plan
-
-    def _label_separator(self, columns: list[list[Any]], inherited: Columns | None) -> str | None:
-        config, cells = self._request.config, [cell for column in columns for cell in column]
-        if not columns:
-            return None
-        if config.label_separator is not None:
-            return config.label_separator or None
-        if inherited:
-            return inherited.label_separator
-        plain = config.label_type in ("auto", "multi") and all(isinstance(cell, str) for cell in cells)
-        return find_label_separator([cell for cell in cells if not cell.startswith(("[", "{"))]) if plain else None
 
     def _warn(self, *omissions: str) -> None:
         """Of many files, only the first few are named."""
@@ -130,21 +121,31 @@ class Reader:
             progress.warn(warning)
             self.warnings = list(dict.fromkeys([*self.warnings, warning]))
 
-    def _describe(self, plans: list[Plan], inherited: Columns | None) -> list[str]:
+    def _describe(self, plans: list[Plan], request: Request) -> list[str]:
+        inherited = request.inherited
         notes = _first_few([plan.description for plan in plans], "more file")
         separator = self.columns.label_separator
-        if separator and not inherited and self._request.config.label_separator is None:
+        if separator not in (None, request.config.label_separator, inherited and inherited.label_separator):
             notes.append(
                 f"a label cell is split at {separator!r} into several labels, as the parts also occur alone "
                 "(data.label_separator=\"''\" keeps it whole)"
             )
         if any(labels.vector_length for labels in self._labels):
             notes.append("a label cell holds a number for each label, so labels are named by position, from 0")
-        if self._labels and self._request.config.weight is not None and any("weight" not in p.roles for p in plans):
-            notes.append(f"no column {self._request.config.weight} was found, so these rows count alike (data.weight)")
+        if self._labels and request.weight is not None and any("weight" not in plan.roles for plan in plans):
+            notes.append(f"no column {request.weight} was found, so these rows count alike (data.weight)")
         if inherited and inherited.tags and any("tags" not in plan.roles for plan in plans):
             notes.append(f"no column {inherited.tags} was found, so there are no tags (data.tags names one)")
         return notes
+
+
+def column_names(sources: Sequence[Source], config: DataConfig) -> list[str | int]:
+    """Of the first training table, as `data.text` and `data.label` take them: a position where a name won't do."""
+    request = Request(config, "classify", None, "train")
+    table = source_tables(sources, request)[0]
+    header, _ = find_header(table, request)
+    names = header.names or ("",) * header.width
+    return [name if name and names.count(name) == 1 else position for position, name in enumerate(names)]
 
 
 class Omissions:
@@ -286,6 +287,36 @@ class _Pass:
             number=np.array(row_numbers, np.int64),
             **{role: strings([as_text(cell).strip() for cell in cells]) for role, cells in roles.items()},
         )
+
+
+def _after(plan: Plan, request: Request) -> Request:
+    """For the tables that follow one with rows."""
+    purpose = request.purpose
+    if purpose in ("detect", "score"):
+        purpose = "classify" if plan.labels else "language"
+    if request.adapting or request.inherited is None:
+        return replace(request, purpose=purpose, inherited=plan.columns, known=(), adapting=False)
+    return replace(request, purpose=purpose, inherited=replace(request.inherited, label=plan.columns.label))
+
+
+def _label_separator(columns: list[list[Any]], found: Columns, request: Request) -> str | None:
+    """As the config says; else as in training; else what the cells show, where a row may have several labels."""
+    config, cells = request.config, [cell for column in columns for cell in column]
+    if not columns:
+        return None
+    if config.label_separator is not None:
+        return config.label_separator or None
+    inherited = request.inherited or Columns((), ())
+    same_labels = not request.adapting or list(map(plain, found.label)) == list(map(plain, inherited.label))
+    separator = inherited.label_separator if same_labels else None
+    if separator and any(separator in as_text(cell) for cell in cells):
+        return separator
+    if request.inherited and not request.adapting:
+        may_split = config.label_type == "multi" and config.tidy
+    else:
+        may_split = config.label_type in ("auto", "multi") and all(isinstance(cell, str) for cell in cells)
+    known = [name for names in request.known for name in names] if config.tidy else []
+    return (find_label_separator(cells, known) if may_split else None) or separator
 
 
 def _place(plan: Plan, line: int) -> str:

@@ -12,11 +12,19 @@ from textnn.config.data import SplitName as SplitName
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Columns as Columns
 
-Purpose = Literal["classify", "language", "predict", "detect"]
+Purpose = Literal["classify", "score", "language", "predict", "detect"]
 
 
 class NoLabels(TextnnError):
     """Labels were asked for, and the source has none."""
+
+
+class DoubtfulColumns(TextnnError):
+    """More than one column could hold the text or the labels. The message lists them."""
+
+
+class DoubtfulLabels(DoubtfulColumns, NoLabels):
+    """The text is certain, so the source can still be read without labels."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +83,14 @@ class Request:
     inherited: Columns | None
     split: SplitName
     keep: Sequence[str] | Literal["all"] = ()
+    known: Sequence[Sequence[str]] = ()
+    """For each label column, the labels of the earlier run or the training file."""
+    adapting: bool = False
+    """The inherited columns are those of a parent or a teacher, which a new training file need not have."""
 
     @property
     def wants_labels(self) -> bool:
-        return self.purpose in ("classify", "detect")
+        return self.purpose in ("classify", "score", "detect")
 
     @property
     def names_a_table(self) -> bool:
@@ -92,7 +104,16 @@ class Request:
         if self.split == "train" and self.purpose != "predict":
             roles["split"] = "data.split.column", config.split.column
             roles |= {"group": ("data.split.group", config.split.group), "weight": ("data.weight", config.weight)}
-        return {role: (key, column) for role, (key, column) in roles.items() if column is not None}
+        return {role: (key, column) for role, (key, column) in roles.items() if column not in (None, "")}
+
+    @property
+    def weight(self) -> str | int | None:
+        """The column of weights, which is read where a file has it. Only training inherits one."""
+        if not self.wants_labels or self.config.weight == "":
+            return None
+        if self.config.weight is None and self.inherited and self.split == "train":
+            return self.inherited.weight
+        return self.config.weight
 
     @property
     def expected_names(self) -> list[str]:

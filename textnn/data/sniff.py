@@ -60,7 +60,7 @@ class Plan:
 
 
 def sniff(table: Table, request: Request) -> Plan:
-    header, survey = _find_header(table, request) if table.names is None else _own_header(table, request)
+    header, survey = find_header(table, request)
     chooser = Chooser(table, header.names or ("",) * header.width, survey, request)
     if table.fixed:
         plan = replace(_fixed_plan(table, header, request), carried=chooser.carried())
@@ -70,7 +70,7 @@ def sniff(table: Table, request: Request) -> Plan:
         plan = _chosen_plan(table, header, chooser, survey)
         if header.line and plan.labels:
             table.warnings += _odd_rows(plan, survey, *first)
-    needed = (request.inherited and request.inherited.label) or request.config.label
+    needed = request.inherited.label if request.inherited and not request.adapting else request.config.label
     if request.wants_labels and needed and len(plan.labels) != len(needed):
         raise TextnnError(
             f"{table.name} has {counted(len(plan.labels), 'label column')}, and needs {len(needed)} "
@@ -79,11 +79,16 @@ def sniff(table: Table, request: Request) -> Plan:
     return plan
 
 
+def find_header(table: Table, request: Request) -> tuple[Header, Survey]:
+    """With a survey of the rows below it."""
+    return _grid_header(table, request) if table.names is None else _own_header(table, request)
+
+
 def _fixed_plan(table: Table, header: Header, request: Request) -> Plan:
     labels = [1] if request.wants_labels and header.width > 1 else []
     if keys := listing(key for key, _ in request.roles.values()):
         raise TextnnError(f"{table.name} has no columns: it reads as {table.form}. Remove {keys}, or give a table.")
-    if request.purpose == "classify" and not labels:
+    if request.purpose in ("classify", "score") and not labels:
         raise NoLabels(
             f"{table.name} has no labels: it reads as {table.form}. Give a table, fastText lines, or a "
             "file or folder for each label. If it is a table, set data.format or data.separator."
@@ -102,13 +107,13 @@ def _chosen_plan(table: Table, header: Header, chooser: Chooser, survey: Survey)
         return [Entries([(key, cell)]) if key else cell for key, i in label.items() for cell in survey[i].cells]
 
     text, labels, roles = chooser.choose()
-    columns = Columns(
-        saved("text", text), saved("label", labels), *saved("tags", [roles["tags"]] if "tags" in roles else [])
-    )
+    tags, weight = (saved(role, [roles[role]])[0] if role in roles else None for role in ("tags", "weight"))
+    columns = Columns(saved("text", text), saved("label", labels), tags, weight=weight)
     sources = [chooser.groups.get(i, i) for i in labels]
     cells = list(map(distinct, sources))
     table.settle()
     shown = {"text": listing(map(chooser.shown, text)), "label": listing(map(chooser.shown, labels))}
+    shown["weight"] = chooser.shown(roles["weight"]) if "weight" in roles else ""
     named = [f"{role}: {names}" for role, names in shown.items() if names]
     description = f"{table.name}: {'; '.join([table.form, *header.remarks, *named])}"
     return Plan(table, header, description, columns, text, sources, cells, roles, chooser.carried())
@@ -150,6 +155,7 @@ def is_table(table: Table, request: Request) -> bool:
     tabs = table.separator == "\t"
     return {
         "classify": tabs or labelled,
+        "score": tabs or labelled,
         "detect": labelled and (tabs or regular >= _ROWS_TO_RULE_OUT_PROSE),
         "predict": labelled and tabs and regular == len(head.rows),
         "language": False,
@@ -229,7 +235,7 @@ def _own_header(table: Table, request: Request) -> tuple[Header, Survey]:
     return Header(tuple(table.names), len(table.names), range(early, len(table.names) + 1)), survey
 
 
-def _find_header(table: Table, request: Request) -> tuple[Header, Survey]:
+def _grid_header(table: Table, request: Request) -> tuple[Header, Survey]:
     """A grid's header, and a survey of the rows below it."""
     head, stated = _Head(table), request.config.header
     if head.too_wide:
