@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from textnn.corpus.filtering import _Ranking
 from textnn.data.files import zstd
+from textnn.tools.filtering import _Ranking
 
 FOOD = "--label", "food", "--min", 0.5
 
@@ -34,7 +34,7 @@ def line(text, number=0):
 @pytest.fixture
 def shards(cli, topics, monkeypatch):
     """Three shards, each of several batches."""
-    monkeypatch.setattr("textnn.corpus.batches._BATCH_ROWS", 16)
+    monkeypatch.setattr("textnn.tools.batches._BATCH_ROWS", 16)
     Path("in").mkdir()
     lines = [line(text, number) for number, (text, _) in enumerate(topics)]
     for number in range(3):

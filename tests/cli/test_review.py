@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from textnn.config.data import DataConfig
-from textnn.corpus.review import Review, read_rows
 from textnn.runs.format import load_run
+from textnn.tools.review import Review, read_rows
 
 FLIPPED = {7: "tech", 50: "food", 90: "sport"}
 FIELDS = ["row", "text", "label", "label_probability", "suggested", "probability"]

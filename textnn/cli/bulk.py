@@ -16,9 +16,9 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
-    from textnn.corpus.batches import Batch, Batches
-    from textnn.corpus.shards import Shard
     from textnn.runtime.results import Results
+    from textnn.tools.batches import Batch, Batches
+    from textnn.tools.shards import Shard
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Bulk:
             rows = records(answers.of(self.texts, None))
             emit("\n".join(map(progress.as_json, rows) if self.json else map(answers.shown, rows, self.texts)))
             return
-        from textnn.corpus.batches import Batches
+        from textnn.tools.batches import Batches
 
         batches = Batches(data_config(self._overrides), self.run.columns)
         if self.output is None:
@@ -92,8 +92,8 @@ class Bulk:
                 bar.update(len(batch.texts))
 
     def _write(self, output: str, batches: "Batches", answers: Answers) -> None:
-        from textnn.corpus import shards
         from textnn.data import write
+        from textnn.tools import shards
 
         folder = shards.is_folder(output)
         if folder and self.texts:
@@ -118,9 +118,9 @@ class Bulk:
         progress.note(f"Wrote {progress.counted(total, 'row')} to {files}{output}")
 
     def _batches(self, batches: "Batches", shard: "Shard | None", form: str) -> Iterator["Batch"]:
-        from textnn.corpus.batches import Batch
-        from textnn.corpus.shards import inputs_of
         from textnn.data.rows import KeptColumn
+        from textnn.tools.batches import Batch
+        from textnn.tools.shards import inputs_of
 
         typed = self._source == "-" and batches.config.format is None
         if self.texts:
@@ -139,8 +139,8 @@ class Bulk:
 
     def _answered(self, batches: Iterator["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Results"]]:
         """Files are read, answered and written at the same time. A pipe's next line may never come."""
-        from textnn.corpus.batches import ahead
         from textnn.data.sources import files_of
+        from textnn.tools.batches import ahead
 
         for batch in ahead(batches) if files_of(self._source) else batches:
             fields = self._shaped(answers.of(batch.texts, batch.tags), answers, form)

@@ -12,8 +12,8 @@ from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing, printable
 
 if TYPE_CHECKING:
-    from textnn.corpus.filtering import Measure
     from textnn.runtime.run import Run
+    from textnn.tools.filtering import Measure
 
 
 def filter_rows(
@@ -41,10 +41,10 @@ def filter_rows(
         raise TextnnError(f"no score lies between --min {least} and --max {most}. Give numbers, the lower to --min.")
     if best_share is not None and not 0 < best_share <= 1:
         raise TextnnError(f"--best-share is {best_share:g}. Give a share above 0 and up to 1, such as 0.1 for a tenth.")
-    from textnn.corpus import shards
-    from textnn.corpus.batches import Batches
-    from textnn.corpus.filtering import Filter, Limits
     from textnn.data import write
+    from textnn.tools import shards
+    from textnn.tools.batches import Batches
+    from textnn.tools.filtering import Filter, Limits
 
     run, overrides = open_run(path, settings)
     limits, config = Limits(least, most, best_share), data_config(overrides)

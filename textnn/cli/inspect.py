@@ -11,7 +11,7 @@ from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing, printable
 
 if TYPE_CHECKING:
-    from textnn.corpus.inspection import Inspection
+    from textnn.tools.inspection import Inspection
 
 _MOST_LABELS = 30
 
@@ -34,7 +34,7 @@ def inspect(
 
     reading = load_reading(overrides or [], data)
 
-    from textnn.corpus.inspection import dump_rows, inspect_data
+    from textnn.tools.inspection import dump_rows, inspect_data
 
     if dump:
         for row in dump_rows(reading.data):

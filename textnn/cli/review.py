@@ -41,11 +41,11 @@ def review(
       textnn review runs/tickets tickets.csv --output corrected.csv
       textnn review runs/tickets inbox.txt -n 200 --output to_label.csv
     """
-    from textnn.corpus.review import Review, read_rows
-    from textnn.corpus.shards import checked_file
     from textnn.data.write import writer
     from textnn.runtime import progress
     from textnn.runtime.results import records
+    from textnn.tools.review import Review, read_rows
+    from textnn.tools.shards import checked_file
 
     run, settings = open_run(path, overrides)
     refuse_other_rows(settings)

@@ -14,14 +14,14 @@ from typing import IO
 import numpy as np
 import xxhash
 
-from textnn.corpus.batches import Batch, Batches, ahead
-from textnn.corpus.shards import Shard
 from textnn.data.atomic import leftovers, write_text
 from textnn.data.files import File
 from textnn.data.write import writer
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.ragged import Array
+from textnn.tools.batches import Batch, Batches, ahead
+from textnn.tools.shards import Shard
 
 Measure = Callable[[list[str], list[str] | None], Array]
 """From texts and their tags to a score for each."""
