@@ -3,10 +3,13 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 TEXTNN := $(BIN)/textnn
 
-KERNELS := $(wildcard textnn/runtime/kernels/*)
+CORE := $(wildcard $(addprefix textnn/runtime/kernels/,*.h *.cpp simd/*.h simd/*.cpp))
+BINDINGS := $(wildcard textnn/runtime/kernels/python/*)
+KERNELS := $(CORE) $(BINDINGS)
 BUILT_FROM := pyproject.toml constraints.txt setup.py $(KERNELS)
 INCLUDES = $(shell $(BIN)/python -c "import nanobind, sysconfig; root = nanobind.include_dir(); \
 	print('', sysconfig.get_path('include'), root, root + '/../src', root + '/../ext/robin_map/include', sep=' -isystem ')")
+WARNINGS := -std=c++17 -fsyntax-only -fvisibility=hidden -Wall -Wextra -Werror
 SANITISERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 
 .PHONY: demo test test-lowest lint sanitise bench
@@ -33,13 +36,15 @@ test-lowest: .venv/.installed
 	$(BIN)/uv pip install --quiet --python build/lowest hypothesis openpyxl pip pytest
 	build/lowest/bin/python -m pytest -q $(TESTS)
 
+# The core is checked without Python's headers, which it must not need.
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
-	$(CXX) -std=c++17 -fsyntax-only -fvisibility=hidden -Wall -Wextra -Werror $(INCLUDES) $(filter %.cpp,$(KERNELS))
+	$(CXX) $(WARNINGS) $(filter %.cpp,$(CORE))
+	$(CXX) $(WARNINGS) $(INCLUDES) $(filter %.cpp,$(BINDINGS))
 
 # The kernels' tests, on a build in build/sanitised that has the address and undefined-behaviour sanitisers. Needs GCC.
 sanitise: .venv/.installed-dev

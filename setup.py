@@ -20,8 +20,8 @@ setup(
     ext_modules=[
         Extension(
             "textnn.runtime._kernels",
-            sources=sorted(path.as_posix() for path in KERNELS.glob("*.cpp")),
-            depends=sorted(path.as_posix() for path in KERNELS.glob("*.h")),
+            sources=sorted(path.as_posix() for path in KERNELS.rglob("*.cpp")),
+            depends=sorted(path.as_posix() for path in KERNELS.rglob("*.h")),
             include_dirs=[str(NANOBIND / name) for name in ("include", "src", "ext/robin_map/include")],
             define_macros=[("NB_COMPACT_ASSERTIONS", None)],
             extra_compile_args=flags,

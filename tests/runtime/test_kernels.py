@@ -16,11 +16,10 @@ import textnn
 from textnn.corpus.counting import frequent_ngrams
 from textnn.runs.format import load_run
 from textnn.runtime import native
-from textnn.runtime.classifier import _compiled_answer
 from textnn.runtime.engine import Engine, covers
 from textnn.runtime.heads import OneLabel, SeveralLabels, logit_count
 from textnn.runtime.ngrams import NgramKind, word_hashes
-from textnn.runtime.results import head_results
+from textnn.runtime.results import compiled_head, head_results
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
 
 pytestmark = pytest.mark.skipif(native.kernels is None, reason="installed without a compiler")
@@ -75,7 +74,11 @@ def test_every_character_is_cut_as_the_reference_cuts_it():
 
 def test_a_word_of_any_length_has_xxhashs_hash():
     draw = np.random.default_rng(0)
-    words = ["".join(map(chr, draw.integers(1, top, size))) for size in range(140) for top in (128, 2000)]
+    words = [
+        "".join(map(chr, draw.integers(1, top, size)))
+        for size in [*range(300), 1023, 1024, 1025, 1088, 1089, 5000]
+        for top in (128, 2000)
+    ]
     assert word_hashes(words).tolist() == [xxh3_64_intdigest(word.encode()) for word in words]
 
 
@@ -98,10 +101,9 @@ def assert_equals_torch(run):
     outputs = logit_count(run.heads)
     for part in filter(covers, run.parts):
         expected, cut = run.backend.forward([part], outputs)(AWKWARD * 5, None)
-        for vectorised in (True, False):
-            logits, truncated = Engine([part], outputs, vectorised)(AWKWARD * 5)
-            np.testing.assert_allclose(logits, expected, atol=2e-5, rtol=2e-4)
-            assert truncated == cut
+        logits, truncated = Engine([part], outputs)(AWKWARD * 5)
+        np.testing.assert_allclose(logits, expected, atol=2e-5, rtol=2e-4)
+        assert truncated == cut
 
 
 COVERED = ["linear", "dan", "cnn", "naive_bayes", "mix", "multi_label", "classifier_recipe"]
@@ -151,19 +153,23 @@ def test_a_text_has_the_same_bits_alone_on_threads_and_after_the_cache_has_fille
     np.testing.assert_array_equal(engine([*AWKWARD, *rare, *AWKWARD])[0][-len(AWKWARD) :], alone)
 
 
-HEADS = [OneLabel("", "abcd", 0.7), SeveralLabels("", "abcd"), SeveralLabels("", "abcd", 2, [0.9, 0.1, 0.5, 0.3])]
+HEADS = [
+    OneLabel("", "abcd", 0.7),
+    OneLabel("", "abcd", 1, [0.4, 0.1, 0.2, 0.3]),
+    SeveralLabels("", "abcd"),
+    SeveralLabels("", "abcd", 2, [0.9, 0.1, 0.5, 0.3]),
+]
+LOGITS = st.lists(st.sampled_from([-2000, -3, -0.5, 0, 1, 6, 90, 2000]), min_size=4, max_size=4)
 
 
 @pytest.mark.parametrize("head", HEADS)
-@given(st.lists(st.lists(st.sampled_from([-2000, -3, -0.5, 0, 1, 6, 90, 2000]), min_size=4, max_size=4), min_size=1))
-def test_a_head_answers_as_numpy_does_with_ties_and_extremes(head, rows):
+@given(st.lists(LOGITS, min_size=1), st.integers(0, 4), st.sampled_from([None, 0.0, 0.25, 0.5, 1.0]))
+def test_a_head_answers_as_numpy_does_with_ties_and_extremes(head, rows, top_k, threshold):
     logits = np.array(rows, np.float32)
-    probabilities = head.probabilities(logits.astype(np.float64))
-    np.testing.assert_allclose(head.probabilities(logits), probabilities, rtol=1e-12, atol=1e-300)
-    expected, given = head_results(head, probabilities, None, None), list(_compiled_answer(head)(logits))
-    assert [one.label for one in given] == expected["label"]
-    assert [one.probability for one in given] == pytest.approx(expected["probability"], rel=1e-12)
-    assert [one.labels for one in given] == expected.get("labels", [None] * len(rows))
+    probabilities = head.probabilities(logits)
+    np.testing.assert_allclose(probabilities, head.probabilities(logits.astype(np.float64)), rtol=1e-12, atol=1e-300)
+    given = native.kernels.answer_logits(compiled_head(head), logits, top_k, threshold)
+    assert repr(given) == repr(head_results(head, probabilities, top_k or None, threshold))  # in the same order, too
 
 
 def damaged(array, draw):

@@ -1,24 +1,24 @@
 """A trained classifier, and its predictions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
-from typing import Any, Literal, SupportsFloat
+from typing import Any, Literal
 
 import numpy as np
 
 from . import native
 from .errors import TextnnError
 from .explanation import Evidence, evidence_for
-from .heads import Head, OneLabel, SeveralLabels, by_head
+from .heads import by_head
 from .inputs import as_strings, one_string
-from .logits import Scorer, forward_blocks
+from .logits import Scorer, forward_blocks, warn_if_truncated
 from .progress import counted
 from .ragged import Array
-from .results import Results, head_results, records
+from .results import Results, compiled_head, extend, head_results, records
 from .run import Forward, Run
 from .similar import SimilarWords
+from .threads import in_shares
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +43,10 @@ class Classifier(SimilarWords):
 
     def __init__(self, run: Run) -> None:
         self._run, self._scorer = run, Scorer(run)
-        head, *others = run.heads
-        self._answer = None if others or native.kernels is None else _compiled_answer(head)
+        self._heads = [compiled_head(head) for head in run.heads]
+        self._most_labels = max(len(head.labels) for head in run.heads)
+        self._model = self._scorer.compiled if len(self._heads) == 1 and self._heads[0] else None
+        """The kernels' model, where one call to them goes from texts to answers."""
 
     def __repr__(self) -> str:
         gives = "a number" if self._run.heads[0].kind == "number" else counted(len(self.labels), "label")
@@ -68,11 +70,6 @@ class Classifier(SimilarWords):
         tags: Iterable[str] | None = None,
     ) -> list[Prediction]:
         """One prediction for each text. `tags` is for a model that was trained with `data.tags`."""
-        if self._answer and top_k is None and threshold is None and tags is None and not explain:  # the usual call
-            predictions: list[Prediction] = []
-            for logits in self._scorer.blocks(as_strings(texts, self._run.max_text_chars)):
-                predictions += self._answer(logits)
-            return predictions
         return _predictions(self.predict_columns(texts, top_k, threshold, explain, tags))
 
     def predict_columns(
@@ -84,25 +81,48 @@ class Classifier(SimilarWords):
         tags: Iterable[str] | None = None,
     ) -> Results:
         """The same as a list for each field that applies."""
-        if not (top_k is None or top_k == "all" or (isinstance(top_k, int | np.integer) and top_k >= 1)):
-            raise TextnnError(f"top_k is {top_k!r}. Give a number from 1, or all.")
-        if threshold is not None and not (isinstance(threshold, SupportsFloat) and 0 <= float(threshold) <= 1):
-            raise TextnnError(f"the threshold is {threshold!r}. Give a probability from 0 to 1.")
-        heads, threshold = self._run.heads, None if threshold is None else float(threshold)
+        count = 0 if top_k is None else _checked_top_k(top_k, self._most_labels)
+        if threshold is not None:
+            threshold = _checked_threshold(threshold)
+        if self._model and tags is None and not explain:
+            return self._compiled_columns(as_strings(texts, self._run.max_text_chars), count, threshold)
         strings, tagged = self._strings(texts, tags)
-        results: list[Results] = [{} for _ in heads]
-        for block in self._scorer.blocks(strings, tagged):
-            for columns, head, logits in zip(results, heads, by_head(block, heads), strict=True):
-                count = len(head.labels) if top_k == "all" else top_k
-                for name, column in head_results(head, head.probabilities(logits), count, threshold).items():
-                    columns.setdefault(name, []).extend(column)
-        for row in range(len(strings)) if explain else ():
-            reasons = evidence_for(self._scorer, strings[row], None if tagged is None else tagged[row])
-            for columns, evidence in zip(results, reasons, strict=True):
-                columns.setdefault("explanation", []).append(list(map(vars, evidence)))
+        results = self._columns_by_head(strings, tagged, count, threshold)
+        if explain:
+            for row, text in enumerate(strings):
+                reasons = evidence_for(self._scorer, text, None if tagged is None else tagged[row])
+                for columns, evidence in zip(results, reasons, strict=True):
+                    columns.setdefault("explanation", []).append(list(map(vars, evidence)))
+        heads = self._run.heads
         if len(heads) == 1:
             return results[0]
         return results[0] | {"heads": {head.name: columns for head, columns in zip(heads, results, strict=True)}}
+
+    def _compiled_columns(self, texts: list[str], top_k: int, threshold: float | None) -> Results:
+        answer, model, head = native.kernels.answer_texts, self._model, self._heads[0]
+        if len(texts) == 1:  # sharing out would take a good part of its time
+            columns, truncated = answer(model, head, texts, top_k, threshold)
+        else:
+            columns, truncated = {}, 0
+            for more, cut in in_shares(lambda rows: answer(model, head, texts[rows], top_k, threshold), texts):
+                extend(columns, more)
+                truncated += cut
+        warn_if_truncated(truncated)
+        return columns
+
+    def _columns_by_head(
+        self, texts: list[str], tags: list[str] | None, top_k: int, threshold: float | None
+    ) -> list[Results]:
+        heads = self._run.heads
+        results: list[Results] = [{} for _ in heads]
+        for block in self._scorer.blocks(texts, tags):
+            for columns, head, compiled, logits in zip(results, heads, self._heads, by_head(block, heads), strict=True):
+                if compiled:
+                    count = min(top_k, len(head.labels))
+                    extend(columns, native.kernels.answer_logits(compiled, logits, count, threshold))
+                else:
+                    extend(columns, head_results(head, head.probabilities(logits), top_k or None, threshold))
+        return results
 
     def probabilities(self, texts: str | Iterable[str], *, tags: Iterable[str] | None = None) -> Array:
         """(texts, labels): a column for each of `labels`. A number head's one column holds its values."""
@@ -136,20 +156,18 @@ class Classifier(SimilarWords):
         return as_strings(texts, self._run.max_text_chars), None if tags is None else as_strings(tags)
 
 
-def _compiled_answer(head: Head) -> Callable[[Array], Iterable[Prediction]] | None:
-    """From logits to predictions in one call, where a kernel covers the head. Its twin is `head_results`."""
-    names, thresholds = tuple(head.labels), np.array(head.thresholds or [0.5] * len(head.labels), np.float64)
+def _checked_top_k(top_k: int | Literal["all"], labels: int) -> int:
+    if isinstance(top_k, (int, np.integer)) and top_k >= 1:
+        return int(top_k) if top_k < labels else labels
+    if top_k == "all":
+        return labels
+    raise TextnnError(f"top_k is {top_k!r}. Give a number from 1, or all.")
 
-    def one(logits: Array) -> Iterable[Prediction]:
-        return map(Prediction, *native.kernels.likeliest(logits, head.temperature, names))
 
-    def several(logits: Array) -> Iterable[Prediction]:
-        labels, probabilities, reached = native.kernels.reaching(logits, head.temperature, names, thresholds)
-        return map(Prediction, labels, probabilities, repeat(None), reached)
-
-    if isinstance(head, SeveralLabels):
-        return several
-    return one if isinstance(head, OneLabel) and not head.thresholds else None
+def _checked_threshold(threshold: float) -> float:
+    if not (hasattr(threshold, "__float__") and 0 <= float(threshold) <= 1):
+        raise TextnnError(f"the threshold is {threshold!r}. Give a probability from 0 to 1.")
+    return float(threshold)
 
 
 def _predictions(fields: Results) -> list[Prediction]:
@@ -157,5 +175,7 @@ def _predictions(fields: Results) -> list[Prediction]:
         fields = fields | {"explanation": [[Evidence(**word) for word in row] for row in fields["explanation"]]}
     if "heads" in fields:
         fields = fields | {"heads": records({name: _predictions(columns) for name, columns in fields["heads"].items()})}
-    absent = [None] * len(fields.get("label", ()))
-    return list(map(Prediction, *[fields.get(name, absent) for name in Prediction.__match_args__]))
+    names, rows = Prediction.__match_args__, len(fields.get("label", ()))
+    if native.kernels is not None:
+        return native.kernels.instances(Prediction, names, fields, rows)
+    return list(map(Prediction, *[fields.get(name, [None] * rows) for name in names]))

@@ -8,12 +8,10 @@ import numpy as np
 
 from . import native
 from .features import Bag
-from .ngrams import NgramIndex
 from .ragged import Array
 from .run import FittedPart
-from .threads import fill_rows
+from .threads import in_shares
 
-_POOLINGS = ("sum", "mean", "max", "min")
 MONOTONIC = ("identity", "relu", "tanh", "sigmoid", "elu", "softplus")
 """The activations that may follow max pooling, and not precede it."""
 
@@ -30,26 +28,25 @@ def covers(part: FittedPart) -> bool:
 class Engine:
     """The weighted sum of the logits of parts that share a tokenizer. The kernels check every shape and id."""
 
-    def __init__(self, parts: Sequence[FittedPart], outputs: int, vectorised: bool = True) -> None:
+    def __init__(self, parts: Sequence[FittedPart], outputs: int) -> None:
         self._outputs = outputs
         tokenizer = parts[0].featurizer.tokenizer
-        indexes = list(dict.fromkeys(bag.index for part in parts for bag in part.featurizer.bags))
-        described = [_part(part, indexes) for part in parts]
         most = min(tokenizer.config.max_tokens or sys.maxsize, sys.maxsize)
-        try:
-            handles = [index.handle for index in indexes]
-            self._handle = native.kernels.classifier(tokenizer.handle, most, handles, described, outputs, vectorised)
-        except RuntimeError:  # which is how the binding refuses a value of another type
-            raise ValueError("a part's weights are of the wrong type") from None
+        self.handle = native.kernels.classifier(tokenizer.handle, most, [_part(part) for part in parts], outputs)
 
     def __call__(self, texts: list[str], tags: list[str] | None = None) -> tuple[Array, int]:
-        logits = np.empty((len(texts), self._outputs), np.float32)
-        return logits, sum(fill_rows(native.kernels.logits, self._handle, texts, logits))
+        return compiled_logits(self.handle, texts, self._outputs)
 
 
-def _part(part: FittedPart, indexes: list[NgramIndex]) -> dict[str, Any]:
+def compiled_logits(model: object, texts: list[str], outputs: int) -> tuple[Array, int]:
+    """Those of a model of the kernels, and how many texts `max_tokens` cut short."""
+    logits = np.empty((len(texts), outputs), np.float32)
+    return logits, sum(in_shares(lambda rows: native.kernels.logits(model, texts[rows], logits[rows]), texts))
+
+
+def _part(part: FittedPart) -> dict[str, Any]:
     model, arrays = part.model, part.arrays
-    bags = [_bag(part, number, bag, indexes.index(bag.index)) for number, bag in enumerate(part.featurizer.bags)]
+    bags = [_bag(part, number, bag) for number, bag in enumerate(part.featurizer.bags)]
     described: dict[str, Any] = {"weight": float(part.weight), "bags": bags}
     if model.get("words", part.type != "naive_bayes"):
         described["encoder"] = _encoder(part)
@@ -62,8 +59,8 @@ def _part(part: FittedPart, indexes: list[NgramIndex]) -> dict[str, Any]:
     return described | {"layers": layers} | {key: model[key] for key in ("activation", "residual", "shortcut")}
 
 
-def _bag(part: FittedPart, number: int, bag: Bag, index: int) -> dict[str, Any]:
-    described: dict[str, Any] = {"index": index, "mean": bag.weighting == "mean", "scale": float(bag.scale)}
+def _bag(part: FittedPart, number: int, bag: Bag) -> dict[str, Any]:
+    described = {"index": bag.index.handle, "mean": bag.weighting == "mean", "scale": float(bag.scale)}
     if bag.importance is not None:
         described["importance"] = _floats(bag.importance)
     if part.type != "naive_bayes":
@@ -80,10 +77,11 @@ def _encoder(part: FittedPart) -> dict[str, Any]:
     if featurizer.subwords is not None:
         described["subwords"] = featurizer.subwords.handle
     if part.type != "cnn":
-        return described | {"pooling": [_POOLINGS.index(how) for how in part.model.get("pooling", ["sum"])]}
+        return described | {"pooling": part.model.get("pooling", ["sum"])}
     slots, filters, dim = arrays["encoder.weight"].shape
     weight = _floats(arrays["encoder.weight"]).reshape(slots * filters, dim)
-    return described | {"widths": part.model["widths"], "filters": weight, "bias": _floats(arrays["encoder.bias"])}
+    settings = {key: part.model[key] for key in ("widths", "activation")}
+    return described | settings | {"filters": weight, "bias": _floats(arrays["encoder.bias"])}
 
 
 def _floats(array: Array) -> Array:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from . import native
+from .engine import compiled_logits
 from .features import Bag, Featurizer
 from .inputs import as_strings
 from .ngrams import NgramIndex
 from .ragged import Array, Ragged
 from .run import FittedPart, Run
-from .threads import fill_rows
 from .tokenizer import Tokenizer, TokenizerSettings, Tokens
 from .vocabulary import Vocabulary
 
@@ -78,9 +78,8 @@ class Dictionary(NgramIndex):
 
     @cached_property
     def compiled(self) -> Any:
-        kept = np.zeros(0, np.int32) if self.kept is None else self.kept
         entries, sizes = np.concatenate([self.keys, self.labels]), vars(self.kind).values()
-        return native.kernels.fasttext_dictionary(entries, self.words, *sizes, self.kept is not None, kept)
+        return native.kernels.fasttext_dictionary(entries, self.words, *sizes, self.kept)
 
     def cut(self, rows: int | None) -> "Dictionary":
         """With at most so many words, and so many buckets."""
@@ -180,23 +179,24 @@ class FastText:
         """Rows; or with `codes`, the centroids of each slice of a row."""
         self.codes = arrays.get("codes", np.zeros((0, 0), np.uint8))
         self.norms = arrays.get("norms", np.zeros(0, np.float32))
-        self.output = np.ascontiguousarray(output_of(part, run).T)
+        self.output = output_of(part, run).T
+        """(dim, labels)."""
         self.tree = arrays.get("tree", np.zeros((0, 2), np.int32))
         """For the hierarchical softmax, each inner node's children. Labels are numbered first, and the root last."""
         self.stepped = loss_of(part, run) in ("ns", "ova") and all(head.kind == "multi" for head in run.heads)
         self.temperatures = _temperatures(run)
-        weights = self.table, self.codes, self.norms, self.output, self.tree
-        self.kernel = native.kernels and native.kernels.fasttext_model(self.dictionary.compiled, *weights, self.stepped)
+        self.handle = None if native.kernels is None else self._compiled()
+
+    def _compiled(self) -> object:
+        names = "table", "codes", "norms", "tree", "temperatures", "stepped"
+        weights = {name: getattr(self, name) for name in names} | {"output": self.output.T}
+        return native.kernels.fasttext_model(self.dictionary.compiled, weights)
 
     def __call__(self, texts: list[str], tags: list[str] | None) -> tuple[Array, int]:
-        logits = np.empty((len(texts), len(self.temperatures)), np.float32)
-        if self.kernel is None:
-            native.say_once_that_they_are_missing()
-            logits[:] = self.plain_logits(texts)
-        else:
-            fill_rows(native.kernels.fasttext_logits, self.kernel, texts, logits)
-        logits *= self.temperatures  # which the heads divide by
-        return logits, 0
+        if self.handle is not None:
+            return compiled_logits(self.handle, texts, len(self.temperatures))
+        native.say_once_that_they_are_missing()
+        return (self.plain_logits(texts) * self.temperatures).astype(np.float32), 0  # which the heads divide by
 
     def vectors(self, rows: Sequence[int] | Array) -> Array:
         """These rows of the table, decoded if it is quantised."""

@@ -40,6 +40,12 @@ class Scorer:
         if others:
             self._forwards.append(run.require_backend(others[0].type).forward(others, self.outputs))
 
+    @property
+    def compiled(self) -> object | None:
+        """The kernels' model, where one gives all of the logits."""
+        first, *others = self._forwards
+        return first.handle if isinstance(first, Engine | FastText) and not others else None
+
     def __call__(self, texts: list[str], tags: list[str] | None = None) -> Array:
         """(texts, logits of all heads)."""
         blocks = list(self.blocks(texts, tags))

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from . import native
 from .errors import TextnnError
-from .heads import Head
+from .heads import Head, OneLabel, SeveralLabels
 from .ragged import Array
 
 Results = dict[str, Any]
@@ -16,6 +17,20 @@ def records(fields: Results) -> list[dict[str, Any]]:
     """A dictionary for each row, as `--json` prints it."""
     columns = [records(column) if isinstance(column, dict) else column for column in fields.values()]
     return [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def extend(columns: Results, more: Results) -> None:
+    """Adds the results of further texts."""
+    for name, column in more.items():
+        columns.setdefault(name, []).extend(column)
+
+
+def compiled_head(head: Head) -> object | None:
+    """The kernels' head, where they cover this kind. Its answers are those of `head_results`, which is its twin."""
+    if native.kernels is None or type(head) not in (OneLabel, SeveralLabels):
+        return None
+    thresholds = [float(threshold) for threshold in head.thresholds or ()]
+    return native.kernels.head(tuple(head.labels), head.kind == "multi", float(head.temperature), thresholds)
 
 
 def head_results(head: Head, probabilities: Array, top_k: int | None, threshold: float | None) -> Results:

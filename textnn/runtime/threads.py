@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 A = TypeVar("A")
 B = TypeVar("B")
 
 _LEAST_CHARACTERS = 20_000  # that are worth a thread's waking
 _SHARES = 4  # for each thread, so that all end together
+_MOST_TEXTS = 1 << 14  # in a share, since a kernel can't be interrupted
 
 
 def thread_count() -> int:
@@ -28,12 +29,9 @@ def in_parallel(work: Callable[[A], B], items: Sequence[A]) -> list[B]:
         return list(threads.map(work, items))
 
 
-def fill_rows(kernel: Callable[..., B], model: object, texts: list[str], out: Any) -> list[B]:
-    """Has a kernel write a row of `out` for each text, on several threads if there is enough to do."""
-    threads = thread_count() if len(texts) > 1 else 1
-    shares = min(sum(map(len, texts)) // _LEAST_CHARACTERS, _SHARES * threads) if threads > 1 else 1
-    if shares < 2:
-        return [kernel(model, texts, out)]
-    step = -(-len(texts) // shares)
-    blocks = [slice(first, first + step) for first in range(0, len(texts), step)]
-    return in_parallel(lambda rows: kernel(model, texts[rows], out[rows]), blocks)
+def in_shares(work: Callable[[slice], B], texts: list[str]) -> list[B]:
+    """`work` on consecutive slices of the texts, on several threads if there is enough to do."""
+    worthwhile = sum(map(len, texts)) // _LEAST_CHARACTERS
+    shares = min(worthwhile, _SHARES * thread_count()) if worthwhile > 1 else 1
+    step = min(-(-len(texts) // shares), _MOST_TEXTS) or 1
+    return in_parallel(work, [slice(first, first + step) for first in range(0, len(texts), step)])

@@ -1,14 +1,14 @@
-// One call from texts to their scores under a back-off n-gram model. The twin is `LanguageModel._plain_scores`.
-#include <array>
-#include <cmath>
+#include "backoff.h"
 
-#include "tokenizer.h"
+#include "word_hash.h"
 
 namespace textnn {
 namespace {
 
 constexpr int32_t kUnknown = 0, kLineEnd = 1, kReserved = 2;
 constexpr size_t kTogether = 256;  // tokens whose look-ups overlap
+
+}  // namespace
 
 // One order's n-grams, hashed, so that each look-up is one cache miss. A unigram's slot is its id.
 struct Order {
@@ -17,14 +17,10 @@ struct Order {
     int64_t key = kEmpty;  // the context's slot in the order below * base + the word
     float log_prob = 0, backoff = 0;
   };
-  nb::ndarray<int64_t, nb::c_contig> memory;  // NumPy's, since it asks for huge pages
-  Slot* slots;
   size_t size;
+  Aligned<Slot> slots;
 
-  explicit Order(size_t ngrams) : size(ngrams + ngrams / 2 + 1) {
-    memory = nb::cast<decltype(memory)>(nb::module_::import_("numpy").attr("empty")(2 * size, "int64"));
-    std::uninitialized_fill_n(slots = reinterpret_cast<Slot*>(memory.data()), size, Slot{});
-  }
+  explicit Order(size_t ngrams) : size(ngrams + ngrams / 2 + 1), slots(size) {}
 
   size_t home(int64_t key) const { return (uint64_t(key) * 0x9E3779B97F4A7C15 >> 32) * size >> 32; }
   size_t place(int64_t key) const {
@@ -36,12 +32,9 @@ struct Order {
 
 class Backoff {
  public:
-  // For each order: its keys, log-probabilities and back-offs, as in backoff.py.
-  Backoff(nb::list orders, size_t vocabulary) : base_(int64_t(vocabulary) + 1) {
+  Backoff(const std::vector<Ngrams>& orders, size_t vocabulary) : base_(int64_t(vocabulary) + 1) {
     std::vector<uint32_t> below, places;  // from an n-gram's place in the arrays to its slot
-    for (nb::handle given : orders) {
-      const auto keys = nb::cast<Array<int64_t>>(given[0]);
-      const auto log_probs = nb::cast<Array<float>>(given[1]), backoffs = nb::cast<Array<float>>(given[2]);
+    for (const auto& [keys, log_probs, backoffs] : orders) {
       const size_t size = keys.size();
       const bool first = orders_.empty(), last = orders_.size() + 1 == orders.size();
       check(size < INT32_MAX && log_probs.size() == size && (last || backoffs.size() == size), "an order is uneven");
@@ -49,11 +42,11 @@ class Backoff {
       Order& order = orders_.emplace_back(size);
       places.resize(size);
       for (size_t i = 0; i < size; ++i) {
-        int64_t key = keys.data()[i];
+        int64_t key = keys[i];
         check(first || (key >= 0 && size_t(key / base_) < below.size()), "an n-gram has no context");
         if (!first) key = below[key / base_] * base_ + key % base_;
         places[i] = uint32_t(first ? i : order.place(key));
-        order.slots[places[i]] = {key, log_probs.data()[i], last ? 0 : backoffs.data()[i]};
+        order.slots[places[i]] = {key, log_probs[i], last ? 0 : backoffs[i]};
       }
       below.swap(places);
     }
@@ -79,7 +72,8 @@ class Backoff {
       for (auto order = orders_.begin() + 1; order < orders_.end(); ++order) {
         for (const Match& match : matches) {
           const size_t home = order->home(match.key);
-          prefetch(order->slots + home), prefetch(order->slots + std::min(home + 4, order->size));
+          prefetch(order->slots.data() + home);
+          prefetch(order->slots.data() + std::min(home + 4, order->size));
         }
         size_t kept = 0;
         for (const Match& match : matches) {
@@ -100,108 +94,67 @@ class Backoff {
   int64_t base_;
 };
 
-class Scorer {
- public:
-  Scorer(nb::list orders, nb::handle tokenizer, nb::list words, nb::handle spelling, Array<float> unigrams,
-         double unknown_fluency)
-      : model_(orders, words.size() + kReserved),
-        tokenizer_(object_of<Tokenizer>(tokenizer)),
-        end_(nb::cast<double>(spelling.attr("end"))),
-        unseen_(nb::cast<double>(spelling.attr("unseen"))),
-        unigrams_(unigrams),
-        unknown_fluency_(unknown_fluency) {
-    check(unigrams.size() == words.size() + kReserved, "the frequencies don't fit the vocabulary");
-    uint32_t id = kReserved;
-    for (nb::handle word : words) ids_.insert(word_hash(utf8(word)), id++);
-    for (auto [character, log_prob] : nb::cast<nb::dict>(spelling.attr("characters"))) {
-      const char* at = utf8(character).data();
-      characters_[next_point(at)] = nb::cast<double>(log_prob);
-    }
-  }
-
-  // Lists of the texts' log-probabilities, tokens, unknown words, perplexities and fluencies.
-  nb::tuple score(nb::list list, bool spelling) const {
-    const Strings texts(list);
-    std::vector<Totals> totals(texts.size());
-    {
-      nb::gil_scoped_release released;
-      Workspace w;
-      for (size_t i = 0; i < texts.size(); ++i) add_text(texts[i], spelling, w, totals[i]);
-    }
-    std::array<nb::list, 5> columns;
-    for (const Totals& t : totals) {
-      columns[0].append(t.log_prob), columns[1].append(t.tokens), columns[2].append(t.unknown);
-      columns[3].append(std::exp(std::min(-t.log_prob / t.tokens, 700.0))), columns[4].append(t.gain / t.tokens);
-    }
-    return nb::make_tuple(columns[0], columns[1], columns[2], columns[3], columns[4]);
-  }
-
- private:
-  struct Totals {
-    double log_prob = 0, gain = 0;
-    size_t tokens = 0, unknown = 0;
-  };
-  struct Workspace {
-    Tokens tokens;
-    std::vector<int32_t> ids;
-    std::vector<Backoff::Match> matches;
-    std::vector<double> log_probs;
-  };
-
-  // Blank lines don't count, but a text has one line at least.
-  void add_text(std::string_view text, bool spelling, Workspace& w, Totals& totals) const {
-    for (size_t first = 0, end = 0; first <= text.size(); first = ++end) {
-      while (end < text.size() && text[end] != '\n' && text[end] != '\r') ++end;
-      tokenizer_->split(text.substr(first, end - first), w.tokens);
-      if (w.tokens.size() || (end == text.size() && !totals.tokens)) add_line(spelling, w, totals);
-    }
-  }
-
-  void add_line(bool spelling, Workspace& w, Totals& totals) const {
-    const size_t count = w.tokens.size() + 1;
-    w.ids.assign(count, kLineEnd), w.log_probs.resize(count);
-    for (size_t i = 0; i + 1 < count; ++i) {
-      const uint32_t id = ids_.find(word_hash(w.tokens[i]));
-      w.ids[i] = id == HashTable::kAbsent ? kUnknown : int32_t(id);
-    }
-    model_.log_probs(w.ids, w.matches, w.log_probs.data());
-    for (size_t i = 0; i < count; ++i) {
-      const bool unknown = w.ids[i] == kUnknown;
-      totals.log_prob += w.log_probs[i] + (unknown && spelling ? spelt(w.tokens[i]) : 0);
-      totals.gain += unknown ? unknown_fluency_ : w.log_probs[i] - unigrams_.data()[w.ids[i]];
-      totals.unknown += unknown;
-    }
-    totals.tokens += count;
-  }
-
-  double spelt(std::string_view word) const {
-    if (word == "<unk>") return 0;
-    double log_prob = end_;
-    for (const char *at = word.data(), *end = at + word.size(); at < end;) {
-      const auto found = characters_.find(next_point(at));
-      log_prob += found == characters_.end() ? unseen_ : found->second;
-    }
-    return log_prob;
-  }
-
-  Backoff model_;
-  std::shared_ptr<Tokenizer> tokenizer_;
-  HashTable ids_;
-  std::unordered_map<uint32_t, double> characters_;
-  double end_, unseen_;
-  Array<float> unigrams_;
-  double unknown_fluency_;
+struct BackoffScorer::Workspace {
+  TokenizerMemory remembered;
+  Tokens tokens;
+  std::vector<int32_t> ids;
+  std::vector<Backoff::Match> matches;
+  std::vector<double> log_probs;
 };
 
-const Binding binding([](nb::module_& module) {
-  module.def("backoff_scorer", [](nb::list orders, nb::handle tokenizer, nb::list words, nb::handle spelling,
-                                  Array<float> unigrams, double unknown_fluency) {
-    return handle_of(std::make_shared<Scorer>(orders, tokenizer, words, spelling, unigrams, unknown_fluency));
-  });
-  module.def("backoff_scores", [](nb::handle scorer, nb::list texts, bool spelling) {
-    return object_of<Scorer>(scorer)->score(texts, spelling);
-  });
-});
+BackoffScorer::BackoffScorer(const std::vector<Ngrams>& orders, std::shared_ptr<const Tokenizer> tokenizer, Texts words,
+                             Spelling spelling, Array<float> unigrams, double unknown_fluency)
+    : model_(std::make_shared<Backoff>(orders, words.size() + kReserved)),
+      tokenizer_(std::move(tokenizer)),
+      spelling_(std::move(spelling)),
+      unigrams_(unigrams),
+      unknown_fluency_(unknown_fluency) {
+  check(unigrams.size() == words.size() + kReserved, "the frequencies don't fit the vocabulary");
+  uint32_t id = kReserved;
+  for (const std::string_view word : words) ids_.insert(word_hash(word), id++);
+}
 
-}  // namespace
+std::vector<Score> BackoffScorer::score(Texts texts, bool spelling) const {
+  std::vector<Score> scores(texts.size());
+  Workspace w;
+  for (size_t i = 0; i < texts.size(); ++i) add_text(texts[i], spelling, w, scores[i]);
+  return scores;
+}
+
+// Blank lines don't count, but a text has one line at least.
+void BackoffScorer::add_text(std::string_view text, bool spelling, Workspace& w, Score& totals) const {
+  for (size_t first = 0, end = 0; first <= text.size(); first = ++end) {
+    while (end < text.size() && text[end] != '\n' && text[end] != '\r') ++end;
+    tokenizer_->split(text.substr(first, end - first), w.remembered, w.tokens);
+    if (w.tokens.size() || (end == text.size() && !totals.tokens)) add_line(spelling, w, totals);
+  }
+}
+
+void BackoffScorer::add_line(bool spelling, Workspace& w, Score& totals) const {
+  const size_t count = w.tokens.size() + 1;
+  w.ids.assign(count, kLineEnd), w.log_probs.resize(count);
+  for (size_t i = 0; i + 1 < count; ++i) {
+    const uint32_t id = ids_.find(word_hash(w.tokens[i]));
+    w.ids[i] = id == HashTable::kAbsent ? kUnknown : int32_t(id);
+  }
+  model_->log_probs(w.ids, w.matches, w.log_probs.data());
+  for (size_t i = 0; i < count; ++i) {
+    const bool unknown = w.ids[i] == kUnknown;
+    totals.log_prob += w.log_probs[i] + (unknown && spelling ? spelt(w.tokens[i]) : 0);
+    totals.gain += unknown ? unknown_fluency_ : w.log_probs[i] - unigrams_[w.ids[i]];
+    totals.unknown += unknown;
+  }
+  totals.tokens += count;
+}
+
+double BackoffScorer::spelt(std::string_view word) const {
+  if (word == "<unk>") return 0;
+  double log_prob = spelling_.end;
+  for (const char *at = word.data(), *end = at + word.size(); at < end;) {
+    const auto found = spelling_.characters.find(next_point(at));
+    log_prob += found == spelling_.characters.end() ? spelling_.unseen : found->second;
+  }
+  return log_prob;
+}
+
 }  // namespace textnn

@@ -1,204 +1,205 @@
-// One call from strings to logits, for the parts of a classifier that share a tokenizer.
-#include "parts.h"
-#include "tokenizer.h"
+#include "classifier.h"
+
+#include "word_cache.h"
+#include "word_hash.h"
 
 namespace textnn {
 namespace {
 
-constexpr size_t kTextsTogether = 24;       // through the dense layers, whose weights are then read once
-constexpr size_t kWordsTogether = 256;      // of a long text
-constexpr size_t kCacheBytes = 24 << 20;    // for each thread
-constexpr size_t kBytesOfAWord = 64;        // beside its vectors and ids
+// Texts go through the dense layers together, whose weights are then read once.
+constexpr size_t kTextsTogether = 24, kBytesTogether = 8 << 10;
+constexpr size_t kStretch = 256;            // the words of a long text that are read at a time
 constexpr size_t kLongTextBytes = 1 << 20;  // after which a workspace is too swollen to keep
 
-// What is known of the words met so far: their character n-grams and their vectors, neither of which ever changes.
-// It starts afresh when it is full, and the common words are soon back.
-struct WordCache {
-  HashTable places;
-  uint32_t size = 0;
-  size_t bytes = 0;
-  std::vector<std::vector<int32_t>> ngrams;  // for each index
-  std::vector<std::vector<size_t>> offsets;
-  std::vector<std::vector<float>> vectors;  // for each part
+}  // namespace
+
+struct Classifier::Text {
+  Tokens tokens;
+  size_t size = 0;  // the tokens that are read
+  Symbols hashes;
 };
 
 // One thread's memory, kept from call to call.
-struct Workspace {
-  Tokens tokens;
-  Symbols words;
+struct Classifier::Workspace {
+  explicit Workspace(WordCache cache) : cache(std::move(cache)) {}
+
   WordCache cache;
-  std::vector<uint32_t> places;
-  std::vector<std::string_view> fresh;
-  std::vector<Tally> tallies;
-  std::vector<std::vector<float>> inputs, states;  // for each part
+  TokenizerMemory remembered;
+  std::vector<Text> texts = std::vector<Text>(kTextsTogether);
+  std::vector<int32_t> places;
+  std::vector<BagState> word_bags, character_bags;
+  Aligned<float> inputs;
   Scratch scratch;
 };
 
-class Classifier {
- public:
-  Classifier(nb::handle tokenizer, size_t max_tokens, nb::list indexes, nb::list parts, size_t outputs, bool vectorised)
-      : tokenizer_(object_of<Tokenizer>(tokenizer)),
-        max_tokens_(max_tokens),
-        outputs_(outputs),
-        algebra_(choose_algebra(vectorised)) {
-    check(outputs > 0, "there are no labels");
-    for (nb::handle index : indexes) indexes_.push_back(object_of<NgramIndex>(index));
-    for (nb::handle part : parts) parts_.emplace_back(nb::cast<nb::dict>(part), indexes_, outputs);
-    for (const auto& index : indexes_) caches_words_ |= !index->of_words;
-    for (const Part& part : parts_) caches_words_ |= part.encoder.has_value();
+Classifier::Classifier(std::shared_ptr<const Tokenizer> tokenizer, size_t max_tokens, std::vector<Part> parts,
+                       size_t outputs)
+    : tokenizer_(std::move(tokenizer)), max_tokens_(max_tokens), outputs_(outputs), parts_(std::move(parts)) {
+  check(outputs > 0, "there are no labels");
+  for (Part& part : parts_) {
+    part.lay_out(input_width_, outputs);
+    input_width_ += part.width;
+    if (!part.encoder) continue;
+    encoders_.push_back({part.encoder.get(), word_width_, part.column});
+    word_width_ += round_up(part.encoder->row_width(), kMostLanes);
+    context_ = std::max(context_, part.encoder->context());
   }
+  group_bags();
+}
 
-  // Writes (texts, outputs), and returns how many texts `max_tokens` cut short. The GIL guards the idle workspaces,
-  // so there is no lock that a fork could leave taken.
-  size_t logits(nb::list list, Matrix<float> out) {
-    const Strings texts(list);
-    check(out.shape(0) == texts.size() && out.shape(1) == outputs_, "the logits have the wrong shape");
-    if (idle_.empty()) idle_.push_back(new_workspace());
-    std::unique_ptr<Workspace> workspace = std::move(idle_.back());
-    idle_.pop_back();
-    size_t truncated = 0, longest = 0;
-    {
-      nb::gil_scoped_release released;
-      for (size_t first = 0; first < texts.size(); first += kTextsTogether) {
-        const size_t rows = std::min(kTextsTogether, texts.size() - first);
-        for (size_t p = 0; p < parts_.size(); ++p) workspace->inputs[p].assign(rows * parts_[p].inputs, 0);
-        for (size_t row = 0; row < rows; ++row) {
-          truncated += encode(texts[first + row], row, *workspace);
-          longest = std::max(longest, texts[first + row].size());
-        }
-        float* logits = out.data() + first * outputs_;
-        std::fill_n(logits, rows * outputs_, 0.0f);
-        for (size_t p = 0; p < parts_.size(); ++p) {
-          parts_[p].add_logits(workspace->inputs[p].data(), rows, algebra_, workspace->scratch, logits);
-        }
-      }
-    }
-    if (longest < kLongTextBytes) idle_.push_back(std::move(workspace));
-    return truncated;
-  }
+Classifier::~Classifier() = default;
 
- private:
-  std::unique_ptr<Workspace> new_workspace() const {
-    auto workspace = std::make_unique<Workspace>();
-    workspace->tallies.resize(indexes_.size());
-    workspace->inputs.resize(parts_.size());
-    for (const Part& part : parts_) workspace->states.emplace_back(part.encoder ? part.encoder->state_size() : 0);
-    clear(workspace->cache);
-    return workspace;
-  }
-
-  void clear(WordCache& cache) const {
-    cache.places = {}, cache.size = 0, cache.bytes = 0;
-    cache.ngrams.assign(indexes_.size(), {});
-    cache.offsets.assign(indexes_.size(), {0});
-    cache.vectors.resize(parts_.size());
-    for (size_t p = 0; p < parts_.size(); ++p) {
-      cache.vectors[p].clear();
-      if (parts_[p].encoder) cache.vectors[p].reserve(kCacheBytes / sizeof(float));  // it is never moved
+void Classifier::group_bags() {
+  std::vector<std::vector<Bag>> groups;
+  for (const Part& part : parts_) {
+    for (const Bag& bag : part.bags) {
+      const auto takes = [&](const std::vector<Bag>& group) { return BagGroup::go_together(group.front(), bag); };
+      const auto group = std::find_if(groups.begin(), groups.end(), takes);
+      (group == groups.end() ? groups.emplace_back() : *group).push_back(bag);
     }
   }
+  for (const std::vector<Bag>& group : groups) {
+    if (group.front().index->of_words) {
+      word_bags_.emplace_back(group);
+    } else {
+      character_bags_.push_back({BagGroup(group), word_width_});
+      word_width_ += character_bags_.back().bags.sums_width();
+    }
+  }
+}
 
-  // Fills this row of every part's inputs. True if the text was cut short.
-  bool encode(std::string_view text, size_t row, Workspace& w) const {
-    tokenizer_->split(text, w.tokens);
-    const size_t count = std::min(w.tokens.size(), max_tokens_);
-    w.words.assign(count, [&](size_t i) { return word_hash(w.tokens[i]); });
-    for (size_t i = 0; i < indexes_.size(); ++i) {
-      w.tallies[i].clear();
-      if (!indexes_[i]->of_words) continue;
-      w.scratch.ids.clear();
-      indexes_[i]->find(w.words, w.scratch.ids);
-      w.tallies[i].add(w.scratch.ids);
+std::unique_ptr<Classifier::Workspace> Classifier::new_workspace() const {
+  auto w = std::make_unique<Workspace>(WordCache(word_width_, character_bags_.size(), kStretch + 2 * context_));
+  for (const BagGroup& bags : word_bags_) w->word_bags.emplace_back().sums.resize(bags.sums_width());
+  for (const CharacterBags& group : character_bags_)
+    w->character_bags.emplace_back().sums.resize(group.bags.sums_width());
+  return w;
+}
+
+size_t Classifier::logits(Texts texts, Matrix<float> out) const {
+  check(out.rows() == texts.size() && out.columns() == outputs_, "the logits have the wrong shape");
+  std::unique_ptr<Workspace> w = workspaces_.take();
+  if (!w) w = new_workspace();
+  size_t truncated = 0;
+  for (size_t first = 0, rows; first < texts.size(); first += rows) {
+    rows = tokenize_some({texts.data() + first, texts.size() - first}, *w);
+    if (word_width_ && rows > 1) meet_words_together(rows, *w);
+    w->inputs.assign(rows * input_width_, 0);
+    for (size_t row = 0; row < rows; ++row) {
+      const Text& text = w->texts[row];
+      encode(text, *w, w->inputs.data() + row * input_width_);
+      truncated += text.size < text.tokens.size();
     }
-    const auto input = [&](size_t p) { return w.inputs[p].data() + row * parts_[p].inputs; };
-    for (size_t p = 0; p < parts_.size(); ++p) {
-      if (parts_[p].encoder) parts_[p].encoder->start(w.states[p].data(), input(p));
-    }
-    for (size_t first = 0; caches_words_ && first < count; first += kWordsTogether) {
-      meet_words(first, std::min(count, first + kWordsTogether), w);
-      tally_characters(w);
-      for (size_t p = 0; p < parts_.size(); ++p) {
-        if (parts_[p].encoder) read_words(p, w, input(p));
-      }
-    }
+    const Matrix<float> logits(out.row(first), rows, outputs_);
+    std::fill(logits.begin(), logits.end(), 0.0f);
     for (const Part& part : parts_) {
-      for (const Bag& bag : part.bags) bag.prefetch_rows(w.tallies[bag.index]);
-    }
-    for (size_t p = 0; p < parts_.size(); ++p) {
-      if (parts_[p].encoder) parts_[p].encoder->finish(count, w.states[p].data(), input(p));
-      parts_[p].finish_input(w.tallies, algebra_, w.scratch, input(p));
-    }
-    return count < w.tokens.size();
-  }
-
-  // Finds these tokens' places in the cache, and adds the words that are new to it.
-  void meet_words(size_t first, size_t end, Workspace& w) const {
-    WordCache& cache = w.cache;
-    if (cache.bytes > kCacheBytes * 7 / 8) clear(cache);
-    w.places.clear(), w.fresh.clear();
-    for (size_t i = first; i < end; ++i) cache.places.prefetch_slot(w.words[i]);
-    for (size_t i = first; i < end; ++i) {
-      w.places.push_back(cache.places.insert(w.words[i], cache.size));
-      if (w.places.back() == cache.size) ++cache.size, w.fresh.push_back(w.tokens[i]);
-    }
-    if (w.fresh.empty()) return;
-    cache.bytes += w.fresh.size() * kBytesOfAWord;
-    for (size_t i = 0; i < indexes_.size(); ++i) {
-      if (indexes_[i]->of_words) continue;
-      const size_t before = cache.ngrams[i].size();
-      for (const std::string_view word : w.fresh) {
-        w.scratch.symbols.spell(word);
-        indexes_[i]->find(w.scratch.symbols, cache.ngrams[i]);
-        cache.offsets[i].push_back(cache.ngrams[i].size());
-      }
-      cache.bytes += (cache.ngrams[i].size() - before) * sizeof(int32_t);
-    }
-    for (size_t p = 0; p < parts_.size(); ++p) {
-      if (!parts_[p].encoder) continue;
-      const size_t before = cache.vectors[p].size(), added = w.fresh.size() * parts_[p].encoder->vector_size();
-      cache.vectors[p].resize(before + added);
-      parts_[p].encoder->embed(w.fresh, algebra_, w.scratch, cache.vectors[p].data() + before);
-      cache.bytes += added * sizeof(float);
+      part.add_logits({w->inputs.data(), rows, input_width_, input_width_}, w->scratch, logits);
     }
   }
+  const auto is_long = [](std::string_view text) { return text.size() >= kLongTextBytes; };
+  if (std::none_of(texts.begin(), texts.end(), is_long)) workspaces_.give_back(std::move(w));
+  return truncated;
+}
 
-  void tally_characters(Workspace& w) const {
-    for (size_t i = 0; i < indexes_.size(); ++i) {
-      if (indexes_[i]->of_words) continue;
-      const int32_t* ngrams = w.cache.ngrams[i].data();
-      const size_t* offsets = w.cache.offsets[i].data();
-      std::vector<int32_t>& ids = w.scratch.ids;
-      ids.clear();
-      for (const uint32_t place : w.places) ids.insert(ids.end(), ngrams + offsets[place], ngrams + offsets[place + 1]);
-      w.tallies[i].add(ids);
+// As many of the first texts as go together. A long one goes alone, so only the first `Text` ever grows large.
+size_t Classifier::tokenize_some(Texts texts, Workspace& w) const {
+  size_t count = 0;
+  for (size_t bytes = 0; count < std::min(texts.size(), kTextsTogether); ++count) {
+    bytes += texts[count].size();
+    if (count && bytes > kBytesTogether) break;
+    Text& text = w.texts[count];
+    tokenizer_->split(texts[count], w.remembered, text.tokens);
+    text.size = std::min(text.tokens.size(), max_tokens_);
+    text.hashes.assign(text.size, [&](size_t i) { return word_hash(text.tokens[i]); });
+  }
+  return count;
+}
+
+// It only saves time: the fresh words of all these texts pass through a CNN's filters in one product.
+void Classifier::meet_words_together(size_t texts, Workspace& w) const {
+  for (size_t row = 0; row < texts && w.cache.has_room(w.texts[row].size); ++row) {
+    find_places(w.texts[row], 0, w.texts[row].size, w);
+  }
+  describe_fresh_words(w);
+}
+
+void Classifier::find_places(const Text& text, size_t first, size_t end, Workspace& w) const {
+  for (size_t i = first; i < end; ++i) w.cache.prefetch_place(text.hashes[i]);
+  w.places.resize(end - first);
+  for (size_t i = first; i < end; ++i) w.places[i - first] = w.cache.place_of(text.hashes[i], text.tokens[i]);
+}
+
+void Classifier::describe_fresh_words(Workspace& w) const {
+  const Texts words(w.cache.fresh.data(), w.cache.fresh.size());
+  if (!words.size()) return;
+  float* rows = w.cache.add_fresh_rows();
+  for (size_t g = 0; g < character_bags_.size(); ++g) {
+    const auto& [bags, word_column] = character_bags_[g];
+    Ragged& ngrams = w.cache.ngrams[g];
+    for (size_t i = 0; i < words.size(); ++i) {
+      const size_t before = ngrams.ids.size();
+      w.scratch.symbols.spell(words[i]);
+      bags.index().find(w.scratch.symbols, ngrams.ids);
+      ngrams.end_row();
+      float* sums = rows + i * word_width_ + word_column;
+      bags.add_occurrences(ngrams.ids.data() + before, ngrams.ids.size() - before, w.scratch, sums);
     }
   }
-
-  void read_words(size_t p, Workspace& w, float* input) const {
-    const Encoder& encoder = *parts_[p].encoder;
-    for (const uint32_t place : w.places) {
-      encoder.step(&w.cache.vectors[p][place * encoder.vector_size()], algebra_, w.states[p].data(), input);
-    }
+  for (const PlacedEncoder& placed : encoders_) {
+    placed.encoder->describe(words, w.scratch, rows + placed.word_column, word_width_);
   }
+  w.cache.fresh.clear();
+}
 
-  std::shared_ptr<Tokenizer> tokenizer_;
-  size_t max_tokens_, outputs_;
-  const Algebra& algebra_;
-  std::vector<std::shared_ptr<NgramIndex>> indexes_;
-  std::vector<Part> parts_;
-  bool caches_words_ = false;
-  std::vector<std::unique_ptr<Workspace>> idle_;
-};
+// Fills a text's row of every part's inputs, which starts as zeros.
+void Classifier::encode(const Text& text, Workspace& w, float* inputs) const {
+  for (size_t g = 0; g < word_bags_.size(); ++g) {
+    std::vector<int32_t>& ids = w.scratch.found;
+    ids.clear();
+    word_bags_[g].index().find(text.hashes, ids);
+    w.word_bags[g].tally.add(ids.data(), ids.size());
+    word_bags_[g].weigh(w.word_bags[g], false);
+  }
+  for (BagState& state : w.character_bags) std::fill(state.sums.begin(), state.sums.end(), 0.0f);
+  for (const PlacedEncoder& placed : encoders_) placed.encoder->start(inputs + placed.input_column);
+  for (size_t first = 0; word_width_ && first < text.size; first += kStretch) {
+    read_stretch(text, first, std::min(text.size, first + kStretch), w, inputs);
+  }
+  for (size_t g = 0; g < character_bags_.size(); ++g) character_bags_[g].bags.weigh(w.character_bags[g], true);
+  for (const PlacedEncoder& placed : encoders_) placed.encoder->finish(text.size, inputs + placed.input_column);
+  for (size_t g = 0; g < word_bags_.size(); ++g) word_bags_[g].finish(w.word_bags[g], w.scratch, inputs);
+  for (size_t g = 0; g < character_bags_.size(); ++g) {
+    character_bags_[g].bags.finish(w.character_bags[g], w.scratch, inputs);
+  }
+}
 
-const Binding binding([](nb::module_& module) {
-  module.def("classifier", [](nb::handle tokenizer, size_t max_tokens, nb::list indexes, nb::list parts, size_t outputs,
-                              bool vectorised) {
-    return handle_of(std::make_shared<Classifier>(tokenizer, max_tokens, indexes, parts, outputs, vectorised));
-  });
-  module.def("logits", [](nb::handle handle, nb::list texts, Matrix<float> out) {
-    return object_of<Classifier>(handle)->logits(texts, out);
-  });
-});
+// Gives the rows of these words to the bags of characters and to the encoders.
+void Classifier::read_stretch(const Text& text, size_t first, size_t end, Workspace& w, float* inputs) const {
+  const size_t count = end - first, before = std::min(context_, first), after = std::min(context_, text.size - end);
+  if (!w.cache.has_room(before + count + after)) w.cache.clear();
+  find_places(text, first - before, end + after, w);
+  describe_fresh_words(w);
+  w.places.insert(w.places.begin(), context_ - before, WordCache::kPadding);
+  w.places.insert(w.places.end(), context_ - after, WordCache::kPadding);
+  const int32_t* places = w.places.data() + context_;
 
-}  // namespace
+  for (size_t g = 0; g < character_bags_.size(); ++g) {
+    BagState& state = w.character_bags[g];
+    const Ragged& ngrams = w.cache.ngrams[g];
+    const Table sums = w.cache.columns(character_bags_[g].word_column, state.sums.size());
+    prefetch_rows(sums, places, count);
+    for (size_t i = 0; i < count; ++i) prefetch(ngrams.ids.data() + ngrams.offsets[places[i]]);
+    for (size_t i = 0; i < count; ++i) {
+      const int64_t* ends = &ngrams.offsets[places[i]];
+      state.tally.add(ngrams.ids.data() + ends[0], ends[1] - ends[0]);
+    }
+    algebra().sum_rows(sums, places, ones(w.scratch, count), count, state.sums.data());
+  }
+  for (const PlacedEncoder& placed : encoders_) {
+    const float** rows = room_in(w.scratch.rows, w.places.size());
+    for (size_t i = 0; i < w.places.size(); ++i) rows[i] = w.cache.row(w.places[i]) + placed.word_column;
+    placed.encoder->read(rows + context_, count, end == text.size, inputs + placed.input_column);
+  }
+}
+
 }  // namespace textnn

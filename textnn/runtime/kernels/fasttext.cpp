@@ -1,8 +1,6 @@
-// fastText's supervised model, from strings to logits. runtime/fasttext.py has the plain twin, and the reasons.
-#include <cmath>
-#include <string>
+#include "fasttext.h"
 
-#include "kernels.h"
+#include <cmath>
 
 namespace textnn {
 namespace {
@@ -27,173 +25,198 @@ uint64_t key_of(std::string_view word, uint32_t hash) { return std::hash<std::st
 bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r') || c == 0; }
 bool continues(char c) { return (c & 0xC0) == 0x80; }
 
-struct Dictionary {
-  uint32_t words, word_ngrams, minn, maxn, bucket;
-  bool pruned;
-  size_t rows;
-  HashTable ids, kept;
-
-  void add_bucket(uint32_t number, Ids& out) const {
-    const uint32_t row = pruned ? kept.find(spread(number)) : number;
-    if (row != HashTable::kAbsent) out.push_back(words + row);
+// Adds a quantised row, whose slices are `width` wide.
+template <typename Width>
+void add_slices(const FastTextWeights& weights, size_t row, Width width, float* __restrict sum) {
+  const float norm = weights.norms[row];
+  const uint8_t* codes = weights.codes.row(row);
+  for (size_t slice = 0; slice < weights.codes.columns(); ++slice) {
+    const float* centroid = weights.table.data() + (kCentroids * slice + codes[slice]) * width;
+    for (size_t j = 0; j < width; ++j) sum[slice * width + j] += norm * centroid[j];
   }
+}
 
-  void add_subwords(const std::string& marked, Ids& out) const {
-    for (size_t start = 0; start < marked.size(); ++start) {
-      if (continues(marked[start])) continue;
-      uint32_t hash = kFnvStart;
-      for (size_t end = start, n = 1; end < marked.size() && n <= maxn; ++n) {
-        do hash = fnv(hash, marked[end++]);
-        while (end < marked.size() && continues(marked[end]));
-        if (n >= minn && (n > 1 || (start > 0 && end < marked.size()))) add_bucket(hash % bucket, out);
-      }
-    }
-  }
+// fastText reads its sigmoid from a table of 512 steps, and takes 0 or 1 beyond ±8.
+float stepped(float score) {
+  return std::abs(score) > 8 ? score + std::copysign(4.f, score) : std::floor((score + 8) * 32) / 32 - 8;
+}
 
-  void add_text(std::string_view text, Ids& out, Ids& hashes) const {
-    hashes.clear();
-    std::string marked;
-    std::string_view token;
-    for (size_t at = 0; token != kEnd;) {
-      while (at < text.size() && is_space(text[at])) ++at;
-      const size_t start = at;
-      while (at < text.size() && !is_space(text[at])) ++at;
-      token = at > start ? text.substr(start, at - start) : kEnd;
-      const uint32_t hash = fnv(token), id = ids.find(key_of(token, hash));
-      if (id == HashTable::kAbsent ? token.substr(0, kLabel.size()) == kLabel : id >= words) continue;
-      if (id < words) out.push_back(id);
-      if (maxn && token != kEnd) add_subwords(marked.assign("<").append(token).append(">"), out);
-      hashes.push_back(int32_t(hash));
-    }
-    for (size_t first = 0; first < hashes.size(); ++first) {
-      uint64_t hash = hashes[first];
-      for (size_t last = first + 1; last < hashes.size() && last < first + word_ngrams; ++last) {
-        hash = hash * 116049371 + hashes[last];
-        add_bucket(uint32_t(hash % bucket), out);
-      }
-    }
-  }
-};
+}  // namespace
 
-struct Model {
-  std::shared_ptr<Dictionary> dictionary;
-  Array<float> table;
-  Array<uint8_t> codes;
-  Array<float> norms, output;
-  Array<int32_t> tree;
-  bool stepped;
-  size_t dim = output.shape(0), labels = output.shape(1), width = table.shape(1), slices = codes.shape(1);
-
-  void add_rows(const Ids& rows, float* __restrict sum) const {
-    const size_t bytes = slices ? slices : sizeof(float) * width;
-    const uint8_t* first = slices ? codes.data() : reinterpret_cast<const uint8_t*>(table.data());
-    for (size_t i = 0; i < rows.size() + kAhead; ++i) {
-      for (size_t at = 0; i < rows.size() && at < bytes + 63; at += 64) {
-        prefetch(first + rows[i] * bytes + std::min(at, bytes - 1));
-      }
-      if (i < kAhead) continue;
-      const size_t row = rows[i - kAhead];
-      if (!slices) {
-        for (size_t j = 0; j < width; ++j) sum[j] += table.data()[row * width + j];
-      } else if (width == 2) {  // fastText's default, which pays to unroll
-        add_slices(row, std::integral_constant<size_t, 2>(), sum);
-      } else {
-        add_slices(row, width, sum);
-      }
-    }
-  }
-
-  template <typename Width>
-  void add_slices(size_t row, Width width, float* __restrict sum) const {
-    const float norm = norms.data()[row];
-    for (size_t slice = 0; slice < slices; ++slice) {
-      const float* centroid = table.data() + (kCentroids * slice + codes.data()[row * slices + slice]) * width;
-      for (size_t j = 0; j < width; ++j) sum[slice * width + j] += norm * centroid[j];
-    }
-  }
-
-  // From the inner nodes' scores to the labels' log-probabilities.
-  void descend(float* scores, std::vector<float>& log_probs) const {
-    log_probs.assign(2 * labels - 1, 0);
-    for (size_t node = labels - 1; node-- > 0;) {
-      const float x = scores[node], likelier = log_probs[labels + node] - std::log(1 + std::exp(-std::abs(x)));
-      log_probs[tree.data()[2 * node]] = likelier - std::max(x, 0.f);
-      log_probs[tree.data()[2 * node + 1]] = likelier + std::min(x, 0.f);
-    }
-    std::copy_n(log_probs.begin(), labels, scores);
-  }
-
-  void logits(const Strings& texts, float* __restrict scores) const {
-    Ids rows, hashes;
-    std::vector<float> sum, log_probs;
-    for (size_t i = 0; i < texts.size(); ++i, scores += labels) {
-      rows.clear();
-      dictionary->add_text(texts[i], rows, hashes);
-      sum.assign(std::max(slices * width, dim), 0);
-      add_rows(rows, sum.data());
-      const float share = float(1.0 / std::max<size_t>(rows.size(), 1));
-      std::fill_n(scores, labels, 0.f);
-      for (size_t j = 0; j < dim; ++j) {
-        for (size_t k = 0; k < labels; ++k) scores[k] += sum[j] * share * output.data()[j * labels + k];
-      }
-      if (tree.size()) descend(scores, log_probs);
-      for (float* x = scores; stepped && x < scores + labels; ++x) {
-        *x = std::abs(*x) > 8 ? *x + std::copysign(4.f, *x) : std::floor((*x + 8) * 32) / 32 - 8;
-      }
-    }
-  }
-};
-
-// `entries` holds the words and then the labels, each ended by a NUL.
-nb::capsule make_dictionary(Array<uint8_t> entries, uint32_t words, uint32_t word_ngrams, uint32_t minn, uint32_t maxn,
-                            uint32_t bucket, bool pruned, Array<int32_t> kept) {
-  Dictionary made{words, word_ngrams, minn, maxn, bucket, pruned, size_t(words) + (pruned ? kept.size() : bucket),
-                  {},    {}};
-  check(made.rows <= INT32_MAX && (bucket || (word_ngrams < 2 && !maxn)), "the number of buckets is out of range");
+Dictionary::Dictionary(Array<uint8_t> entries, uint32_t words, Hashing hashing, std::optional<Array<int32_t>> kept)
+    : words_(words),
+      hashing_(hashing),
+      is_pruned_(kept.has_value()),
+      rows_(size_t(words) + (kept ? kept->size() : hashing.bucket)) {
+  const bool has_ngrams = hashing.word_ngrams > 1 || hashing.maxn;
+  check(rows_ <= INT32_MAX && (hashing.bucket || !has_ngrams), "the number of buckets is out of range");
   const std::string_view all(reinterpret_cast<const char*>(entries.data()), entries.size());
   for (size_t id = 0, start = 0, end; (end = all.find('\0', start)) != all.npos; start = end + 1) {
     const std::string_view entry = all.substr(start, end - start);
-    made.ids.insert(key_of(entry, fnv(entry)), uint32_t(id++));
+    ids_.insert(key_of(entry, fnv(entry)), uint32_t(id++));
   }
-  for (size_t row = 0; row < kept.size(); ++row) made.kept.insert(spread(kept.data()[row]), uint32_t(row));
-  return handle_of(std::make_shared<Dictionary>(std::move(made)));
+  if (!kept) return;
+  for (size_t row = 0; row < kept->size(); ++row) kept_.insert(spread((*kept)[row]), uint32_t(row));
 }
 
-nb::capsule make_model(nb::handle dictionary, Array<float> table, Array<uint8_t> codes, Array<float> norms,
-                       Array<float> output, Array<int32_t> tree, bool stepped) {
-  check(table.ndim() == 2 && codes.ndim() == 2 && output.ndim() == 2 && output.size(), "a weight is no matrix");
-  const Model made{object_of<Dictionary>(dictionary), table, codes, norms, output, tree, stepped};
-  const size_t rows = made.dictionary->rows, slices = made.slices;
-  check(slices ? table.shape(0) == kCentroids * slices && slices * made.width >= made.dim
-               : table.shape(0) == rows && made.width == made.dim,
-        "the table does not fit the model");
-  check(!slices || (codes.shape(0) == rows && norms.size() == rows), "the codes do not fit the dictionary");
-  check(!tree.size() || tree.size() == 2 * (made.labels - 1), "the tree does not fit the labels");
-  for (size_t i = 0; i < tree.size(); ++i) check(size_t(tree.data()[i]) < made.labels + i / 2, "the tree has a loop");
-  return handle_of(std::make_shared<Model>(made));
+inline void Dictionary::add_bucket(uint32_t number, Ids& out) const {
+  const uint32_t row = is_pruned_ ? kept_.find(spread(number)) : number;
+  if (row != HashTable::kAbsent) out.push_back(words_ + row);
 }
 
-const Binding binding([](nb::module_& module) {
-  module.def("fasttext_dictionary", make_dictionary);
-  module.def("fasttext_model", make_model);
-  module.def("fasttext_rows", [](nb::handle dictionary, nb::handle list) {
-    const Strings texts(list);
-    Ragged rows;
-    Ids hashes;
-    for (size_t i = 0; i < texts.size(); ++i) {
-      object_of<Dictionary>(dictionary)->add_text(texts[i], rows.ids, hashes);
-      rows.end_row();
+void Dictionary::add_subwords(const std::string& marked, Ids& out) const {
+  for (size_t start = 0; start < marked.size(); ++start) {
+    if (continues(marked[start])) continue;
+    uint32_t hash = kFnvStart;
+    for (size_t end = start, n = 1; end < marked.size() && n <= hashing_.maxn; ++n) {
+      do hash = fnv(hash, marked[end++]);
+      while (end < marked.size() && continues(marked[end]));
+      const bool is_mark_alone = n == 1 && (start == 0 || end == marked.size());
+      if (n >= hashing_.minn && !is_mark_alone) add_bucket(hash % hashing_.bucket, out);
     }
-    return rows.arrays();
-  });
-  module.def("fasttext_logits", [](nb::handle handle, nb::handle list, Matrix<float> out) {
-    const Model& model = *object_of<Model>(handle);
-    const Strings texts(list);
-    check(out.size() == texts.size() * model.labels, "the model does not fit the labels");
-    nb::gil_scoped_release released;
-    model.logits(texts, out.data());
-  });
-});
+  }
+}
 
-}  // namespace
+void Dictionary::add_text(std::string_view text, Ids& out, Ids& hashes) const {
+  hashes.clear();
+  std::string marked;
+  std::string_view token;
+  for (size_t at = 0; token != kEnd;) {
+    while (at < text.size() && is_space(text[at])) ++at;
+    const size_t start = at;
+    while (at < text.size() && !is_space(text[at])) ++at;
+    token = at > start ? text.substr(start, at - start) : kEnd;
+    const uint32_t hash = fnv(token), id = ids_.find(key_of(token, hash));
+    const bool is_label = id == HashTable::kAbsent ? token.substr(0, kLabel.size()) == kLabel : id >= words_;
+    if (is_label) continue;
+    if (id < words_) out.push_back(id);
+    if (hashing_.maxn && token != kEnd) add_subwords(marked.assign("<").append(token).append(">"), out);
+    hashes.push_back(int32_t(hash));
+  }
+  for (size_t first = 0; first < hashes.size(); ++first) {
+    uint64_t hash = hashes[first];
+    for (size_t last = first + 1; last < hashes.size() && last < first + hashing_.word_ngrams; ++last) {
+      hash = hash * 116049371 + hashes[last];
+      add_bucket(uint32_t(hash % hashing_.bucket), out);
+    }
+  }
+}
+
+Ragged Dictionary::rows_of(Texts texts) const {
+  Ragged rows;
+  Ids hashes;
+  for (const std::string_view text : texts) {
+    add_text(text, rows.ids, hashes);
+    rows.end_row();
+  }
+  return rows;
+}
+
+struct FastText::Workspace {
+  Workspace() {  // enough for a sentence, which then waits for nothing to grow
+    rows.reserve(256);
+    hashes.reserve(64);
+    branches.reserve(64);
+  }
+
+  Ids rows, hashes;
+  std::vector<float> hidden;
+  std::vector<LabelTree::Branch> branches;
+};
+
+FastText::FastText(std::shared_ptr<const Dictionary> dictionary, FastTextWeights weights)
+    : dictionary_(std::move(dictionary)), weights_(std::move(weights)) {
+  const auto& [table, codes, norms, output, tree, temperatures, is_stepped] = weights_;
+  const size_t rows = dictionary_->rows(), slices = codes.columns(), labels = output.rows(), dim = output.columns();
+  check(output.size() && temperatures.size() == labels, "the model does not fit the labels");
+  if (slices) {
+    check(table.rows() == kCentroids * slices && slices * table.columns() >= dim, "the table does not fit the model");
+    check(codes.rows() == rows && norms.size() == rows, "the codes do not fit the dictionary");
+  } else {
+    check(table.rows() == rows && table.columns() == dim, "the table does not fit the model");
+  }
+  if (tree.size()) {
+    tree_.emplace(tree, output);
+    return;
+  }
+  output_by_dim_.resize(output.size());
+  for (size_t label = 0; label < labels; ++label) {
+    for (size_t j = 0; j < dim; ++j) output_by_dim_[j * labels + label] = output.row(label)[j];
+  }
+}
+
+size_t FastText::logits(Texts texts, Matrix<float> out) const {
+  check(out.rows() == texts.size() && out.columns() == outputs(), "the logits have the wrong shape");
+  Workspace w;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const float* hidden = mean_vector(texts[i], w);
+    float* scores = out.row(i);
+    if (tree_) {
+      tree_->log_probs(hidden, w.branches, scores);
+    } else {
+      flat_scores(hidden, scores);
+    }
+    if (weights_.is_stepped) std::transform(scores, scores + out.columns(), scores, stepped);
+    for (size_t label = 0; label < out.columns(); ++label) scores[label] *= weights_.temperatures[label];
+  }
+  return 0;
+}
+
+size_t FastText::answer(Texts texts, const Head& head, const Question& question, Answers& answers) const {
+  if (!tree_ || !head.takes_likeliest()) return Model::answer(texts, head, question, answers);
+  check(head.labels() == outputs(), "the model does not fit the labels");
+  head.check_question(question);
+  Workspace w;
+  for (const std::string_view text : texts) {
+    const float* hidden = mean_vector(text, w);
+    if (question.top_k) {
+      tree_->search(hidden, question.top_k, w.branches, answers.ranked);
+      answers.best.push_back(answers.ranked[answers.ranked.size() - question.top_k]);
+    } else {
+      tree_->search(hidden, 1, w.branches, answers.best);
+    }
+  }
+  return 0;
+}
+
+const float* FastText::mean_vector(std::string_view text, Workspace& w) const {
+  w.rows.clear();
+  dictionary_->add_text(text, w.rows, w.hashes);
+  w.hidden.assign(std::max<size_t>(weights_.codes.columns(), 1) * weights_.table.columns(), 0);
+  add_rows(w.rows, w.hidden.data());
+  const float share = float(1.0 / std::max<size_t>(w.rows.size(), 1));
+  for (float& value : w.hidden) value *= share;
+  return w.hidden.data();
+}
+
+void FastText::add_rows(const Ids& rows, float* __restrict sum) const {
+  const size_t slices = weights_.codes.columns(), width = weights_.table.columns();
+  const size_t bytes = slices ? slices : sizeof(float) * width;
+  const uint8_t* first = slices ? weights_.codes.data() : reinterpret_cast<const uint8_t*>(weights_.table.data());
+  for (size_t i = 0; i < rows.size() + kAhead; ++i) {
+    for (size_t at = 0; i < rows.size() && at < bytes + kCacheLine - 1; at += kCacheLine) {
+      prefetch(first + rows[i] * bytes + std::min(at, bytes - 1));
+    }
+    if (i < kAhead) continue;
+    const size_t row = rows[i - kAhead];
+    if (!slices) {
+      const float* values = weights_.table.row(row);
+      for (size_t j = 0; j < width; ++j) sum[j] += values[j];
+    } else if (width == 2) {  // fastText's default, which pays to unroll
+      add_slices(weights_, row, std::integral_constant<size_t, 2>(), sum);
+    } else {
+      add_slices(weights_, row, width, sum);
+    }
+  }
+}
+
+void FastText::flat_scores(const float* hidden, float* __restrict scores) const {
+  const size_t labels = outputs();
+  std::fill_n(scores, labels, 0.f);
+  for (size_t j = 0; j < weights_.output.columns(); ++j) {
+    const float* weights = &output_by_dim_[j * labels];
+    for (size_t label = 0; label < labels; ++label) scores[label] += hidden[j] * weights[label];
+  }
+}
+
 }  // namespace textnn

@@ -1,72 +1,98 @@
-// The heads' link functions. For one text, NumPy's calls take longer than all the rest of a prediction.
-#include <cmath>
+#include "heads.h"
 
-#include "kernels.h"
+#include <cmath>
+#include <numeric>
 
 namespace textnn {
 namespace {
 
-// Writes a row's probabilities, and returns the place of the first of the greatest.
-size_t softmax_row(const float* logits, size_t labels, double temperature, double* out) {
-  const size_t best = std::max_element(logits, logits + labels) - logits;
+void softmax_row(const float* logits, size_t labels, double temperature, double* out) {
+  const double greatest = *std::max_element(logits, logits + labels);
+  for (size_t j = 0; j < labels; ++j) out[j] = (logits[j] - greatest) / temperature;
   double total = 0;
-  for (size_t j = 0; j < labels; ++j) total += out[j] = std::exp((double(logits[j]) - logits[best]) / temperature);
+  for (size_t j = 0; j < labels; ++j) total += out[j] = std::exp(out[j]);
   for (size_t j = 0; j < labels; ++j) out[j] /= total;
-  return best;
 }
 
-size_t sigmoid_row(const float* logits, size_t labels, double temperature, double* out) {
+void sigmoid_row(const float* logits, size_t labels, double temperature, double* out) {
   for (size_t j = 0; j < labels; ++j) out[j] = 1 / (1 + std::exp(std::min(-logits[j] / temperature, 700.0)));
-  return std::max_element(out, out + labels) - out;
 }
 
-template <auto link>
-nb::object probabilities(Matrix<const float> logits, double temperature) {
-  const size_t labels = logits.shape(1);
+template <auto kLink>
+std::vector<double> probabilities(const Matrix<const float>& logits, double temperature) {
+  const size_t labels = logits.columns();
   check(labels > 0, "there are no labels");
   std::vector<double> out(logits.size());
-  for (size_t at = 0; at < out.size(); at += labels) link(logits.data() + at, labels, temperature, &out[at]);
-  return to_numpy(std::move(out));
+  for (size_t row = 0; row < logits.rows(); ++row) kLink(logits.row(row), labels, temperature, &out[row * labels]);
+  return out;
 }
 
-// Each row's likeliest label, and its probability.
-nb::tuple likeliest(Matrix<const float> logits, double temperature, nb::tuple names) {
-  check(names.size() > 0 && names.size() == logits.shape(1), "the logits don't fit the labels");
-  std::vector<double> row(names.size());
-  nb::list labels, probabilities;
-  for (size_t at = 0; at < logits.size(); at += row.size()) {
-    const size_t best = softmax_row(logits.data() + at, row.size(), temperature, row.data());
-    labels.append(names[best]), probabilities.append(row[best]);
-  }
-  return nb::make_tuple(labels, probabilities);
+// Brings the `count` likeliest of these labels to the front, in order. The earlier label wins a tie.
+void rank(std::vector<int32_t>& labels, size_t count, const std::vector<double>& probabilities) {
+  const auto is_before = [&](int32_t a, int32_t b) {
+    return probabilities[a] > probabilities[b] || (probabilities[a] == probabilities[b] && a < b);
+  };
+  std::partial_sort(labels.begin(), labels.begin() + count, labels.end(), is_before);
 }
-
-// The same of sigmoids, and the labels that reach their thresholds, the likeliest first.
-nb::tuple reaching(Matrix<const float> logits, double temperature, nb::tuple names, Array<double> thresholds) {
-  check(names.size() > 0 && names.size() == logits.shape(1), "the logits don't fit the labels");
-  check(names.size() == thresholds.size(), "the thresholds don't fit the labels");
-  std::vector<double> row(names.size());
-  std::vector<size_t> ids;
-  nb::list labels, probabilities, all_reached;
-  for (size_t at = 0; at < logits.size(); at += row.size(), ids.clear()) {
-    const size_t best = sigmoid_row(logits.data() + at, row.size(), temperature, row.data());
-    for (size_t j = 0; j < row.size(); ++j) {
-      if (row[j] >= thresholds.data()[j]) ids.push_back(j);
-    }
-    std::stable_sort(ids.begin(), ids.end(), [&](size_t a, size_t b) { return row[a] > row[b]; });
-    nb::list reached;
-    for (const size_t id : ids) reached.append(names[id]);
-    labels.append(names[best]), probabilities.append(row[best]), all_reached.append(reached);
-  }
-  return nb::make_tuple(labels, probabilities, all_reached);
-}
-
-const Binding binding([](nb::module_& module) {
-  module.def("softmax", probabilities<softmax_row>);
-  module.def("sigmoid", probabilities<sigmoid_row>);
-  module.def("likeliest", likeliest);
-  module.def("reaching", reaching);
-});
 
 }  // namespace
+
+std::vector<double> softmax(Matrix<const float> logits, double temperature) {
+  return probabilities<softmax_row>(logits, temperature);
+}
+
+std::vector<double> sigmoid(Matrix<const float> logits, double temperature) {
+  return probabilities<sigmoid_row>(logits, temperature);
+}
+
+Head::Head(size_t labels, bool is_multi_label, double temperature, std::vector<double> thresholds)
+    : labels_(labels), is_multi_label_(is_multi_label), temperature_(temperature), thresholds_(std::move(thresholds)) {
+  check(labels > 0 && labels <= INT32_MAX, "there are no labels");
+  check(thresholds_.empty() || thresholds_.size() == labels, "the thresholds don't fit the labels");
+  if (is_multi_label && thresholds_.empty()) thresholds_.assign(labels, 0.5);
+}
+
+void Head::check_question(const Question& question) const {
+  check(question.top_k <= labels_, "top_k is more than the labels");
+}
+
+void Head::answer(Matrix<const float> logits, const Question& question, Answers& answers) const {
+  check(logits.columns() == labels_, "the logits don't fit the labels");
+  check_question(question);
+  std::vector<double> probabilities(labels_);
+  std::vector<int32_t> labels;
+  for (size_t row = 0; row < logits.rows(); ++row) {
+    (is_multi_label_ ? sigmoid_row : softmax_row)(logits.row(row), labels_, temperature_, probabilities.data());
+    const int32_t best = best_of(probabilities);
+    answers.best.push_back({best, probabilities[best]});
+    if (question.top_k) {
+      labels.resize(labels_);
+      std::iota(labels.begin(), labels.end(), 0);
+      rank(labels, question.top_k, probabilities);
+      for (size_t i = 0; i < question.top_k; ++i) answers.ranked.push_back({labels[i], probabilities[labels[i]]});
+    }
+    if (is_multi_label_) {
+      labels.clear();
+      for (size_t j = 0; j < labels_; ++j) {
+        if (probabilities[j] >= question.threshold.value_or(thresholds_[j])) labels.push_back(int32_t(j));
+      }
+      rank(labels, labels.size(), probabilities);
+      answers.reached.ids.insert(answers.reached.ids.end(), labels.begin(), labels.end());
+      answers.reached.end_row();
+    }
+  }
+}
+
+// Among labels that exclude each other and have thresholds, it is the one that is furthest over its own.
+int32_t Head::best_of(const std::vector<double>& probabilities) const {
+  if (is_multi_label_ || thresholds_.empty()) {
+    return int32_t(std::max_element(probabilities.begin(), probabilities.end()) - probabilities.begin());
+  }
+  size_t best = 0;
+  for (size_t j = 1; j < labels_; ++j) {
+    if (probabilities[j] - thresholds_[j] > probabilities[best] - thresholds_[best]) best = j;
+  }
+  return int32_t(best);
+}
+
 }  // namespace textnn

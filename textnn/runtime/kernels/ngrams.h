@@ -1,7 +1,7 @@
 // N-gram hashes, version 1, and their look-up among a model's sorted keys. The twin is ngrams.py.
 #pragma once
 
-#include "kernels.h"
+#include "memory.h"
 
 namespace textnn {
 
@@ -39,24 +39,14 @@ class NgramIndex {
 
   std::vector<int> sizes_, skips_;
   Array<uint64_t> keys_;
-  std::vector<uint32_t> directory_;  // from a hash's first bits to the first key that has them
+  Aligned<uint32_t> directory_;  // from a hash's first bits to the first key that has them
   int shift_ = 63;
 };
 
-// A text's distinct ids, as they first come, and how often each does.
-class Tally {
- public:
-  void clear() { ids.clear(), counts.clear(), bits_ = 0; }
-  void add(const std::vector<int32_t>& more);
+// Each text's distinct n-grams in order, weighted by their counts. The texts' ids are places among the hashed words.
+Ragged count_word_ngrams(const NgramIndex& index, Array<uint64_t> words, Array<int32_t> ids, Array<int64_t> offsets);
 
-  std::vector<int32_t> ids;
-  std::vector<uint32_t> counts;
-
- private:
-  uint32_t& slot_of(int32_t id);
-
-  std::vector<uint32_t> slots_;  // a place in `ids`, from 1
-  int bits_ = 0;
-};
+// The known character n-grams of each word.
+Ragged spell(const NgramIndex& index, Texts words);
 
 }  // namespace textnn

@@ -1,30 +1,26 @@
-// One pass of dual coordinate descent. Its twin is `descend` in training/solver.py.
-#include "algebra.h"
+#include "memory.h"
+#include "simd/algebra.h"
+#include "training.h"
 
 namespace textnn {
-namespace {
-
-using Changed = nb::ndarray<float, nb::c_contig, nb::device::cpu>;
 
 void descend(Array<int64_t> order, Array<int64_t> offsets, Array<int32_t> ids, Array<float> values,
-             Array<float> targets, Array<float> costs, Array<float> sides, Changed duals, nb::handle matrix,
-             Changed bias, float bias_feature) {
-  const Table table(matrix);
-  float* weights = nb::cast<Changed>(matrix, false).data();
-  const size_t logits = table.width, rows = order.size();
+             Array<float> targets, Array<float> costs, Array<float> sides, Span<float> duals, Matrix<float> matrix,
+             Span<float> bias, float bias_feature) {
+  const size_t logits = matrix.columns(), rows = order.size();
+  float* weights = matrix.data();
+  const Table table(weights, matrix.rows(), logits, logits);
   check_ragged(ids, offsets, table.rows);
   check(offsets.size() == rows + 1 && values.size() == ids.size() && bias.size() == logits, "sizes disagree");
   for (size_t size : {targets.size(), costs.size(), sides.size(), duals.size()}) {
     check(size == rows * logits, "sizes disagree");
   }
-  nb::gil_scoped_release released;
-  const Algebra& algebra = choose_algebra(true);
   std::vector<float> scores;
   std::vector<std::pair<size_t, float>> steps;  // few, as most logits are past their margins
   for (size_t place = 0; place < rows; ++place) {
-    const size_t row = size_t(order.data()[place]);
+    const size_t row = size_t(order[place]);
     check(row < rows, "a row is out of range");
-    const size_t first = offsets.data()[row], count = offsets.data()[row + 1] - first;
+    const size_t first = offsets[row], count = offsets[row + 1] - first;
     const int32_t* used = ids.data() + first;
     const float* x = values.data() + first;
     float square = bias_feature;
@@ -33,16 +29,16 @@ void descend(Array<int64_t> order, Array<int64_t> offsets, Array<int32_t> ids, A
       square += x[i] * x[i];
     }
     scores.assign(bias.data(), bias.data() + logits);
-    algebra.sum_rows(table, used, x, count, scores.data());
+    algebra().sum_rows(table, used, x, count, scores.data());
     steps.clear();
     for (size_t k = 0, cell = row * logits; k < logits; ++k, ++cell) {
-      const float dual = duals.data()[cell], cost = 2 * costs.data()[cell];
-      float best = dual + (cost * (targets.data()[cell] - scores[k]) - dual) / (cost * square + 1);
-      if (best * sides.data()[cell] < 0) best = 0;
+      const float dual = duals[cell], cost = 2 * costs[cell];
+      float best = dual + (cost * (targets[cell] - scores[k]) - dual) / (cost * square + 1);
+      if (best * sides[cell] < 0) best = 0;
       if (best == dual) continue;
       steps.emplace_back(k, best - dual);
-      bias.data()[k] += bias_feature * (best - dual);
-      duals.data()[cell] = best;
+      bias[k] += bias_feature * (best - dual);
+      duals[cell] = best;
     }
     for (size_t i = 0; i < count && !steps.empty(); ++i) {
       for (const auto& [k, step] : steps) weights[used[i] * logits + k] += x[i] * step;
@@ -50,7 +46,4 @@ void descend(Array<int64_t> order, Array<int64_t> offsets, Array<int32_t> ids, A
   }
 }
 
-const Binding binding([](nb::module_& module) { module.def("descend", descend); });
-
-}  // namespace
 }  // namespace textnn

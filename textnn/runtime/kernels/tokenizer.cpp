@@ -4,6 +4,9 @@
 #include <atomic>
 #include <cstring>
 
+#include "hash_table.h"
+#include "word_hash.h"
+
 namespace textnn {
 namespace {
 
@@ -67,12 +70,12 @@ void Tokens::add(std::string_view token) {
   ++size_;
 }
 
-void Tokenizer::split(std::string_view text, Tokens& tokens) const {
+void Tokenizer::split(std::string_view text, TokenizerMemory& memory, Tokens& tokens) const {
   tokens.size_ = 0;
   const char *at = text.data(), *end = at + text.size();
   while (at < end) {
     if (type_ == Type::kWord || type_ == Type::kWhitespace) at = split_ascii(at, end, tokens);
-    if (at < end) at = split_chunk(at, end, tokens);
+    if (at < end) at = split_chunk(at, end, memory, tokens);
   }
 }
 
@@ -105,16 +108,16 @@ const char* Tokenizer::split_ascii(const char* at, const char* end, Tokens& toke
 }
 
 // One chunk in any script, and the space after it.
-const char* Tokenizer::split_chunk(const char* at, const char* end, Tokens& tokens) const {
+const char* Tokenizer::split_chunk(const char* at, const char* end, TokenizerMemory& memory, Tokens& tokens) const {
   const char *start = at, *last = at;
   bool plain = type_ != Type::kPieces;
   uint32_t previous_class = 0;
-  tokens.chunk_.clear();
+  memory.chunk_.clear();
   const auto add = [&](uint32_t point, uint64_t found) {
     const uint32_t combining = uint32_t(found) >> kClassShift;
     if (found & kUnstable || (combining && combining < previous_class)) plain = false;
     previous_class = combining;
-    tokens.chunk_.push_back({point, uint32_t(found)});
+    memory.chunk_.push_back({point, uint32_t(found)});
   };
   for (; at < end; last = at) {
     uint32_t point = next_point(at);
@@ -122,23 +125,24 @@ const char* Tokenizer::split_chunk(const char* at, const char* end, Tokens& toke
     if (found & kSpace && type_ != Type::kCharacter) break;
     if (!plain) continue;
     if (normalize_ && found & kFolds) {
-      for (const uint32_t folded : plain_form(point, tokens)) add(folded, properties(folded));
+      for (const uint32_t folded : plain_form(point, memory)) add(folded, properties(folded));
       continue;
     }
     if (lowercase_ && found & kSpecialCase) plain = false;
     if (lowercase_ && found >> 32 != point) found = properties(point = uint32_t(found >> 32));
     add(point, found);
   }
-  if (last > start && !(plain && split_plain(tokens))) ask_reference({start, size_t(last - start)}, tokens);
+  if (last > start && !(plain && split_plain(memory, tokens)))
+    ask_reference({start, size_t(last - start)}, memory, tokens);
   return at;
 }
 
 // Cuts a chunk that is already in lower case and NFC. False if some character's boundary needs the reference.
-bool Tokenizer::split_plain(Tokens& tokens) const {
-  const auto& chunk = tokens.chunk_;
+bool Tokenizer::split_plain(const TokenizerMemory& memory, Tokens& tokens) const {
+  const auto& chunk = memory.chunk_;
   const size_t before = tokens.size_, size = chunk.size();
   const auto is_unknown = [&](size_t i) {
-    const auto same = [](char c, Tokens::Character other) { return uint32_t(c) == other.point; };
+    const auto same = [](char c, TokenizerMemory::Character other) { return uint32_t(c) == other.point; };
     return size - i >= kUnknown.size() && std::equal(kUnknown.begin(), kUnknown.end(), &chunk[i], same);
   };
   for (size_t first = 0, end; first < size; first = end) {
@@ -164,33 +168,27 @@ bool Tokenizer::split_plain(Tokens& tokens) const {
   return true;
 }
 
-void Tokenizer::ask_reference(std::string_view chunk, Tokens& tokens) const {
+void Tokenizer::ask_reference(std::string_view chunk, TokenizerMemory& memory, Tokens& tokens) const {
   const bool is_short = chunk.size() <= kLongestRemembered;
-  if (auto known = is_short ? tokens.remembered_.find(std::string(chunk)) : tokens.remembered_.end();
-      known != tokens.remembered_.end()) {
+  if (auto known = is_short ? memory.remembered_.find(std::string(chunk)) : memory.remembered_.end();
+      known != memory.remembered_.end()) {
     for (const std::string& token : known->second) tokens.add(token);
     return;
   }
-  const size_t before = tokens.size();
-  {
-    nb::gil_scoped_acquire python;
-    for (nb::handle token : reference_(nb::str(chunk.data(), chunk.size()))) tokens.add(utf8(token));
-  }
+  std::vector<std::string> answer = callbacks_.reference(chunk);
+  for (const std::string& token : answer) tokens.add(token);
   if (!is_short) return;
-  if (tokens.remembered_.size() >= kMostRemembered) tokens.remembered_.clear();
-  auto& answer = tokens.remembered_[std::string(chunk)];
-  for (size_t i = before; i < tokens.size(); ++i) answer.emplace_back(tokens[i]);
+  if (memory.remembered_.size() >= kMostRemembered) memory.remembered_.clear();
+  memory.remembered_[std::string(chunk)] = std::move(answer);
 }
 
-const std::vector<uint32_t>& Tokenizer::plain_form(uint32_t point, Tokens& tokens) const {
-  if (auto known = tokens.folded_.find(point); known != tokens.folded_.end()) return known->second;
+const std::vector<uint32_t>& Tokenizer::plain_form(uint32_t point, TokenizerMemory& memory) const {
+  if (auto known = memory.folded_.find(point); known != memory.folded_.end()) return known->second;
   char bytes[4];
   std::vector<uint32_t> points;
-  nb::gil_scoped_acquire python;
-  const nb::object form = fold_(nb::str(bytes, put_point(point, bytes) - bytes));
-  const std::string_view text = utf8(form);
+  const std::string text = callbacks_.fold({bytes, size_t(put_point(point, bytes) - bytes)});
   for (const char* at = text.data(); at < text.data() + text.size();) points.push_back(next_point(at));
-  return tokens.folded_[point] = points;
+  return memory.folded_[point] = points;
 }
 
 uint64_t Tokenizer::properties(uint32_t point) const {
@@ -198,53 +196,27 @@ uint64_t Tokenizer::properties(uint32_t point) const {
   check(point < std::size(described), "a code point is out of range");
   uint64_t found = described[point].load(std::memory_order_relaxed);
   if (!found) {
-    nb::gil_scoped_acquire python;
-    described[point].store(found = nb::cast<uint64_t>(describe_(point)), std::memory_order_relaxed);
+    found = callbacks_.describe(point);
+    described[point].store(found, std::memory_order_relaxed);
   }
   return found;
 }
 
-namespace {
-
-nb::capsule make_tokenizer(nb::str name, bool lowercase, nb::callable describe, nb::object fold,
-                           nb::callable reference) {
-  using Type = Tokenizer::Type;
-  const std::string_view given = utf8(name);
-  const Type type = given == "word"         ? Type::kWord
-                    : given == "whitespace" ? Type::kWhitespace
-                    : given == "character"  ? Type::kCharacter
-                                            : Type::kPieces;
-  return handle_of(std::make_shared<Tokenizer>(type, lowercase, describe, fold, reference));
-}
-
-// The distinct tokens, as they first come; and the texts as ids among them.
-nb::tuple tokenize(nb::handle handle, nb::list list) {
-  const Tokenizer& tokenizer = *object_of<Tokenizer>(handle);
-  const Strings texts(list);
-  std::vector<std::string> lexicon;
-  Ragged out;
-  {
-    nb::gil_scoped_release released;
-    Tokens tokens;
-    HashTable places;
-    for (size_t text = 0; text < texts.size(); ++text) {
-      tokenizer.split(texts[text], tokens);
-      for (size_t i = 0; i < tokens.size(); ++i) {
-        out.ids.push_back(int32_t(places.insert(word_hash(tokens[i]), uint32_t(lexicon.size()))));
-        if (size_t(out.ids.back()) == lexicon.size()) lexicon.emplace_back(tokens[i]);
-      }
-      out.end_row();
+Tokenized tokenize(const Tokenizer& tokenizer, Texts texts) {
+  Tokenized out;
+  TokenizerMemory memory;
+  Tokens tokens;
+  HashTable places;
+  for (const std::string_view text : texts) {
+    tokenizer.split(text, memory, tokens);
+    for (size_t i = 0; i < tokens.size(); ++i) {
+      const uint32_t place = places.insert(word_hash(tokens[i]), uint32_t(out.lexicon.size()));
+      if (place == out.lexicon.size()) out.lexicon.emplace_back(tokens[i]);
+      out.texts.ids.push_back(int32_t(place));
     }
+    out.texts.end_row();
   }
-  nb::list words;
-  for (const std::string& word : lexicon) words.append(nb::str(word.data(), word.size()));
-  return nb::make_tuple(words, out.arrays());
+  return out;
 }
 
-const Binding binding([](nb::module_& module) {
-  module.def("tokenizer", make_tokenizer, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  module.def("tokenize", tokenize);
-});
-
-}  // namespace
 }  // namespace textnn

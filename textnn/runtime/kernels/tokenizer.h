@@ -1,10 +1,11 @@
-// Tokenizer version 1. The plain cases are compiled; a chunk with any other goes to the Python reference.
+// Tokenizer version 1. The plain cases are compiled; a chunk with any other goes to the reference, in tokenizer.py.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 
-#include "kernels.h"
+#include "arrays.h"
 
 namespace textnn {
 
@@ -18,10 +19,7 @@ inline uint32_t next_point(const char*& at) {
   return point;
 }
 
-// XXH3, as Python's `xxhash` gives it.
-uint64_t word_hash(std::string_view word);
-
-// One text's tokens. A thread keeps one of these from text to text, for one tokenizer.
+// One text's tokens.
 class Tokens {
  public:
   size_t size() const { return size_; }
@@ -29,9 +27,6 @@ class Tokens {
 
  private:
   friend class Tokenizer;
-  struct Character {
-    uint32_t point, flags;
-  };
 
   void reserve(size_t bytes);  // room for so many more bytes, even if each is a token
   void add(std::string_view token);
@@ -39,6 +34,15 @@ class Tokens {
   std::vector<char> bytes_;
   std::vector<size_t> ends_{0};
   size_t size_ = 0;
+};
+
+// What a thread keeps from text to text, for one tokenizer.
+class TokenizerMemory {
+  friend class Tokenizer;
+  struct Character {
+    uint32_t point, flags;
+  };
+
   std::vector<Character> chunk_;
   std::unordered_map<std::string, std::vector<std::string>> remembered_;  // answers of the reference
   std::unordered_map<uint32_t, std::vector<uint32_t>> folded_;            // the plain forms of characters
@@ -48,31 +52,37 @@ class Tokenizer {
  public:
   enum class Type { kWord, kWhitespace, kCharacter, kPieces };
 
-  // `describe` gives a code point's properties, and `reference` a chunk's tokens. `fold` gives a character's plain
-  // form, and is None unless the tokenizer normalises.
-  Tokenizer(Type type, bool lowercase, nb::callable describe, nb::object fold, nb::callable reference)
-      : type_(type),
-        lowercase_(lowercase),
-        normalize_(!fold.is_none()),
-        describe_(describe),
-        reference_(reference),
-        fold_(fold) {}
+  // What the tokenizer asks of its host, on any thread. It remembers the answers.
+  struct Callbacks {
+    std::function<uint64_t(uint32_t point)> describe;             // its properties, packed as tokenizer.cpp reads them
+    std::function<std::string(std::string_view character)> fold;  // its plain form; empty unless it normalises
+    std::function<std::vector<std::string>(std::string_view chunk)> reference;  // its tokens
+  };
 
-  // Needs no GIL, and takes it when it must ask Python.
-  void split(std::string_view text, Tokens& tokens) const;
+  Tokenizer(Type type, bool lowercase, Callbacks callbacks)
+      : type_(type), lowercase_(lowercase), normalize_(bool(callbacks.fold)), callbacks_(std::move(callbacks)) {}
+
+  void split(std::string_view text, TokenizerMemory& memory, Tokens& tokens) const;
 
  private:
   const char* split_ascii(const char* at, const char* end, Tokens& tokens) const;
-  const char* split_chunk(const char* at, const char* end, Tokens& tokens) const;
-  bool split_plain(Tokens& tokens) const;
-  void ask_reference(std::string_view chunk, Tokens& tokens) const;
-  const std::vector<uint32_t>& plain_form(uint32_t point, Tokens& tokens) const;
+  const char* split_chunk(const char* at, const char* end, TokenizerMemory& memory, Tokens& tokens) const;
+  bool split_plain(const TokenizerMemory& memory, Tokens& tokens) const;
+  void ask_reference(std::string_view chunk, TokenizerMemory& memory, Tokens& tokens) const;
+  const std::vector<uint32_t>& plain_form(uint32_t point, TokenizerMemory& memory) const;
   uint64_t properties(uint32_t point) const;
 
   Type type_;
   bool lowercase_, normalize_;
-  nb::callable describe_, reference_;
-  nb::object fold_;
+  Callbacks callbacks_;
 };
+
+// The distinct tokens, as they first come, and the texts as ids among them.
+struct Tokenized {
+  std::vector<std::string> lexicon;
+  Ragged texts;
+};
+
+Tokenized tokenize(const Tokenizer& tokenizer, Texts texts);
 
 }  // namespace textnn
