@@ -53,7 +53,7 @@ sanitise: .venv/.installed-dev
 	PYTHONPATH=$(CURDIR)/build/sanitised PYTHONSAFEPATH=1 ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/pytest -q --capture=sys tests/runtime tests/runs/test_format.py tests/convert/test_fasttext.py \
-			tests/models/test_kernel_twins.py tests/training/test_solver.py
+			tests/ops/test_kernel_twins.py tests/trainer/test_solver.py
 
 # Needs TEXTNN_DATA: see docs/benchmarks.md.
 bench: .venv/.installed

@@ -1,8 +1,8 @@
 """Epoch speed and quality of textnn beside the same models in plain PyTorch, in one run."""
 
-import json
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -10,14 +10,13 @@ from typing import Any
 import harness
 from plain_baseline import Baseline
 
-from textnn.corpus.evaluation import evaluate
-from textnn.models.ops.devices import choose_device, has_fast_bfloat16
-from textnn.runs.folder import RunFolder
+from textnn.evaluate.evaluation import evaluate
+from textnn.ops.devices import choose_device, has_fast_bfloat16
+from textnn.pipeline import prepare
+from textnn.pipeline.featurize import featurize
+from textnn.pipeline.fit import fit
+from textnn.pipeline.request import Request
 from textnn.runtime import progress
-from textnn.training.fit import Fitter
-from textnn.training.job import prepare
-from textnn.training.plan import Plan
-from textnn.training.setup import set_up
 
 MODELS: dict[str, dict[str, Any]] = {
     "dan": {"model": {"type": "dan", "embedding": {"dim": 300}, "hidden": [300, 300]}},
@@ -39,14 +38,15 @@ def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: 
     """Seconds an epoch; the same with its share of building the model and saving; and the quality on `test`."""
     fixed = TRAINING | {"data.train": train} | ({"train.batch_size": 512} if kind == "ngram_lm" else {})
     with progress.quiet(), tempfile.TemporaryDirectory() as scratch:
-        job = prepare(Plan.of(MODELS[kind], fixed | overrides | ({"data.test": test} if judged else {})))
-        setup = set_up(job, job.splits.train)
+        request = Request.of(MODELS[kind], fixed | overrides | ({"data.test": test} if judged else {}))
+        data = prepare.read(request, none := prepare.Ancestors())
+        context = featurize(prepare.split(request, prepare.resolved(request, data, none), data, none))
         start = time.perf_counter()
-        run = Fitter(RunFolder(Path(scratch)), "").fit(setup)
+        run = fit(replace(context, checkpoints=Path(scratch)))
         whole = time.perf_counter() - start
-        last = json.loads(Path(scratch, "metrics.jsonl").read_text().splitlines()[-1])
-        figures = evaluate(run, job.splits.test).figures if job.splits.test else {}
-    quality = figures.get("accuracy", figures.get("perplexity", 0.0))
+        last = context.log.history("fit", 0)[-1]
+        figures = evaluate(run, context.splits.test).figures if context.splits.test else {}
+    quality: Any = figures.get("accuracy", figures.get("perplexity", 0.0))
     return last["seconds"] / last["epoch"], whole / last["epoch"], quality
 
 

@@ -14,7 +14,8 @@ import harness
 import textnn
 from textnn.api import Classifier
 from textnn.config.models import TransformerConfig
-from textnn.convert.encoders import read_encoder
+from textnn.pretrained.encoder import Encoder
+from textnn.pretrained.encoder_files import read_encoder
 from textnn.runs.format import load_run
 
 FEW = ["banking77", "clinc150", "mr", "trec"]
@@ -82,7 +83,8 @@ def students(arguments: Namespace) -> None:
 def speed(arguments: Namespace) -> None:
     from sentence_transformers import SentenceTransformer
 
-    ours = read_encoder(TransformerConfig(encoder=f"hf:{arguments.encoder}"), "cpu")
+    config = TransformerConfig(encoder=f"hf:{arguments.encoder}")
+    ours = Encoder(*read_encoder(config), config.max_tokens, "cpu")
     theirs = SentenceTransformer(arguments.encoder, device="cpu")
     harness.header("texts a second", "textnn", "sentence-transformers", "ratio")
     for name in arguments.sets or FEW:

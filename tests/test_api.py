@@ -13,8 +13,8 @@ import textnn
 from textnn import TextnnError
 from textnn.config.checking import check
 from textnn.config.schema import Config
-from textnn.training.recipes.classifier import classifier_recipe
-from textnn.training.recipes.summary import Summary
+from textnn.pipeline.recipes import Summary
+from textnn.pipeline.recipes.classifier import classifier_recipe
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_a_recipe_is_an_ordinary_config_and_overrides_apply_on_top(files, tmp_pa
 @pytest.mark.parametrize(("rows", "words"), [(50, 9), (10**4, 20), (10**4, 3000), (10**6, 12), (10**8, 12)])
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_a_recipe_is_valid_and_its_tables_bounded_for_any_shape(rows, words, labels, multi_label):
-    summary = Summary(rows, words, 6 * words, labels, multi_label, tokenised=False, has_unknowns=False)
+    summary = Summary(rows, words, 6 * words, labels, multi_label)
     model = check(Config, classifier_recipe(summary, None).settings, "recipe").model
     assert sum(bag.max_size for bag in model.features) * model.embedding.dim <= 12_000_000
 
@@ -159,7 +159,9 @@ def test_mixture_weights_are_fitted_unless_given(fit):
 
 def test_bpe_reads_one_long_word_in_stretches(fit, topics):
     """Merging within a whole word takes time that grows with the square of its length."""
-    model = fit("naive_bayes", {"tokenizer.type": "bpe"}, rows=[*topics, *[("ab" * 20_000, "tech")] * 5])
+    model = fit(
+        "naive_bayes", {"tokenizer.type": "bpe"}, rows=[*topics, *[("ab" * 20_000 + f" {n}", "tech") for n in range(5)]]
+    )
     assert 10 < max(map(len, model.tokenize("ab" * 20_000))) < 1000
 
 

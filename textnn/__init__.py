@@ -6,9 +6,10 @@ from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.api import load, train
+    from textnn.extensions import register_loss, register_model
 
 __version__ = "0.2.0"
-__all__ = ["TextnnError", "load", "train"]
+__all__ = ["TextnnError", "load", "register_loss", "register_model", "train"]
 
 
 def __getattr__(name: str) -> Any:
@@ -17,4 +18,8 @@ def __getattr__(name: str) -> Any:
         from textnn import api
 
         return getattr(api, name)
+    if name in ("register_loss", "register_model"):
+        from textnn import extensions
+
+        return getattr(extensions, name)
     raise AttributeError(f"module 'textnn' has no attribute {name!r}")

@@ -16,11 +16,16 @@ from textnn.runtime.run import Run
 class _Evaluating:
     _run: Run
 
-    def evaluate(self, data: object) -> dict[str, Any]:
-        """What `textnn eval --json` prints, for anything that `textnn.train` reads."""
-        from textnn.corpus.evaluation import figures_on
+    def evaluate(
+        self, data: object = None, *, target_precision: float | None = None, threshold: float | None = None
+    ) -> dict[str, Any]:
+        """What `textnn eval --json` prints, for anything that `textnn.train` reads, or for the run's held-out rows."""
+        from textnn.corpus.inputs import as_source
+        from textnn.tools.evaluate import figures_of, warn_of_seen_rows
 
-        return figures_on(self._run, data)
+        figures = figures_of(self._run, None if data is None else as_source(data), {}, target_precision, threshold)
+        warn_of_seen_rows(figures)
+        return figures
 
 
 class Classifier(classifier.Classifier, _Evaluating):
@@ -52,16 +57,22 @@ def train(
     `overrides` maps dotted keys to values, or lists `KEY=VALUE` strings. `data.valid`, `data.test` and
     `data.unlabelled` may be rows too; there, a list of strings names files.
     """
+    from textnn.pipeline import prepare
+    from textnn.pipeline import resume as resuming
+    from textnn.pipeline import train as training
+    from textnn.pipeline.request import Request
     from textnn.runs.folder import choose_mode
-    from textnn.training import train as training
-    from textnn.training.plan import Plan
 
     if not isinstance(out, str | os.PathLike | None):
         raise TextnnError("the second argument is the run's folder. For labels, give list(zip(texts, labels)).")
     mode = choose_mode(resume, overwrite)
     with progress.quiet(quiet):
-        plan = Plan.of(source, overrides, task, pretrained, encoder, teacher, max_mb)
-        result = training.train(plan, Path(out or plan.default_out(mode)), mode)
+        request = Request.of(source, overrides, task, pretrained, encoder, teacher, max_mb)
+        if out is None and mode != "new" and "train" in request.objects:
+            with progress.quiet():
+                data = prepare.read(request, prepare.Ancestors.of(request))
+            out = request.default_out(mode, resuming.contents_of(request, data))
+        result = training.train(request, Path(out or request.default_out(mode)), mode)
         progress.note(f"Saved in {result.path}")
     return model_of(result.run)
 

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from textnn import api
+from textnn.pipeline.request import Overrides, as_settings
 from textnn.runtime.errors import TextnnError, missing_extra
 from textnn.runtime.inputs import as_strings
 from textnn.runtime.progress import listing
 from textnn.runtime.ragged import Array
-from textnn.training.plan import Overrides, as_settings
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -51,27 +51,18 @@ def test_init_gives_a_config_that_trains_with_or_without_its_comments(cli, files
 def test_eval_scores_the_test_rows_else_the_validation_rows_and_says_which(cli, files):
     quick = files / "topics.csv", "model.type=linear", "--json"
     for extra, side, words in [
-        ("seed=0", "valid", "the validation rows held out of"),
-        ("data.split.test=0.2", "test", "the test rows held out of"),
-        (f"data.test={files / 'more.csv'}", "test", "the test rows, "),
+        ("seed=0", "valid", "the validation rows"),
+        ("data.split.test=0.2", "test", "the test rows"),
+        (f"data.test={files / 'more.csv'}", "test", "the test rows"),
     ]:
         trained = cli("train", *quick, extra).json
         scored = cli("eval", trained["run"], "--json")
         assert scored.json == trained[side]
-        assert f"Scoring {words}" in scored.err
+        assert f"figures of {words}" in scored.err
     assert sorted(path.name for path in Path("runs").iterdir()) == ["topics", "topics-2", "topics-3"]
     Path("new.tsv").write_text("say\tkind\tother\nsoup\tfood\tx\nsoup\ttech\ty\n")
     shown = cli("eval", "runs/topics", "new.tsv", "data.text=say", "data.label=kind").out
     assert re.search(r"accuracy 50.0% on 2 rows.*food +0.5000 +1.0000 +0.6667 +1.*tech +food +1", shown, re.DOTALL)
-
-
-def test_eval_of_a_refitted_run_gives_the_score_from_before_the_refit(cli, files):
-    quick = files / "topics.csv", "model.type=linear", "train.refit=true"
-    before = re.search(r"before the refit: (.*)", cli("train", *quick, "--out", "all").out)[1]
-    assert f"Before it, they gave {before}" in cli("eval", "all").err
-    assert "refit" not in cli("eval", "all", files / "more.csv").err
-    cli("train", *quick, "data.split.test=0.2", "--out", "tested")
-    assert "refit" not in cli("eval", "tested").err.replace(str(files), "")
 
 
 def test_a_perplexity_stands_beside_its_vocabulary(cli, files):

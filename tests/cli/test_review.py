@@ -48,7 +48,7 @@ def test_labels_that_the_run_learned_by_heart_are_found_and_the_file_trains(cli,
 
 def test_a_few_training_rows_are_judged_by_the_runs_other_rows(cli, run, noisy):
     ended = cli("review", run, write("some.jsonl", [*noisy[5:9], {"text": "soup goal", "label": "art"}]), "--json")
-    assert "trained on 4 of these rows, so 1 quick model" in ended.err
+    assert "trained on 4 of these rows, so they are checked by cross-validation, in 1 fold" in ended.err
     assert "never saw come first: art" in ended.err
     assert [(row["row"], row["label_probability"] < 0.3) for row in ended.records[:2]] == [(5, True), (3, True)]
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import textnn
-from textnn.training.sweep import Sweep
+from textnn.tools.sweep import Sweep
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def export(cli, model):
 
 
 def test_a_classifier_gives_the_same_probabilities_in_onnx(cli, fit, monkeypatch):
-    monkeypatch.setattr("textnn.convert.onnx_graphs._MOST_WHOLE", 600)  # one bag of naive Bayes fits, and one not
+    monkeypatch.setattr("textnn.models.naive_bayes._MOST_WHOLE", 600)  # one bag of naive Bayes fits, and one not
     model = fit("cnn", EVERYTHING)
     assert export(cli, model).status == 0
     exported = Model("exported")

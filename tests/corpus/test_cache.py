@@ -17,16 +17,16 @@ from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus import counting, examples, features, reading, spool
 from textnn.corpus.cache import Cache
 from textnn.corpus.encoded import Corpus
-from textnn.corpus.evaluation import evaluate
 from textnn.corpus.inputs import read_to_score
 from textnn.corpus.places import Place
 from textnn.data.reader import Reader
 from textnn.data.rows import InMemory
-from textnn.models.serving import config_of
+from textnn.evaluate.evaluation import evaluate
+from textnn.models import naive_bayes
+from textnn.models.family import config_of
 from textnn.runtime.features import Tokenized
 from textnn.runtime.ngrams import NgramKind
 from textnn.runtime.tokenizer import Tokenizer
-from textnn.training import fit as fitting
 
 BAGS = [
     {"type": "word_ngrams", "weighting": "tfidf", "label_ratio": True, "max_size": 60, "dropout": 0.2},
@@ -43,7 +43,7 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(examples, "PIECE_BYTES", 1500)
     monkeypatch.setattr(spool, "MOST_BYTES", 500)
     monkeypatch.setattr(features, "BLOCK_ROWS", 25)
-    monkeypatch.setattr(fitting, "BLOCK_ROWS", 25)
+    monkeypatch.setattr(naive_bayes, "BLOCK_ROWS", 25)
     return tmp_path / "cache"
 
 
@@ -179,7 +179,7 @@ def test_training_and_prediction_see_the_same_fields(fit, cache, files):
 
 
 def test_a_sample_of_fingerprints_estimates_the_rows_that_were_trained_on(fit, monkeypatch):
-    monkeypatch.setattr("textnn.training.budget.MOST_FINGERPRINTS", 200)
+    monkeypatch.setattr("textnn.pipeline.fit.MOST_FINGERPRINTS", 200)
     model = fit("kneser_ney", {"data.split.valid": 0}, [f"line {i}" for i in range(2000)])
     assert len(model._run.trained_on) == 200
     figures = model.evaluate([f"line {i}" for i in range(1000, 4000)])

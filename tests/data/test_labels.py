@@ -155,14 +155,14 @@ def test_a_bad_weight_is_refused_with_its_line(weight, write, refusal):
 def test_examples_carry_probabilities_weights_and_empty_lists(cache, write, tmp_path, monkeypatch):
     monkeypatch.setenv("TEXTNN_CACHE", str(tmp_path / "cache"))
     cells = [{"a": 0.25, "b": 0.75}, None, {"a": 0}, {"b": 1}]
-    lines = (json.dumps({"text": f"t{n}", "label": cell, "w": n}) for n, cell in enumerate(cells))
+    lines = (json.dumps({"text": f"t{n}", "label": cell, "w": n + 0.5}) for n, cell in enumerate(cells))
     config = DataConfig(train=write("a.jsonl", "\n".join(lines)), weight="w", cache=cache)
     data = read_data(config, "detect", {"valid": [("v", "a")]})
     rows = data.train.join([data.train, data.valid])
     (column,) = rows.labels()
     assert (column.names, column.labels.lengths.tolist()) == (["b", "a"], [2, 0, 1, 1])
     assert column.labels.weights.tolist() == [0.75, 0.25, 1, 1]
-    assert rows.row_weights().tolist() == [0, 2, 3, 1]
+    assert rows.row_weights().tolist() == [0.5, 2.5, 3.5, 1]
     assert rows.numbers("row").tolist() == [1, 3, 4, 1] and rows.is_labelled()[0].all()
 
 

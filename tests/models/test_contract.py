@@ -13,7 +13,6 @@ import textnn
 from textnn.config.classifiers import ClassifierConfig
 from textnn.config.keys import type_names
 from textnn.config.language_models import LanguageConfig
-from textnn.models.serving import module_of
 from textnn.runtime.heads import logit_count
 from textnn.runtime.ragged import Ragged
 
@@ -60,7 +59,7 @@ def assert_every_parameter_had_a_gradient(model):
     records = [json.loads(line) for line in (model.path / "metrics.jsonl").read_text().splitlines()]
     for number, part in enumerate(model._run.parts):
         moved = {name for r in records if r["part"] == number for name, norm in r["gradient_norms"].items() if norm}
-        assert moved == dict(module_of(part, logit_count(model._run.heads)).named_parameters()).keys()
+        assert moved == dict(model._run.backend.module(part, logit_count(model._run.heads)).named_parameters()).keys()
 
 
 def test_a_classifier_learns(classifier, topics):

@@ -14,14 +14,15 @@ from textnn.config.classifiers import LinearConfig
 from textnn.config.layers import FeedForwardConfig
 from textnn.config.training import TrainConfig
 from textnn.corpus.targets import Targets
-from textnn.models.classifiers import _with_dropout
-from textnn.models.feed_forward import Layer
-from textnn.models.table import Tape
+from textnn.models.layers import Layer
+from textnn.models.network import with_dropout
+from textnn.objectives import objective_of
+from textnn.ops.table import Tape
 from textnn.runtime.features import Fields
 from textnn.runtime.heads import OneLabel
 from textnn.runtime.ragged import Ragged
-from textnn.training.losses import LOSSES
-from textnn.training.optimizer import Optimizer
+from textnn.trainer.loop import update
+from textnn.trainer.optimizer import Optimizer
 
 WORDS = ["soup", "the", "unheard", "goal", "soup"]
 ACTIVATIONS = {
@@ -172,7 +173,7 @@ def test_dropout_on_words_and_on_ngrams():
     torch.manual_seed(0)
     text = Ragged.of([range(20_000)])
     config = LinearConfig(word_dropout=0.3, features=[{"type": "word_ngrams", "dropout": 0.6}])
-    kept = _with_dropout(Fields(text, (text.weighted(np.ones(20_000)),)), config)
+    kept = with_dropout(Fields(text, (text.weighted(np.ones(20_000)),)), config)
     assert [len(kept.words.ids), len(kept.bags[0].ids)] == pytest.approx([14_000, 8_000], rel=0.03)
     assert_allclose(kept.bags[0].weights, 1 / 0.4)
 
@@ -180,8 +181,8 @@ def test_dropout_on_words_and_on_ngrams():
 def test_label_smoothing_with_class_weights():
     scores = np.array([1.0, -0.5, 0.25])
     target = 0.9 * np.array([0, 1, 0]) + 0.1 / 3
-    targets, config = Targets(list("abc"), Ragged.of([[1]]), np.ones(1)), TrainConfig(label_smoothing=0.1)
-    loss = LOSSES["single"](OneLabel("", "abc"), torch.tensor(scores[None]), targets, config, np.array([2.0, 5, 7]))
+    targets, config = Targets(list("abc"), Ragged.of([[1]]), np.ones(1), 3), TrainConfig(label_smoothing=0.1)
+    loss = objective_of(OneLabel("", "abc")).loss(torch.tensor(scores[None]), targets, config, np.array([2.0, 5, 7]))
     assert loss == pytest.approx(5 * target @ (logsumexp(scores) - scores))
 
 
@@ -249,7 +250,7 @@ def test_four_steps_of_an_optimiser(name):
     for step in range(4):
         g = draw.normal(size=(2, 3))
         layer.weight.grad = torch.tensor(g).float()
-        optimizer.step(Tape(), 0.5, step)
+        update(optimizer, Tape(), 0.5, step)
         theta = theta - 0.2 * 0.5 * change(g, theta, state, step + 1)
     assert_allclose(layer.weight.detach(), theta, atol=1e-5)
 

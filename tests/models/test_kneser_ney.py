@@ -6,7 +6,7 @@ import pytest
 
 from textnn.config.language_models import KneserNeyConfig
 from textnn.corpus import spool
-from textnn.models.language import kneser_ney
+from textnn.models import kneser_ney
 from textnn.runtime.backoff import BackoffModel
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.mixture import one_row

@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 from torch.testing import assert_close
 
-from textnn.models import long_texts
-from textnn.models.serving import Modules
+from textnn.models.serving import Predictors
+from textnn.ops import bags
 
 POOLINGS = {"model.pooling": ["sum", "mean", "max", "min"]}
 STATES = {"model.pooling": ["last", "mean", "max"]}
@@ -19,9 +20,9 @@ STATES = {"model.pooling": ["last", "mean", "max"]}
     ],
 )
 def test_a_text_read_in_stretches_gives_what_it_gives_whole(fit, topics, monkeypatch, kind, keys):
-    modules = Modules(fit(kind, keys | {"train.max_steps": 3})._run.parts, 3, "cpu")
+    modules = Predictors(fit(kind, keys | {"train.max_steps": 3})._run.parts, 3, "cpu")
     words = " ".join(text for text, _ in topics).split()
     texts = [" ".join(words[:length]) for length in (0, 3, 4, 8, 9, 23)]
     whole = modules.embed(texts, None)[0]
-    monkeypatch.setattr(long_texts, "STRETCH", 4)
-    assert_close(modules.embed(texts, None)[0], whole)
+    monkeypatch.setattr(bags, "STRETCH", 4)
+    assert_close(np.vstack([modules.embed([text], None)[0] for text in texts]), whole)

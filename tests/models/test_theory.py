@@ -14,14 +14,13 @@ from torch.testing import assert_close
 
 from textnn.config.layers import FeedForwardConfig
 from textnn.config.training import Sgd, TrainConfig
-from textnn.models import naive_bayes
-from textnn.models.feed_forward import FeedForward, initialise, linear
-from textnn.models.language import rnn_lm
-from textnn.models.serving import module_of
-from textnn.models.table import Tape
+from textnn.models import naive_bayes, rnn_lm
+from textnn.models.layers import FeedForward, initialise, linear
+from textnn.ops.table import Tape
 from textnn.runtime.features import Tokenized
 from textnn.runtime.ragged import Ragged
-from textnn.training.optimizer import Optimizer
+from textnn.trainer.loop import update
+from textnn.trainer.optimizer import Optimizer
 
 ALL_ROWS = {"data.split.valid": 0, "train.epochs": 40}
 
@@ -43,7 +42,7 @@ def test_gradients_equal_the_closed_form():
     w, u = (parameter.detach().clone().squeeze() for parameter in network.parameters())
     x = torch.tensor([1.0, -2.0, 0.5, 3.0], dtype=torch.float64)
     (-F.logsigmoid(network(x))).backward()
-    Optimizer(network, TrainConfig(optimizer=Sgd(lr=1), l2=penalty), []).step(Tape(), 1.0, 0)
+    update(Optimizer(network, TrainConfig(optimizer=Sgd(lr=1), l2=penalty), []), Tape(), 1.0, 0)
     new_w, new_u = (parameter.detach().squeeze() for parameter in network.parameters())
     y = (w @ x) ** 2
     o = torch.sigmoid(u @ y)
@@ -81,7 +80,7 @@ def test_initialisation_is_torchs(scheme):
 
 def test_the_ngram_model_is_bengios_equation(fit):
     model = fit("ngram_lm", {"model.shortcut": True, "model.context": 2})
-    network, vocabulary = module_of(model._run.parts[0], 0), model._model.vocabulary
+    network, vocabulary = model._run.backend.module(model._run.parts[0], 0), model._model.vocabulary
     x = network.words.weight[vocabulary.ids(["old", "the"])].flatten()
     layer, (u, w) = network.hidden.layers[0].linear, network.output.weight.split([12, 16], dim=1)
     y = network.bias + w @ x + u @ torch.tanh(layer.bias + layer.weight @ x)
@@ -92,7 +91,7 @@ def test_an_rnn_carries_its_state_across_the_pieces_of_a_long_text(fit, stories,
     model = fit("rnn_lm", {"model.across_lines": True})
     whole = model.evaluate(stories)
     monkeypatch.setattr(rnn_lm, "_PIECE", 5)
-    assert model.evaluate(stories) == pytest.approx(whole, rel=1e-5)
+    assert model.evaluate(stories)["loss"] == pytest.approx(whole["loss"], rel=1e-5)
 
 
 @pytest.mark.parametrize("most_dense", [0, 10**6])

@@ -9,8 +9,8 @@ import torch
 
 from textnn.config.language_models import NgramLmConfig
 from textnn.config.layers import Activation
-from textnn.models.language.ngram_lm import NgramLM
-from textnn.models.serving import arrays_of
+from textnn.models.family import arrays_of
+from textnn.models.ngram_lm import NgramLM
 from textnn.runtime import backoff, native, ngram_lm
 from textnn.runtime.cache import Cache
 from textnn.runtime.mixture import Mixture

@@ -6,7 +6,7 @@ import pytest
 
 import textnn
 from textnn import TextnnError
-from textnn.convert.vectors import word_vectors
+from textnn.pretrained.vectors import word_vectors
 
 
 def test_the_nearest_words_share_a_topic_and_follow_the_exported_vectors(fit):

@@ -48,8 +48,15 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
+    code: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A Python file that registers your own model or loss.")
+    ] = None,
 ) -> None:
     """Train small neural text classifiers and language models, and put them to work."""
+    for path in code or []:
+        from textnn.extensions import run_code
+
+        run_code(path)
 
 
 def main() -> None:

@@ -24,9 +24,9 @@ def report(
       textnn report runs/reviews
       textnn report runs/dan runs/cnn --out comparison.html
     """
-    from textnn.report.contents import gather
-    from textnn.report.page import write_page
     from textnn.runtime import progress
+    from textnn.tools.report.contents import gather
+    from textnn.tools.report.page import write_page
 
     contents = gather(paths)
     for warning in contents.warnings:

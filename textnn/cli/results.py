@@ -3,8 +3,8 @@
 from typing import Any
 
 from textnn.cli.output import table
-from textnn.report.emphasis import is_lopsided, rarer_of_two, rounded
 from textnn.runtime.progress import printable
+from textnn.tools.report.emphasis import is_lopsided, leading, rarer_of_two, rounded
 
 Figures = dict[str, Any]
 _PER_LABEL = {
@@ -15,10 +15,20 @@ _PER_LABEL = {
     "average_precision": "average precision",
     "roc_auc": "ROC AUC",
 }
-_REACHED = {"share": "share of rows", "precision": "precision", "recall": "recall"}
+_REACHED = {"answers": "answers", "right": "right", "precision": "precision", "recall": "recall"}
 
 
 def headline(figures: Figures) -> str:
+    """Of the unseen rows, where the model was trained on others."""
+    lead = leading(figures)
+    if lead is not figures:
+        return f"{_score(lead)} ({figures['trained_on']:,} more rows are left out, as the model was trained on them)"
+    if figures.get("trained_on") and figures["unseen"] is None:
+        return f"the model was trained on these rows, so this says nothing of new ones: {_score(figures)}"
+    return _score(figures)
+
+
+def _score(figures: Figures) -> str:
     if "perplexity" in figures:
         alone = figures["line_perplexity"]
         return (
@@ -43,7 +53,15 @@ def headline(figures: Figures) -> str:
 
 
 def in_full(figures: Figures) -> str:
-    blocks = [headline(figures)]
+    lead = leading(figures)
+    if lead is not figures:
+        return f"{_in_full(lead, headline(figures))}\n\nWith the rows that it was trained on: {_score(figures)}"
+    seen = f"\nIt was trained on {figures['trained_on']:,} of these lines" if figures.get("unseen") else ""
+    return _in_full(figures, headline(figures) + seen)
+
+
+def _in_full(figures: Figures, opening: str) -> str:
+    blocks = [opening]
     if "perplexity" in figures:
         blocks.append(
             f"{figures['bits_per_character']:.3f} bits per character\n\n"
@@ -51,7 +69,7 @@ def in_full(figures: Figures) -> str:
             "Perplexity takes every unknown word for one token; bits per character also pay for its spelling."
         )
     elif "heads" in figures:
-        blocks += [f"== {printable(name)} ==\n{in_full(own)}" for name, own in figures["heads"].items()]
+        blocks += [f"== {printable(name)} ==\n{_in_full(own, _score(own))}" for name, own in figures["heads"].items()]
     elif "per_label" in figures:
         if not is_lopsided(figures):
             blocks[0] += "\n" + "; ".join(filter(None, (_ranking(figures), _baseline(figures))))
@@ -81,21 +99,40 @@ def _tables(figures: Figures) -> list[str]:
         tables.append(f"When it may abstain (calibration error {figures['calibration_error']:.3f}):\n{rows}")
     if "at_precision" in figures:
         tables.append(_at_precision(figures))
+    if "at_threshold" in figures:
+        tables.append(f"At --threshold {figures['at_threshold']['threshold']:g}: {_answered(figures['at_threshold'])}.")
     return tables
 
 
+def _answered(point: Figures) -> str:
+    if not point["answers"]:
+        return "it answers no row"
+    right = f"{point['right']:,} of its {point['answers']:,} answers are right"
+    precision = "{:.1%}, 95% interval {:.1%} to {:.1%}".format(point["precision"], *point["interval"])
+    return f"it answers {point['share']:.1%} of rows, and {right} ({precision})"
+
+
 def _at_precision(figures: Figures) -> str:
-    point = figures["at_precision"]
-    wanted = f"a precision of {100 * point['target']:g}%"
-    overall = f"Over all labels, no threshold reaches {wanted}."
+    from textnn.metrics.thresholds import answers_needed
+
+    point, target = figures["at_precision"], figures["at_precision"]["target"]
+    wanted = f"a precision of {100 * target:g}%"
     if point["threshold"] is not None:
+        overall = f"For {wanted} on new rows, predict with --threshold {point['threshold']}: {_answered(point)}."
+    elif target == 1:
+        overall = f"No sample of rows can promise {wanted}. Ask for less, such as 0.99."
+    elif point["too_few"]:
         overall = (
-            f"For {wanted}, predict with --threshold {point['threshold']}: it answers {point['share']:.1%} of rows."
+            f"There are too few unseen rows to promise {wanted}: that takes {answers_needed(target):,} answers that "
+            "are all right, and more where some are wrong. Give DATA with more rows."
         )
-    rows = [
-        [name, str(own["at_precision"]["threshold"]).replace("None", "none"), *_cells(own["at_precision"], _REACHED)]
-        for name, own in figures["per_label"].items()
-    ]
+    else:
+        overall = f"Over all labels, no threshold reaches {wanted}."
+    rows = []
+    for name, label in figures["per_label"].items():
+        own = label["at_precision"]
+        missing = "too few rows" if own["too_few"] else "none"
+        rows.append([name, missing if own["threshold"] is None else str(own["threshold"]), *_cells(own, _REACHED)])
     return f"{overall}\nFor each label alone:\n" + table(["label", "threshold", *_REACHED.values()], rows)
 
 

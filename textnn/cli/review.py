@@ -56,7 +56,7 @@ def review(
     found = Review(run, rows)
     found.judge(run, ~found.remembered)
     if found.remembered.any():
-        from textnn.training.folds import judges
+        from textnn.pipeline.folds import judges
 
         for judge, fold in judges(run, rows, found.remembered):
             found.judge(judge, fold)

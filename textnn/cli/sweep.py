@@ -29,7 +29,7 @@ def sweep(
     from textnn.config.yaml_text import dump_yaml
     from textnn.runs.folder import BEST_CONFIG, SWEEP, default_path, is_unused
     from textnn.runtime import progress
-    from textnn.training import search
+    from textnn.tools import search
 
     settings = overridden(read_settings(path), parse_overrides(overrides or []))
     search.check_space(search.config_at(settings, {}, str(path)), settings, str(path))
@@ -37,7 +37,7 @@ def sweep(
     if not is_unused(out) and not (resume and (out / SWEEP).exists()):
         raise TextnnError(f"{out} exists and is not empty. Pass --resume if it holds this sweep, or another --out.")
 
-    from textnn.training.sweep import Sweep
+    from textnn.tools.sweep import Sweep
 
     try:
         outcome = Sweep(settings, str(path), out).run()
@@ -45,10 +45,11 @@ def sweep(
         progress.note(f"The finished trials are saved: to go on, repeat the command with --resume --out {out}")
         raise Exit(stop.status if isinstance(stop, Interrupted) else 130) from None
     ranked, best = outcome.ranked, outcome.best
+    test = best.figures("test")
     if json:
         trials = [trial.as_json() for trial in ranked]
         places = {"config": str(out / BEST_CONFIG), "run": str(best.path)}
-        emit_json({"metric": outcome.metric, "trials": trials, **places, "valid": best.valid, "test": best.test})
+        emit_json({"metric": outcome.metric, "trials": trials, **places, "valid": best.figures("valid"), "test": test})
         return
     rows = [
         [t.number, "failed" if t.error else t.mean, "" if t.spread is None else t.spread, round(t.seconds)]
@@ -57,8 +58,8 @@ def sweep(
     ]
     emit(table(["trial", f"valid {outcome.metric}", "spread", "seconds", *ranked[0].values], rows))
     emit(progress.printable(f"The best config is {out / BEST_CONFIG}, and its run {best.path}"))
-    if best.test:
-        emit(f"Test: {headline(best.test)}")
+    if test:
+        emit(f"Test: {headline(test)}")
 
 
 def _is_sweep_of(config: Path, folder: Path) -> bool:

@@ -14,9 +14,9 @@ from textnn.runtime.errors import Interrupted
 from textnn.runtime.progress import printable
 
 if TYPE_CHECKING:
+    from textnn.pipeline.request import Request
+    from textnn.pipeline.train import Result
     from textnn.runs.folder import Mode
-    from textnn.training.plan import Plan
-    from textnn.training.train import Result
 
 
 def train(
@@ -55,16 +55,16 @@ def train(
       textnn train cnn.yaml data.train=reviews.csv train.epochs=3 --out runs/cnn
       torchrun --nproc-per-node 4 -m textnn train cnn.yaml data.train=reviews.csv
     """
+    from textnn.pipeline.request import Request
     from textnn.runs.folder import RunFolder, choose_mode
-    from textnn.training.plan import Plan
 
     mode = choose_mode(resume, overwrite)
-    plan = Plan.of(source, overrides, task, pretrained, encoder, teacher, max_mb)
-    out = out or plan.default_out(mode)
+    request = Request.of(source, overrides, task, pretrained, encoder, teacher, max_mb)
+    out = out or request.default_out(mode)
     if not _is_one_of_several():
         RunFolder(out).check_free(mode)  # before torch, which takes seconds to import
     try:
-        result = _run(plan, out, mode)
+        result = _run(request, out, mode)
     except Interrupted as stop:
         raise Exit(stop.status) from None
     if result is not None:
@@ -75,18 +75,18 @@ def _is_one_of_several() -> bool:
     return os.environ.get("WORLD_SIZE", "1") != "1" and {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys()
 
 
-def _run(plan: "Plan", out: Path, mode: "Mode") -> "Result | None":
+def _run(request: "Request", out: Path, mode: "Mode") -> "Result | None":
+    from textnn.pipeline import train as training
     from textnn.runs.folder import RunFolder
     from textnn.runtime import progress
-    from textnn.training import train as training
-    from textnn.training.ranks import ALONE, joined
+    from textnn.trainer.distributed import ALONE, joined
 
     with joined() if _is_one_of_several() else nullcontext(ALONE) as ranks, progress.quiet(not ranks.leads):
         if not ranks.leads:
-            training.assist(plan, ranks)
+            training.assist(request, ranks)
             return None
         try:
-            return training.train(plan, out, mode, ranks)
+            return training.train(request, out, mode, ranks)
         except (KeyboardInterrupt, SystemExit) as stop:
             saved = RunFolder(out).resumable
             if saved and saved.has_checkpoint and (mode == "resume" or not saved.is_finished):
@@ -99,28 +99,35 @@ def _run(plan: "Plan", out: Path, mode: "Mode") -> "Result | None":
 
 
 def _show(result: "Result", json: bool) -> None:
-    from textnn.training.teacher import compare
+    from textnn.pipeline.compare import compare
+    from textnn.runs.folder import RunFolder
 
     out = result.path
-    comparison = result.lesson and compare(result.lesson, result.run, out, result.config)
-    parts = result.run.parts
+    comparison = result.lesson and compare(result.lesson, result.run, out, result.context)
+    parts, config = result.run.parts, result.context.config
+    valid, test = result.figures("valid"), result.figures("test")
+    samples = RunFolder(out).read_evaluation().get("samples")
     best_epoch = parts[0].best_epoch
     parameters = sum(part.parameters for part in parts)
     if json:
-        facts = {"run": str(out), "best_epoch": best_epoch, "parameters": parameters, "steps": result.steps}
-        scores = {"valid": result.valid, "test": result.test} | ({"comparison": comparison} if comparison else {})
-        emit_json({**facts, "ranks": result.ranks, "seconds": result.seconds, **scores})
+        facts = {"run": str(out), "best_epoch": best_epoch, "parameters": parameters, "steps": result.context.log.steps}
+        scores = {"valid": valid, "test": test} | ({"comparison": comparison} if comparison else {})
+        emit_json({**facts, "ranks": result.context.ranks.size, "seconds": result.seconds, **scores})
         return
     kept = f", the weights of epoch {best_epoch}" if best_epoch and len(parts) == 1 else ""
     emit(f"Saved in {printable(str(out))}: {parameters:,} parameters{kept}, {result.seconds:.1f} s")
-    validation = "Validation, before the refit" if result.config.train.refit else "Validation"
-    for name, figures in ((validation, result.valid), ("Test", result.test)):
+    validation = "Validation, before the refit" if config.train.refit else "Validation"
+    if (split := config.data.split).folds:
+        validation += (
+            f", on fold {split.fold} alone of {split.folds} (`textnn sweep` with sweep.folds averages them all)"
+        )
+    for name, figures in ((validation, valid), ("Test", test)):
         if figures:
             emit(f"{name}: {headline(figures)}")
     if comparison:
         emit(_side_by_side(comparison))
-    if result.samples:
-        emit("\n  ".join(["Samples:", *map(printable, result.samples)]))
+    if samples:
+        emit("\n  ".join(["Samples:", *map(printable, samples)]))
 
 
 def _side_by_side(comparison: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from textnn.config import keys
+from textnn.config.registry import HOW_TO_REGISTER
 from textnn.config.section import Section
 from textnn.runtime.errors import TextnnError
 
@@ -117,4 +118,6 @@ def _unknown_key(path: list[str], owner: keys.Sections, siblings: keys.Sections,
 def _unknown_choice(key: str, found: object, choices: list[str]) -> str:
     guesses = get_close_matches(str(found).lower(), choices, n=1)
     guess = f" Did you mean {guesses[0]}?" if guesses else ""
+    if not guesses and key.endswith(("model.type", "train.loss")):
+        guess = f" {HOW_TO_REGISTER}"
     return f"{key} is {found!r:.60}. Choose one of {', '.join(choices)}.{guess}"

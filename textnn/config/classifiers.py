@@ -1,16 +1,20 @@
 """The `model` section of each type of classifier."""
 
-from typing import Annotated, ClassVar, Literal, Self
+import builtins
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from textnn.config.layers import BagConfig, EmbeddingConfig, FeedForwardConfig, Size, WordNgrams
+from textnn.config.data import DataConfig
+from textnn.config.layers import BagConfig, EmbeddingConfig, FeedForwardConfig, ModelSection, Size, WordNgrams
+from textnn.config.registry import HOW_TO_REGISTER, MODELS
 from textnn.config.section import Count, Depth, Flag, Many, Section, Share
+from textnn.config.training import TrainConfig
 
 Pooling = Literal["sum", "mean", "max", "min"]
 
 
-class _Classifier(Section):
+class _Classifier(ModelSection):
     features: Many[BagConfig] = ()
     """Bags of word or character n-grams, read beside the words."""
 
@@ -20,16 +24,31 @@ class _TrainedClassifier(_Classifier):
     """The share of a text's words left out at each training step."""
 
 
-class _Network(FeedForwardConfig, _TrainedClassifier):
+class NetworkConfig(FeedForwardConfig, _TrainedClassifier):
     embedding: EmbeddingConfig = EmbeddingConfig()
     """The word vectors. Bags of n-grams take their `dim`, `init` and `scale` too."""
     tag_dim: Count = 16
     """The width of a tag's vector, which is joined to its word's. Needs `data.tags`."""
 
+    block_keys: ClassVar[tuple[str, ...]] = ("activation",)
+    """Further keys that only the hidden layers use."""
+
     @model_validator(mode="after")
     def _check_block(self) -> Self:
-        self.refuse_unused_block(*([] if isinstance(self, CnnConfig) else ["activation"]))  # filters use it too
+        self.refuse_unused_block(*self.block_keys)
         return self
+
+    @property
+    def safe_weight(self) -> float:
+        return 3.0 if self.embedding.pretrained else 1.0
+
+    def network_keys(self) -> "NetworkConfig":
+        """Those of the embedding, the bags and the hidden layers."""
+        return self
+
+    def check_beside(self, data: DataConfig, train: TrainConfig, prefix: str) -> None:
+        if data.tags is None:
+            self.refuse("tag_dim", under=f"{prefix}model.", because="without data.tags")
 
 
 class LinearConfig(_TrainedClassifier):
@@ -51,8 +70,19 @@ class LinearConfig(_TrainedClassifier):
             _need_features(self)
         return self
 
+    @property
+    def is_stepped(self) -> bool:
+        return self.cost is None
 
-class DanConfig(_Network):
+    @property
+    def safe_weight(self) -> float:
+        return 1.0 if self.cost is None else 2.0
+
+    def check_beside(self, data: DataConfig, train: TrainConfig, prefix: str) -> None:
+        train.refuse("max_norm", under=f"{prefix}train.", because="on linear, which has no layers")
+
+
+class DanConfig(NetworkConfig):
     """A deep averaging network (Iyyer et al. 2015): pooled word vectors, then hidden layers."""
 
     type: Literal["dan"] = "dan"
@@ -73,7 +103,7 @@ class DanConfig(_Network):
         return self
 
 
-class CnnConfig(_Network):
+class CnnConfig(NetworkConfig):
     """A convolutional network (Kim 2014): filters of several widths, pooled over time."""
 
     type: Literal["cnn"] = "cnn"
@@ -84,8 +114,10 @@ class CnnConfig(_Network):
     pooling: Annotated[Many[Pooling], Field(min_length=1)] = ("max",)
     """How a filter's values are pooled over time. Several are put side by side."""
 
+    block_keys: ClassVar[tuple[str, ...]] = ()  # the filters use the activation too
 
-class RnnConfig(_Network):
+
+class RnnConfig(NetworkConfig):
     """A recurrent network over the words."""
 
     type: Literal["rnn"] = "rnn"
@@ -101,7 +133,7 @@ class RnnConfig(_Network):
     """Take each direction's last state, or pool the states. Several are put side by side."""
 
 
-class AttentionConfig(_Network):
+class AttentionConfig(NetworkConfig):
     """Attentive pooling (Lin et al. 2017): averages of the word vectors, weighted by learned queries."""
 
     type: Literal["attention"] = "attention"
@@ -109,6 +141,32 @@ class AttentionConfig(_Network):
     """The number of queries. Their averages are put side by side."""
     key_dim: Count = 64
     """The width of a word's key, which the queries are compared with."""
+
+
+class RegisteredConfig(NetworkConfig):
+    """What the section of each of users' own models derives from. `register_model` adds its arguments as keys."""
+
+    type: Literal["registered"] = "registered"
+    hidden: Many[Count] = (128,)
+    """The widths of the hidden layers."""
+
+    module: ClassVar[Any] = None
+    arguments: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def variants(cls) -> list[builtins.type[Section]]:
+        return [cls] if cls.module else list(MODELS.values())
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.module is None:
+            raise ValueError(f"there is no type {self.type}. {HOW_TO_REGISTER}")
+        return self
+
+    def network_keys(self) -> NetworkConfig:
+        """An argument with the name of one of them takes that key, and the network gets its default."""
+        defaults = RegisteredConfig.model_fields
+        return self.model_copy(update={name: defaults[name].default for name in self.arguments if name in defaults})
 
 
 class NaiveBayesConfig(_Classifier):
@@ -120,6 +178,14 @@ class NaiveBayesConfig(_Classifier):
     alpha: Annotated[float, Field(ge=1e-30, le=1e30)] = 1.0
     """Added to every count."""
 
+    is_counted: ClassVar[bool] = True
+    label_types: ClassVar[tuple[str, ...]] = ("single",)
+    words: ClassVar[bool] = False
+
+    @property
+    def safe_weight(self) -> float:
+        return 0.35
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for bag in self.features:
@@ -127,7 +193,7 @@ class NaiveBayesConfig(_Classifier):
         return self
 
 
-class FastTextConfig(Section):
+class FastTextConfig(ModelSection):
     """fastText's own model (Joulin et al. 2017), with its tokens and hashes, for `export --format fasttext`."""
 
     type: Literal["fasttext"] = "fasttext"
@@ -148,6 +214,7 @@ class FastTextConfig(Section):
 
     features: ClassVar[tuple[BagConfig, ...]] = ()
     words: ClassVar[bool] = False
+    has_own_tokenizer: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -162,5 +229,6 @@ def _need_features(config: LinearConfig | DanConfig) -> None:
     config.refuse("word_dropout", because="when words is false")
 
 
-NetworkConfig = DanConfig | CnnConfig | RnnConfig | AttentionConfig
-ClassifierConfig = LinearConfig | NetworkConfig | NaiveBayesConfig | FastTextConfig
+ClassifierConfig = (
+    LinearConfig | DanConfig | CnnConfig | RnnConfig | AttentionConfig | NaiveBayesConfig | FastTextConfig
+)

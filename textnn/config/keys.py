@@ -11,7 +11,7 @@ Sections = Sequence[type[Section]]
 def sections_in(annotation: Any) -> list[type[Section]]:
     """The section classes in an annotation, through unions and lists."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
-        return [annotation]
+        return annotation.variants()
     return [section for argument in get_args(annotation) for section in sections_in(argument)]
 
 

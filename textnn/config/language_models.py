@@ -1,14 +1,16 @@
 """The `model` section of each type of language model."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from textnn.config.layers import Activation, EmbeddingConfig, FeedForwardConfig
-from textnn.config.section import Count, Depth, Flag, Length, Many, Section, Share
+from textnn.config.data import DataConfig
+from textnn.config.layers import Activation, EmbeddingConfig, FeedForwardConfig, ModelSection
+from textnn.config.section import Count, Depth, Flag, Length, Many, Share
+from textnn.config.training import TrainConfig
 
 
-class _Network(FeedForwardConfig):
+class NetworkLmConfig(FeedForwardConfig):
     embedding: EmbeddingConfig = EmbeddingConfig()
     """The word vectors."""
     tied: Flag = False
@@ -17,6 +19,8 @@ class _Network(FeedForwardConfig):
     """Start the output's bias at the words' log-frequencies."""
     across_lines: Flag = False
     """Let the context run back past the start of a line."""
+
+    is_language: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _check_block(self) -> Self:
@@ -27,7 +31,7 @@ class _Network(FeedForwardConfig):
         return self
 
 
-class NgramLmConfig(_Network):
+class NgramLmConfig(NetworkLmConfig):
     """A feed-forward language model (Bengio et al. 2003): y = b + Wx + U tanh(d + Hx)."""
 
     type: Literal["ngram_lm"] = "ngram_lm"
@@ -58,8 +62,12 @@ class NgramLmConfig(_Network):
             self.refuse("direct_size", because="without direct_order")
         return self
 
+    def check_beside(self, data: DataConfig, train: TrainConfig, prefix: str) -> None:
+        if self.direct_order:
+            train.refuse("softmax", under=f"{prefix}train.", because="with direct n-gram features")
 
-class RnnLmConfig(_Network):
+
+class RnnLmConfig(NetworkLmConfig):
     """A recurrent language model (Mikolov et al. 2010)."""
 
     type: Literal["rnn_lm"] = "rnn_lm"
@@ -73,7 +81,13 @@ class RnnLmConfig(_Network):
     """Training reads runs of about this many tokens, each from an empty state."""
 
 
-class ClassLmConfig(Section):
+class _Counted(ModelSection):
+    is_language: ClassVar[bool] = True
+    is_counted: ClassVar[bool] = True
+    can_adapt: ClassVar[bool] = False
+
+
+class ClassLmConfig(_Counted):
     """A bigram model through latent classes (Saul and Pereira 1997): P(w|v) = Σ P(w|c) P(c|v)."""
 
     type: Literal["class_lm"] = "class_lm"
@@ -83,7 +97,7 @@ class ClassLmConfig(Section):
     """Rounds of expectation-maximisation."""
 
 
-class KneserNeyConfig(Section):
+class KneserNeyConfig(_Counted):
     """Interpolated modified Kneser-Ney (Chen and Goodman 1998). It is counted, not trained."""
 
     type: Literal["kneser_ney"] = "kneser_ney"
@@ -102,5 +116,4 @@ class KneserNeyConfig(Section):
         return self
 
 
-NetworkLmConfig = NgramLmConfig | RnnLmConfig
-LanguageConfig = NetworkLmConfig | ClassLmConfig | KneserNeyConfig
+LanguageConfig = NgramLmConfig | RnnLmConfig | ClassLmConfig | KneserNeyConfig

@@ -1,14 +1,43 @@
 """The parts that models share: embeddings, bags of n-grams and the feed-forward block."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from textnn.config.data import DataConfig
 from textnn.config.section import Count, Flag, Many, PositiveScale, Scale, Section, Share
+from textnn.config.training import TrainConfig
 
 Activation = Literal["identity", "relu", "tanh", "sigmoid", "softmax", "elu", "softplus", "gelu", "square"]
 Initialisation = Literal["default", "xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal"]
 Size = Annotated[int, Field(ge=1, le=32)]
+
+
+class ModelSection(Section):
+    """What the rest of a config, and the pipeline, need to know of a type of model without importing torch."""
+
+    is_language: ClassVar[bool] = False
+    is_counted: ClassVar[bool] = False
+    """Whether it is fitted in one go, and so has no use for the trainer's keys."""
+    is_calibrated: ClassVar[bool] = False
+    """Whether its logits are on the right scale before any temperature."""
+    can_adapt: ClassVar[bool] = True
+    """Whether it can start from the run of `train.init_from`."""
+    has_own_tokenizer: ClassVar[bool] = False
+    label_types: ClassVar[tuple[str, ...]] = ("single", "multi", "number")
+
+    @property
+    def is_stepped(self) -> bool:
+        """Whether the trainer takes steps on it, as against its being counted or solved."""
+        return not self.is_counted
+
+    @property
+    def safe_weight(self) -> float:
+        """Where a fitted weight starts, and what it is pulled to. Beside a bag's 1, these do well on most data."""
+        return 1.0
+
+    def check_beside(self, data: DataConfig, train: TrainConfig, prefix: str) -> None:
+        """Refuse the keys that the other sections leave without effect, or that have none on this model."""
 
 
 class EmbeddingConfig(Section):
@@ -86,7 +115,7 @@ class CharNgrams(_Bag):
 BagConfig = Annotated[WordNgrams | CharNgrams, Field(discriminator="type")]
 
 
-class FeedForwardConfig(Section):
+class FeedForwardConfig(ModelSection):
     hidden: Many[Count] = ()
     """The widths of the hidden layers."""
     activation: Activation = "relu"

@@ -5,18 +5,14 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationInfo, field_serializer, model_validator
 
-from textnn.config.classifiers import NetworkConfig
 from textnn.config.data import DataConfig
-from textnn.config.language_models import LanguageConfig, NgramLmConfig
-from textnn.config.models import CountedConfig, ModelConfig, embedding_of, reads_words
-from textnn.config.section import Count, Flag, Many, PositiveScale, Section, Seed
+from textnn.config.models import ModelConfig, embedding_of, reads_words
+from textnn.config.section import RECORDED, Count, Flag, Many, PositiveScale, Section, Seed
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.config.training import LABEL_METRICS, NUMBER_METRICS, RUN_WIDE, PartTrainConfig, TrainConfig
 
 S = TypeVar("S", bound=Section)
 
-RECORDED = "recorded"
-"""The context in which a run's own config is checked: an earlier release let some keys without effect pass."""
 _TRAINER_KEYS = [key for key in TrainConfig.model_fields if key not in RUN_WIDE]
 _STEP_KEYS = [key for key in _TRAINER_KEYS if key != "class_weights"]
 _LANGUAGE_KEYS = ("train.softmax", "train.negatives", "predict.cache")
@@ -85,13 +81,17 @@ class Part:
     model: ModelConfig
     tokenizer: TokenizerConfig
     train: TrainConfig
-    prefix: str
-    """What stands before the part's keys, for messages."""
+    number: int
+    """Its place in the run."""
+
+    @property
+    def prefix(self) -> str:
+        """What stands before the part's keys."""
+        return f"mix.{self.number - 1}." if self.number else ""
 
     @property
     def is_stepped(self) -> bool:
-        """Whether the trainer takes steps on it, as against its being counted or solved."""
-        return not isinstance(self.model, CountedConfig) and getattr(self.model, "cost", None) is None
+        return self.model.is_stepped
 
 
 class Reading(Section):
@@ -129,14 +129,14 @@ class Config(Section):
 
     @property
     def is_language(self) -> bool:
-        return isinstance(self.model, LanguageConfig)
+        return self.model.is_language
 
     @property
     def parts(self) -> list[Part]:
-        parts = [Part(self.model, self._settled(self.tokenizer), self.train, "")]
+        parts = [Part(self.model, self._settled(self.tokenizer), self.train, 0)]
         for index, extra in enumerate(self.mix):
             tokenizer = self._settled(_over(self.tokenizer, extra.tokenizer))
-            parts.append(Part(extra.model, tokenizer, _over(self.train, extra.train), f"mix.{index}."))
+            parts.append(Part(extra.model, tokenizer, _over(self.train, extra.train), index + 1))
         return parts
 
     def _settled(self, tokenizer: TokenizerConfig) -> TokenizerConfig:
@@ -149,9 +149,9 @@ class Config(Section):
     def weights(self) -> list[float]:
         """Of the parts, before any are fitted."""
         if not self.is_language:
-            weights = [1.0] + [_safe_weight(p.model) if p.weight == "fitted" else p.weight or 1.0 for p in self.mix]
-            # A transformer's logits are calibrated already, so at a weight of 1 the mix's temperature stays near 1.
-            units = (_safe_weight(p.model) for p in self.mix if p.weight == "fitted" and p.model.type == "transformer")
+            weights = [1.0] + [p.model.safe_weight if p.weight == "fitted" else p.weight or 1.0 for p in self.mix]
+            # Where a calibrated part has the weight 1, the mix's temperature stays near 1.
+            units = (p.model.safe_weight for p in self.mix if p.weight == "fitted" and p.model.is_calibrated)
             unit = next(units, 1.0)
             return [weight / unit for weight in weights]
         shares = [p.weight if isinstance(p.weight, float) else 1 / len(self.parts) for p in self.mix]
@@ -168,7 +168,7 @@ class Config(Section):
 
     def unused_keys(self) -> set[str]:
         """The keys that this kind of model has no use for."""
-        keys = _TRAINER_KEYS if isinstance(self.model, CountedConfig) else _STEP_KEYS
+        keys = _TRAINER_KEYS if self.model.is_counted else _STEP_KEYS
         counted = [] if self.parts[0].is_stepped else [f"train.{key}" for key in keys]
         return {*(_CLASSIFIER_KEYS if self.is_language else _LANGUAGE_KEYS), *counted}
 
@@ -179,21 +179,22 @@ class Config(Section):
         for index, extra in enumerate(self.mix):
             for key in extra.train.model_fields_set.intersection(RUN_WIDE):
                 raise ValueError(f"mix.{index}.train.{key} holds for the whole run. Move it to train.{key}.")
-            if isinstance(extra.model, LanguageConfig) != self.is_language:
+            if extra.model.is_language != self.is_language:
                 raise ValueError(f"mix.{index}: a classifier and a language model can't be mixed.")
-            if isinstance(extra.model, CountedConfig):
+            if extra.model.is_counted:
                 _refuse_training(extra.train, f"mix.{index}.train.")
             elif not self.parts[index + 1].is_stepped:
                 extra.train.refuse(*_STEP_KEYS, under=f"mix.{index}.train.", because="beside model.cost")
             elif info.context != RECORDED:
                 extra.train.check_beside(_over(self.train, extra.train), f"mix.{index}.train.")
-        if all(isinstance(part.model, CountedConfig) for part in self.parts):
+        if all(part.model.is_counted for part in self.parts):
             _refuse_training(self.train, "train.")
             self.train.refuse("table_storage", "tensorboard", under="train.", because="on a counted model")
         elif not any(part.is_stepped for part in self.parts):
             self.train.refuse(*_STEP_KEYS, under="train.", because="beside model.cost")
         for part in self.parts:
             self._refuse_other_task(part)
+            part.model.check_beside(self.data, part.train, part.prefix)
             if part.tokenizer.type == "pretrained" and not self.tokenizer_source(part):
                 raise ValueError(
                     f"{part.prefix}tokenizer.type is pretrained, but {part.prefix}model.embedding.pretrained "
@@ -215,21 +216,15 @@ class Config(Section):
             raise ValueError(f"{train}metric: a language model has no {part.train.metric}. Use perplexity.")
         if part.tokenizer != self.parts[0].tokenizer:
             raise ValueError(f"{part.prefix}tokenizer: mixed language models share one tokenizer. Remove it.")
-        if isinstance(part.model, NgramLmConfig) and part.model.direct_order:
-            part.train.refuse("softmax", under=train, because="with direct n-gram features")
         given = [extra.weight for extra in self.mix if isinstance(extra.weight, float)]
         if given and (len(given) < len(self.mix) or sum(given) >= 1):
             raise ValueError("mix: give every part a weight or none, and leave some of 1 for the first model.")
 
     def _check_classifier(self, part: Part) -> None:
-        if part.model.type == "linear":
-            part.train.refuse("max_norm", under=f"{part.prefix}train.", because="on linear, which has no layers")
         if part.train.metric == "perplexity":
             raise ValueError(f"{part.prefix}train.metric: a classifier has no perplexity. Use loss.")
-        if self.data.tags is None and isinstance(part.model, NetworkConfig):
-            part.model.refuse("tag_dim", under=f"{part.prefix}model.", because="without data.tags")
-        if all(other.model.type == "fasttext" for other in self.parts):
-            because = "on fasttext, which reads a text as fastText does"
+        if all(other.model.has_own_tokenizer for other in self.parts):
+            because = f"on {part.model.type}, which has a tokenizer of its own"
             keys = [key for key in TokenizerConfig.model_fields if key != "normalize" or self.tokenizer.normalize]
             self.tokenizer.refuse(*keys, under="tokenizer.", because=because)
         if not any(reads_words(other.model) for other in self.parts):
@@ -237,15 +232,6 @@ class Config(Section):
             because = "on a model that reads only n-grams, which have their own"
             cuts = ("min_count",) if self.tokenizer.type == "bpe" else ("min_count", "max_size")
             self.tokenizer.refuse(*cuts, under="tokenizer.", because=because)
-
-
-def _safe_weight(model: ModelConfig) -> float:
-    """Where a fitted weight starts, and what it is pulled to. Beside a bag's 1, these do well on most data."""
-    if model.type == "linear" and model.cost is not None:
-        return 2.0
-    if (embedding := embedding_of(model)) and embedding.pretrained:
-        return 3.0
-    return {"naive_bayes": 0.35, "transformer": 6.0}.get(model.type, 1.0)
 
 
 def _over(base: S, changes: S) -> S:

@@ -6,6 +6,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict
 
 T = TypeVar("T")
 
+RECORDED = "recorded"
+"""The context in which a run's own config is checked. It may name a loss whose code is not at hand, and an earlier
+release let some keys without effect pass."""
+
 
 class Section(BaseModel):
     """Strict and frozen. The docstring under a key is its documentation, which `textnn init` prints."""
@@ -13,6 +17,11 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", strict=True, frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+    @classmethod
+    def variants(cls) -> list[type["Section"]]:
+        """The sections that may stand where this one is declared."""
+        return [cls]
 
     def refuse(self, *keys: str, because: str, under: str = "") -> None:
         """Fail if one of these keys, which would have no effect, is not at its default."""

@@ -3,6 +3,8 @@
 from typing import Any
 
 from textnn.config.checking import check
+from textnn.config.models import section_of
+from textnn.config.registry import HOW_TO_REGISTER
 from textnn.config.schema import Config
 from textnn.config.section import Section
 from textnn.config.yaml_text import dump_yaml, parse_yaml
@@ -50,10 +52,11 @@ _UNPRINTED = ("mix", "sweep")
 
 def starter(kind: object) -> dict[str, Any]:
     kind = str(kind).lower()
-    if kind not in _STARTERS:
-        raise TextnnError(f"there is no model type {kind!r}. Choose one of {', '.join(_STARTERS)}.")
-    settings = parse_yaml(_STARTERS[kind], kind)
-    settings["model"]["type"] = kind
+    if (section := section_of(kind)) is None:
+        raise TextnnError(f"there is no model type {kind!r}. Choose one of {', '.join(_STARTERS)}. {HOW_TO_REGISTER}")
+    settings = parse_yaml(_STARTERS.get(kind, _STARTERS["dan"]), kind)
+    taken = section.model_fields.keys() - getattr(section, "arguments", ())
+    settings["model"] = {key: value for key, value in settings["model"].items() if key in taken} | {"type": kind}
     return settings
 
 

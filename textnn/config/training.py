@@ -1,10 +1,12 @@
 """The `train` section, with its optimisers and schedules."""
 
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
 
+from textnn.config.registry import registered_loss
 from textnn.config.section import (
+    RECORDED,
     Count,
     Flag,
     Length,
@@ -158,7 +160,7 @@ class TrainConfig(Section):
     clip_value: PositiveScale | None = None
     """Clamp each number of the gradient to this size."""
     loss: Literal["cross_entropy", "hinge", "squared_hinge", "perceptron"] = "cross_entropy"
-    """The loss on labels. That on a number is always the squared error."""
+    """The loss on labels, or a registered one. The built-in loss on a number is the squared error."""
     softmax: Literal["exact", "sampled"] = "exact"
     """A language model's softmax in training. Whatever is reported uses the exact one."""
     negatives: Length = 256
@@ -199,6 +201,12 @@ class TrainConfig(Section):
     """Write live curves to the run's `tensorboard` folder. Needs the extra of that name."""
     max_memory_gb: Positive | None = None
     """Refuse a model that needs more memory to train. By default, what the machine or its container has."""
+
+    @field_validator("loss", mode="wrap")
+    @classmethod
+    def _check_loss(cls, name: Any, built_in: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        is_known = isinstance(name, str) and (info.context == RECORDED or registered_loss(name))
+        return name.lower() if is_known else built_in(name)
 
     @property
     def limits(self) -> list[float | None]:

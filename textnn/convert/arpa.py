@@ -30,7 +30,7 @@ _LONGEST_HEADER = 1 << 16
 
 
 def write_arpa(run: Run, path: Path) -> None:
-    from textnn.convert.vectors import without_spaces
+    from textnn.pretrained.vectors import without_spaces
 
     if run.kinds != "kneser_ney":
         raise TextnnError(f"ARPA holds one kneser_ney model, and this run is {run.kinds}. Train model.type=kneser_ney.")

@@ -23,7 +23,7 @@ def export(path: Path, kind: str, out: Path) -> str:
         from textnn.convert.onnx import write_onnx
 
         with _new_folder(out) as folder:
-            difference = write_onnx(run, folder, _quoted_texts(RunFolder(path)))
+            difference = write_onnx(run, folder)
         return f"an ONNX model, within {difference:.0e} of the run's probabilities. Its README.md says how to use it"
     if kind == "wheel":
         with _new_folder(out) as folder:
@@ -35,7 +35,7 @@ def export(path: Path, kind: str, out: Path) -> str:
         if kind == "arpa":
             write_arpa(run, partial)
             return "an ARPA language model"
-        from textnn.convert.vectors import word_vectors, write_vectors
+        from textnn.pretrained.vectors import word_vectors, write_vectors
 
         vectors = word_vectors(run, str(path))
         write_vectors(vectors, partial)
@@ -69,9 +69,3 @@ def _new_folder(out: Path) -> Iterator[Path]:
         (folder := Path(scratch, "model")).mkdir()
         yield folder
         folder.replace(out)
-
-
-def _quoted_texts(folder: RunFolder) -> list[str]:
-    details = (folder.read_evaluation().get("valid") or {}).get("details", {})
-    quoted = [row for head in details.get("heads", {}).values() for row in head["mistakes"]]
-    return [row["text"] for row in quoted + details.get("surprising", [])]

@@ -11,28 +11,29 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from textnn.convert.onnx_graphs import ClassifierGraph, LanguageGraph, refuse_uncovered
+from textnn.convert.onnx_graphs import graph_of
 from textnn.convert.wheel import runtime_files
 from textnn.runs.folder import ONNX_PACKAGE
 from textnn.runtime import manifest, onnx, progress
 from textnn.runtime.classifier import Classifier
 from textnn.runtime.errors import TextnnError, missing_extra
 from textnn.runtime.files import FEATURES, MANIFEST
-from textnn.runtime.heads import Number
 from textnn.runtime.mixture import Mixture
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
+from textnn.runtime.vocabulary import is_spelt
 
 TOLERANCE = 1e-4
+_PROSE = "It was not what I had hoped for, and the service is very slow. How do I get my money back?"
 _INIT = b'from .onnx import Model\n\n__all__ = ["Model"]\n'
 
 
-def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
-    """Return the greatest difference from the run's probabilities, on `quoted` texts and some made-up ones."""
+def write_onnx(run: Run, folder: Path) -> float:
+    """Return the greatest difference from the run's probabilities, on some made-up texts."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise missing_extra("ONNX export", "onnx")
     run = replace(run, parts=run.active_parts)
-    refuse_uncovered(run)
+    graph = graph_of(run)
     if "cache.settings" in run.arrays:
         progress.note("The export leaves out the cache of recent states, so it predicts as `score` does")
     featurizers = [part.featurizer for part in run.parts]
@@ -51,12 +52,13 @@ def write_onnx(run: Run, folder: Path, quoted: list[str]) -> float:
     for name, data in (runtime_files() | {"__init__.py": _INIT}).items():
         (folder / ONNX_PACKAGE / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / ONNX_PACKAGE / name).write_bytes(data)
-    _export_graph(run, folder / "model.onnx")
+    _export_graph(run, graph, folder / "model.onnx")
 
-    words = max((own.vocabulary.words for own in featurizers), key=len) or ["a", "b", "c"]
-    texts = ["", words[0], "žžž 未知", *(" ".join(words[start::7][:40]) for start in range(7)), *quoted]
-    units = [head.deviation + abs(head.mean) for head in run.heads if isinstance(head, Number)] or [1.0]
-    difference = float((np.abs(onnx.Model(folder).probabilities(texts) - _probabilities(run, texts)) / units).max())
+    words = [word for own in featurizers for word in own.vocabulary.words if is_spelt(word)] or ["a", "b", "c"]
+    texts = ["", words[0], "žžž 未知", *(" ".join(words[start::7][:40]) for start in range(7)), _PROSE]
+    expected = _probabilities(run, texts)
+    units = np.abs(expected).max(axis=0).clip(min=1)  # a number may be of any size
+    difference = float((np.abs(onnx.Model(folder).probabilities(texts) - expected) / units).max())
     if not difference <= TOLERANCE:
         raise TextnnError(f"the exported model differs from the run by {difference:.2g}, so it was not kept.")
     return difference
@@ -69,23 +71,20 @@ def _probabilities(run: Run, texts: list[str]) -> Array:
     return np.hstack(Classifier(run).head_probabilities(texts))
 
 
-def _export_graph(run: Run, path: Path) -> None:
+def _export_graph(run: Run, graph: torch.nn.Module, path: Path) -> None:
     featurizers = [part.featurizer for part in run.parts]
     texts = ["a b c d e f g", "h", "i j"]
     models = [part.model for part in run.parts]
     any_size = torch.export.Dim.DYNAMIC
-    graph: torch.nn.Module
     if run.heads:
-        graph = ClassifierGraph(run)
         inputs = next(onnx.classifier_inputs(models, featurizers, texts))
     else:
-        graph = LanguageGraph(run)
         inputs = onnx.language_inputs(models, featurizers[0], texts)
     shapes = {name: {0: any_size, 1: any_size} if run.heads else {0: any_size} for name in inputs}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            graph.eval(),
+            graph,
             (),
             path,
             kwargs={"inputs": {name: torch.from_numpy(array) for name, array in inputs.items()}},

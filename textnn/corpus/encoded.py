@@ -1,9 +1,9 @@
 """Examples as tokens, and as the ids that a model trains on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from textnn.runtime.ragged import Array, Ragged
 from textnn.runtime.tokenizer import Tokenizer, Tokens
 from textnn.runtime.vocabulary import Vocabulary
 
+T = TypeVar("T")
 Layer = Tokenizer | Literal["tags"]
 """Which tokens of the rows: a tokenizer's, or their tags."""
 
@@ -62,14 +63,18 @@ class Corpus:
         self._tokenizers = list(dict.fromkeys(tokenizers))
         self._cache = rows.cache.at("tokens", *self._tokenizers)
         self._pieces = self._cache.table(self._tokenize)
-        self._indexes: dict[object, NgramIndex] = {}
-        self._counts: dict[object, Ragged] = {}
-        self._texts: dict[object, RunningText] = {}
+        self._remembered: dict[object, Any] = {}
         self.truncated, self.size = np.sum(self._pieces["sizes"].to_pylist(), axis=0).tolist()
         """How many texts `max_tokens` cut short, and how many tokens the tokenizer that gives most has given."""
 
     def cache(self, *description: object) -> Cache:
         return self._cache.at(*description)
+
+    def remembered(self, key: object, make: Callable[[], T]) -> T:
+        """What several parts need is made once, and held for as long as the corpus is."""
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        return self._remembered[key]
 
     def tokens(self, by: Layer, task: str) -> Iterator[Tokens]:
         """Consecutive rows, each piece over a lexicon of its own."""
@@ -100,14 +105,15 @@ class Corpus:
         """Those of the words that no two texts have, and that may therefore be private. Copies count as one text."""
 
         def make() -> Array:
-            keys, start = self.rows.keys(), 0
+            keys, is_real, start = self.rows.keys(), ~self.rows.marked("made_up"), 0
             lowest, highest = np.full(len(vocabulary), 2**64 - 1, np.uint64), np.zeros(len(vocabulary), np.uint64)
             for tokens in self.tokens(by, "Counting texts"):
-                ids, texts = vocabulary.encode(tokens).ids, keys[start : start + len(tokens)]
-                np.minimum.at(lowest, ids, texts.repeat(tokens.texts.lengths))
-                np.maximum.at(highest, ids, texts.repeat(tokens.texts.lengths))
+                rows = start + tokens.texts.owners
+                ids, texts = vocabulary.encode(tokens).ids[is_real[rows]], keys[rows[is_real[rows]]]
+                np.minimum.at(lowest, ids, texts)
+                np.maximum.at(highest, ids, texts)
                 start += len(tokens)
-            return np.flatnonzero(lowest == highest)
+            return np.flatnonzero(lowest >= highest)
 
         vocabulary = Vocabulary(words)
         return set(map(vocabulary.spell, self.cache("words of one text", by, words).array(make).tolist())) & set(words)
@@ -118,15 +124,14 @@ class Corpus:
 
         key = (by, kind, min_count, max_size)
         cache = self.cache("index", *key)
-        if key not in self._indexes:
-            self._indexes[key] = NgramIndex(kind, cache.array(make))
-        return self._indexes[key]
+        return self.remembered(key, lambda: NgramIndex(kind, cache.array(make)))
 
     def ngram_counts(self, by: Tokenizer, index: NgramIndex) -> Ragged:
-        if (by, index) not in self._counts:
+        def make() -> Ragged:
             cache = self.cache("counts", by, index.kind, index.keys)
-            self._counts[by, index] = cache.ragged(lambda: map(index.counts, self.tokens(by, "Encoding n-grams")))
-        return self._counts[by, index]
+            return cache.ragged(lambda: map(index.counts, self.tokens(by, "Encoding n-grams")))
+
+        return self.remembered((by, index), make)
 
     def encoded(self, model: ModelConfig, features: Featurizer) -> Encoded:
         by, spellings = features.tokenizer, None
@@ -150,13 +155,14 @@ class Corpus:
             for tokens in self.tokens(by, "Encoding"):
                 yield [with_line_ends(vocabulary.encode(tokens)).ids]
 
-        if (by, vocabulary) not in self._texts:
+        def make() -> RunningText:
             cache = self.cache("running text", by, vocabulary.words)
             (ids,) = cache.arrays(lines)
             text = Ragged(ids, np.array([0, len(ids)]))
             counts = cache.at("counts").array(lambda: text.counts(len(vocabulary)))
-            self._texts[by, vocabulary] = RunningText(text, counts)
-        return self._texts[by, vocabulary]
+            return RunningText(text, counts)
+
+        return self.remembered((by, vocabulary), make)
 
     def _tokenize(self) -> Iterator[pa.Table]:
         """A row for each piece."""

@@ -31,7 +31,8 @@ SPLIT_CODES = {"train": TRAIN, "valid": VALID, "test": TEST}
 class LabelColumn:
     names: list[str]
     labels: Ragged
-    """Each row's, as ids among the names. Soft labels have weights."""
+    """Each row's, as ids among the names. Soft labels have weights. A column of numbers has no names, and its
+    weights are the numbers."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -126,6 +127,13 @@ class Examples:
         masks = self.is_labelled()
         return self.where(np.any(masks, axis=0)) if masks else self
 
+    def marked(self, column: str) -> Array:
+        """A mask from a column that only some sources have: `taught`, by a teacher, or `made_up`."""
+        if column not in self.table.column_names:
+            return np.zeros(len(self), bool)
+        mask = self.table[column].is_valid().to_numpy()
+        return mask if self.kept is None else mask[self.kept]
+
     def row_weights(self) -> Array | None:
         """From `data.weight`. Rows of a source that was read without it have 1."""
         return np.nan_to_num(self.numbers("weight"), nan=1.0) if "weight" in self.table.column_names else None
@@ -175,6 +183,9 @@ class Examples:
         soft = [name for name in self.table.column_names if name == f"soft_{column}"]
         batches = partial(self._batches, self.table.select([column, *soft]))
 
+        if pa.types.is_floating(self.table[column].type.value_type):
+            return LabelColumn([], Ragged.join([_numbers_of(batch[0]) for batch in batches()]))
+
         def distinct() -> list[str]:
             return list(dict.fromkeys(name for batch in batches() for name in batch[0].flatten().unique().to_pylist()))
 
@@ -210,6 +221,13 @@ def as_table(rows: Rows) -> pa.Table:
     )
 
 
+def made_up(texts: Sequence[str]) -> Examples:
+    """Rows with no labels yet, which are nobody's words."""
+    numbered = np.arange(1, len(texts) + 1)
+    table = as_table(Rows("a made-up text", numbered, strings(texts), [], number=numbered))
+    return Examples(table.append_column("made_up", numbers(np.ones(len(texts), bool))))
+
+
 def label_columns(table: pa.Table) -> list[str]:
     return [name for name in table.column_names if name.startswith("label")]
 
@@ -228,6 +246,11 @@ def _split_codes(rows: Rows) -> Array:
             f"{rows.source}, line {line}: data.split.column holds {cell!r}. Write train, valid or test there."
         )
     return splits
+
+
+def _numbers_of(lists: pa.Array) -> Ragged:
+    values = lists.flatten().to_numpy()
+    return Ragged(np.zeros(len(values), np.int32), offsets_of(np.diff(lists.offsets.to_numpy())), values)
 
 
 def _with_probabilities(labels: Ragged, lists: pa.Array) -> Ragged:

@@ -1,5 +1,6 @@
 """Learning a part's pieces, vocabulary and n-grams from the training rows, and from no others."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -12,9 +13,9 @@ from textnn.config.schema import Part
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus.counting import frequent_ngrams, importance
 from textnn.corpus.encoded import Corpus
-from textnn.corpus.targets import across_heads, targets_of
+from textnn.corpus.examples import Examples
+from textnn.corpus.targets import Targets, across_heads
 from textnn.runtime.features import Bag, Featurizer
-from textnn.runtime.heads import Head
 from textnn.runtime.ngrams import NgramIndex, NgramKind
 from textnn.runtime.ragged import Ragged
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings, Tokens
@@ -46,25 +47,39 @@ def learn_bpe(config: TokenizerConfig, texts: Iterable[str]) -> Tokenizer:
     return Tokenizer(config, pieces.to_str())
 
 
+def without_private_pieces(tokenizer: Tokenizer, rows: Examples) -> Tokenizer:
+    """A `bpe` tokenizer learns to spell even a word that only one text has. This undoes the merges that lead there."""
+    corpus, definition = Corpus(rows, [tokenizer]), json.loads(tokenizer.definition or "")
+    used, merges = list(corpus.frequent_words(tokenizer)), definition["model"]["merges"]
+    shared = set(used) - corpus.words_of_one_text(tokenizer, used)
+    for halves in reversed(merges):  # a merge comes after those that made its halves
+        if "".join(halves) in shared:
+            shared.update(halves)
+    pieces = [piece for piece in definition["model"]["vocab"] if len(piece) == 1 or piece in shared]
+    definition["model"]["vocab"] = {piece: number for number, piece in enumerate(pieces)}
+    definition["model"]["merges"] = [halves for halves in merges if "".join(halves) in shared]
+    return Tokenizer(tokenizer.config, json.dumps(definition, ensure_ascii=False))
+
+
 def fit_featurizer(
     part: Part,
     by: Tokenizer,
     corpus: Corpus,
-    heads: Sequence[Head],
+    targets: Sequence[Targets],
     extra_words: Sequence[str] = (),
     earlier: Featurizer | None = None,
 ) -> Featurizer:
-    """It keeps all that an `earlier` one knew."""
+    """It keeps all that an `earlier` one knew. A language model has no `targets`."""
     known = earlier or Featurizer(by, Vocabulary([]))
     bags = tuple(
-        _fit_bag(config, by, corpus, heads, known.bags[place] if earlier else None)
+        _fit_bag(config, by, corpus, targets, known.bags[place] if earlier else None)
         for place, config in enumerate(features_of(part.model))
     )
     if not reads_words(part.model):
         return replace(known, bags=bags)
     seen = list(corpus.frequent_words(by, part.tokenizer.min_count, part.tokenizer.max_size))
     public = [*by.pieces, *extra_words]
-    private = corpus.words_of_one_text(by, seen) - set(public) if heads and by.definition is None else set()
+    private = corpus.words_of_one_text(by, seen) - set(public) if targets and by.definition is None else set()
     vocabulary = _extended(known.vocabulary, [*seen, *public], private)
     tags = subwords = None
     if corpus.rows.has_tags:
@@ -84,7 +99,7 @@ def _extended(known: Vocabulary, words: Sequence[str], private: set[str]) -> Voc
     return Vocabulary([*known.words, *(hashed.get(word, word) for word in new)])
 
 
-def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[Head], old: Bag | None) -> Bag:
+def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, targets: Sequence[Targets], old: Bag | None) -> Bag:
     index = _union(
         corpus.ngram_index(by, NgramKind.of(config), config.min_count, config.max_size), old.index if old else None
     )
@@ -92,11 +107,12 @@ def _fit_bag(config: BagConfig, by: Tokenizer, corpus: Corpus, heads: Sequence[H
         return Bag.of(config, index, None)
 
     def blocks() -> Iterator[tuple[Ragged, Ragged]]:
-        counts, targets = corpus.ngram_counts(by, index), targets_of(corpus.rows, heads)
+        counts = corpus.ngram_counts(by, index)
         for rows in counts.blocks(BLOCK_IDS, BLOCK_ROWS):
-            yield counts.take(rows), across_heads(targets, heads, rows)
+            yield counts.take(rows), across_heads(targets, rows)
 
-    cache = corpus.cache("importance", by, index.kind, index.keys, config.idf_power, config.label_ratio, heads)
+    labels = [(type(column).__name__, column.names) for column in targets]
+    cache = corpus.cache("importance", by, index.kind, index.keys, config.idf_power, config.label_ratio, labels)
     factors = cache.array(lambda: importance(config, len(index), blocks()))
     if old is not None:  # the old weights were learned under the old factors
         factors = factors.copy()

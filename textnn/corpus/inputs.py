@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from textnn.config.conventions import CURRENT, Conventions
 from textnn.config.data import DataConfig
 from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
 from textnn.corpus.examples import Examples
 from textnn.corpus.reading import read_examples, with_label_type_of
-from textnn.corpus.seen import count_seen
 from textnn.corpus.splits import Splits, split
 from textnn.corpus.targets import is_continuous
 from textnn.data.rows import Columns, InMemory, Purpose, Source, SplitName
@@ -69,12 +69,19 @@ def sources_of(config: DataConfig, objects: Mapping[str, object] = {}) -> dict[S
 
 
 def read_data(
-    config: DataConfig, purpose: Purpose, objects: Mapping[str, object] = {}, parent: Run | None = None
+    config: DataConfig,
+    purpose: Purpose,
+    objects: Mapping[str, object] = {},
+    earlier: Run | None = None,
+    conventions: Conventions = CURRENT,
 ) -> Data:
-    """Labels are spelt as the parent's, and those of held-out rows as in training."""
+    """As an `earlier` run read its files, wherever these allow it. Held-out rows are read as the training rows are."""
     sources, splits = sources_of(config, objects), dict[SplitName, Examples]()
-    known = [head.labels for head in parent.heads] if parent else []
-    columns, train = read_examples(sources.pop("train"), config, purpose, known=known)
+    known = [head.labels for head in earlier.heads] if earlier else []
+    inherited = earlier.columns if earlier and conventions.minds_ancestors else None
+    if earlier and config.label_type == "auto" and inherited:
+        config = with_label_type_of(earlier, config)
+    columns, train = read_examples(sources.pop("train"), config, purpose, inherited, known=known)
     splits["train"], purpose = train, "classify" if columns.label else "language"
     known = [[*old, *new.names] for old, new in zip(chain(known, repeat(())), train.labels(), strict=False)]
     weighted = config if config.weight is not None else config.model_copy(update={"weight": columns.weight})
@@ -86,6 +93,8 @@ def read_data(
         splits[name] = rows.labelled()
         if not splits[name]:
             raise TextnnError(f"no row of data.{name} has a label. Check data.label.")
+    if conventions.drops_weightless_rows:
+        splits["train"] = _weighty(splits["train"])
     if config.label_type != "number":
         _check_labels(columns.label, splits["train"], config)
     for warning in warnings:
@@ -107,10 +116,15 @@ def read_to_score(run: Run, sources: Sequence[Source], config: DataConfig) -> Ex
     return labelled
 
 
-def warn_if_trained_on(run: Run, rows: Examples) -> None:
-    seen = count_seen(run, rows)
-    if seen > (0 if run.heads else len(rows) // 10):  # short lines recur in any corpus
-        progress.warn(f"the model was trained on {seen:,} of these {len(rows):,} rows, which flatters its scores")
+def _weighty(rows: Examples) -> Examples:
+    """A row of weight 0 must not shape even the vocabulary, the split or a number's scale."""
+    weights = rows.row_weights()
+    if weights is None or weights.all():
+        return rows
+    if not weights.any():
+        raise TextnnError("every training row has a weight of 0. Check data.weight.")
+    progress.note(f"Left out {progress.counted(int((weights == 0).sum()), 'row')} of weight 0")
+    return rows.where(weights > 0)
 
 
 def warn_of_unknown_words(rows: Examples, featurizer: Featurizer) -> None:

@@ -18,16 +18,28 @@ def count_seen(run: Run, rows: Examples) -> int:
     return min(len(rows), round(int(_among(run.trained_on, run, rows).sum()) / share))
 
 
+def was_labelled(run: Run, rows: Examples) -> Array:
+    """A mask of the rows that the run is known to have been trained on, with a true label."""
+    return _among(np.setdiff1d(run.trained_on, run.taught_on), run, rows)
+
+
 def may_have_seen(run: Run, rows: Examples, with_label: bool = False) -> Array:
     """A mask of the rows. `with_label` passes over those that the run met only in a teacher's pool.
 
     Rows beyond a run's sample of fingerprints count as seen, unless enough others show that these rows are new to it.
     """
-    seen = _among(np.setdiff1d(run.trained_on, run.taught_on) if with_label else run.trained_on, run, rows)
+    seen = was_labelled(run, rows) if with_label else _among(run.trained_on, run, rows)
     if not _is_sampled(run):
         return seen
     unknown = np.any([rows.keys(version) > run.trained_on[-1] for version in run.fingerprint_versions], axis=0)
     return seen if np.count_nonzero(~unknown) >= _FAIR_SAMPLE and not seen.any() else seen | unknown
+
+
+def share_among(run: Run, rows: Examples) -> float:
+    """The share of the run's labelled training texts that are among these rows."""
+    labelled = np.setdiff1d(run.trained_on, run.taught_on)
+    keys = np.concatenate([rows.keys(version) for version in run.fingerprint_versions])
+    return float(np.isin(labelled, keys).mean()) if len(labelled) else 1.0
 
 
 def with_ancestors(run: Run, ancestors: Sequence[Run]) -> Run:

@@ -27,12 +27,10 @@ class Splits:
     train: Examples
     valid: Examples | None
     test: Examples | None
-    origin: str = ""
-    """The digest from before a teacher's rows joined `train`, with which this one starts."""
 
     def digest(self) -> str:
         """Of the rows that shape the model."""
-        return self.origin + xxhash.xxh3_128_hexdigest(self.train.digest + (self.valid.digest if self.valid else b""))
+        return xxhash.xxh3_128_hexdigest(self.train.digest + (self.valid.digest if self.valid else b""))
 
 
 def split(

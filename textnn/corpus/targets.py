@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
-from textnn.corpus.examples import Examples, LabelColumn
+from textnn.corpus.examples import Examples, LabelColumn, label_columns
+from textnn.data.reader import numbers
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.heads import Head, Number, OneLabel
 from textnn.runtime.ragged import Array, Ragged
 
 _FEWEST_VALUES, _MANY_VALUES = 10, 200
@@ -21,46 +23,36 @@ _PADDED, _PRECISE = re.compile(r"0\d"), re.compile(r"\.\d{5}")
 class Targets(LabelColumn):
     """Label ids over a head's labels, which any that it doesn't know follow in `names`.
 
-    `labels.weights` holds the probabilities of soft labels, the likeliest first, or a number head's values.
+    `labels.weights` holds the probabilities of soft labels, the likeliest first. A head's `Objective` makes them.
     """
 
     row_weights: Array
     """0 where the row lacks this column's label. A row that has weight and no ids is one to which no label applies."""
+    width: int
+    """How many logits the head has."""
 
-    @staticmethod
-    def of(head: Head, column: LabelColumn, labelled: Array, weights: Array | None) -> "Targets":
-        row_weights = (labelled if weights is None else labelled * weights).astype(np.float32)
-        labels = column.labels
-        if isinstance(head, Number):
-            values = Ragged(np.zeros_like(labels.ids), labels.offsets, numbers_in(head.name, column))
-            return Targets(list(head.labels), values, row_weights * (labels.lengths > 0))
-        places = {name: place for place, name in enumerate(dict.fromkeys([*head.labels, *column.names]))}
-        labels = labels.renumber(np.array([places[name] for name in column.names], np.int32))
-        if isinstance(head, OneLabel) and labels.weights is not None:
-            labels = labels.weighted(labels.weights / labels.sums(labels.weights)[labels.owners])
-        return Targets(list(places), labels, row_weights)
+    def take(self, rows: Array | slice) -> Self:
+        return replace(self, labels=self.labels.take(rows), row_weights=self.row_weights[rows])
 
-    def take(self, rows: Array | slice) -> "Targets":
-        return Targets(self.names, self.labels.take(rows), self.row_weights[rows])
+    def known(self) -> Ragged:
+        """The labels that the head can give."""
+        return self.labels.keep(self.labels.ids < self.width)
 
-    def dense(self, head: Head) -> Array:
-        """(rows, logits): what the head's link should give. A number is in deviations from the mean."""
-        known = self.labels.keep(self.labels.ids < len(head.labels))
-        values = 1 if known.weights is None else known.weights
-        matrix = np.zeros((len(self), len(head.labels)), np.float32)
-        matrix[known.owners, known.ids] = (values - head.mean) / head.deviation if isinstance(head, Number) else values
+    def dense(self) -> Array:
+        """(rows, logits): what the head's link should give."""
+        known = self.known()
+        matrix = np.zeros((len(self), self.width), np.float32)
+        matrix[known.owners, known.ids] = 1 if known.weights is None else known.weights
         return matrix
 
-    def hard(self, head: Head) -> Ragged:
-        """The labels that count as true. Of soft ones, that is the likeliest, or all that are likelier than not."""
-        labels = self.labels
-        if labels.weights is not None:
-            labels = labels.keep(labels.positions == 0 if isinstance(head, OneLabel) else labels.weights >= 0.5)
+    def hard(self) -> Ragged:
+        """The labels that count as true. Of soft ones, those are all that are likelier than not."""
+        labels = self.labels if self.labels.weights is None else self.labels.keep(self.labels.weights >= 0.5)
         return Ragged(labels.ids, labels.offsets)
 
-    def truth(self, head: Head) -> Array:
+    def truth(self) -> Array:
         """(rows, labels): the same as a mask."""
-        return replace(self, labels=self.hard(head)).dense(head) > 0
+        return replace(self, labels=self.hard()).dense() > 0
 
     def masses(self) -> Array:
         """For each id, its probability times its row's weight: how many rows it counts for."""
@@ -68,19 +60,14 @@ class Targets(LabelColumn):
         return masses if self.labels.weights is None else masses * self.labels.weights
 
 
-def targets_of(rows: Examples, heads: Sequence[Head]) -> list[Targets]:
-    weights = rows.row_weights()
-    columns = zip(heads, rows.labels(), rows.is_labelled(), strict=True)
-    return [Targets.of(head, column, labelled, weights) for head, column, labelled in columns]
-
-
-def across_heads(targets: Sequence[Targets], heads: Sequence[Head], rows: slice) -> Ragged:
-    """These rows' labels in all heads, numbered as the logits are and weighted by their masses. A number has none."""
+def across_heads(targets: Sequence[Targets], rows: slice) -> Ragged:
+    """These rows' labels in all heads, numbered as the logits are and weighted by their masses."""
     columns = []
-    for column, head in zip(targets, heads, strict=True):
-        masses = (some := column.take(rows)).masses() * (not isinstance(head, Number))
+    for column in targets:
+        some = column.take(rows)
+        masses = some.masses()
         columns.append(some.labels.weighted(masses).keep(masses > 0))
-    firsts = np.cumsum([0, *(len(head.labels) for head in heads[:-1])])
+    firsts = np.cumsum([0, *(column.width for column in targets[:-1])])
     ids = np.concatenate([column.ids + first for column, first in zip(columns, firsts, strict=True)])
     weights = np.concatenate([column.weights for column in columns if column.weights is not None])
     order = np.argsort(np.concatenate([column.owners for column in columns]), kind="stable")
@@ -98,13 +85,35 @@ def as_number(label: str) -> float:
 
 def numbers_in(name: str, column: LabelColumn) -> Array:
     """The value of each row that has one."""
-    numbers = np.array([as_number(label) for label in column.names])
-    if np.isnan(numbers).any():
-        label = column.names[int(np.isnan(numbers).argmax())]
+    if not column.names and column.labels.weights is not None:
+        return column.labels.weights
+    values = np.array([as_number(label) for label in column.names])
+    if np.isnan(values).any():
+        label = column.names[int(np.isnan(values).argmax())]
         raise TextnnError(f"the column {name!r} holds {label!r:.60}, and the model gives a number. Check data.label.")
     if column.labels.weights is not None or (column.labels.lengths > 1).any():
         raise TextnnError(f"the column {name!r} has rows with several values. Give each row one number.")
-    return numbers[column.labels.ids]
+    return values[column.labels.ids]
+
+
+def with_numbers(rows: Examples, names: Sequence[str]) -> Examples:
+    """The same rows, whose label columns hold numbers in place of their spellings."""
+
+    def parsed(lists: pa.Array) -> pa.Array:
+        if pa.types.is_floating(lists.type.value_type):
+            return lists
+        spellings = lists.flatten().dictionary_encode()
+        values = np.array([as_number(label) for label in spellings.dictionary.to_pylist()], np.float64)
+        offsets = np.from_dlpack(lists.offsets)
+        cells = numbers(values[np.asarray(np.from_dlpack(spellings.indices), np.intp)])
+        return pa.ListArray.from_arrays(numbers(offsets - offsets[0]), cells, mask=lists.is_null())
+
+    table = rows.table
+    for name, column, stored in zip(names, rows.labels(), label_columns(table), strict=True):
+        numbers_in(name, column)  # which names a cell that is none
+        chunks = pa.chunked_array(list(map(parsed, table[stored].chunks)))
+        table = table.set_column(table.column_names.index(stored), stored, chunks)
+    return Examples(table, rows.cache.at("numbers"), rows.kept)
 
 
 def is_continuous(column: LabelColumn) -> bool:

@@ -1,7 +1,25 @@
-"""The torch modules, composed of one embedding table, one feed-forward block and one output layer."""
+"""One file for each `model.type`, which holds its network and its `Family`."""
 
 import os
 import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from textnn.config.models import BUILT_IN_MODELS
+from textnn.config.registry import HOW_TO_REGISTER, registered_model
+from textnn.runtime.errors import TextnnError
+
+if TYPE_CHECKING:
+    from textnn.models.family import Family
+
+
+def family_of(kind: str) -> "Family":
+    """Only the files of the types that a run uses are imported."""
+    if kind in BUILT_IN_MODELS:
+        return import_module(f"textnn.models.{kind}").FAMILY
+    if registered_model(kind) is None:
+        raise TextnnError(f"this run has a model of type {kind}, which is not built in. {HOW_TO_REGISTER}")
+    return import_module("textnn.models.registered").FAMILY
 
 
 def _one_thread() -> None:

@@ -1,217 +1,124 @@
-"""A pretrained transformer, frozen: texts in, the token means of some layers out, and a linear head on those."""
+"""A pretrained transformer, frozen, under a linear probe."""
 
 import json
-import sqlite3
-from array import array
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from itertools import chain
-from typing import Any
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
-import xxhash
-from tokenizers import Tokenizer
 
-from textnn.models.ops.devices import choose_device, has_fast_bfloat16
-from textnn.models.serving import Modules
+from textnn.config.models import TransformerConfig
+from textnn.config.schema import Part
+from textnn.corpus.examples import Examples
+from textnn.models.family import Family, Learned, Size
+from textnn.models.parent import Parent
+from textnn.objectives import objective_of, targets_of
+from textnn.pretrained import encoder as encoders
+from textnn.pretrained.encoder import Definition, Encoder
+from textnn.pretrained.encoder_cache import encode_ahead, features_of
+from textnn.pretrained.encoder_files import read_encoder
 from textnn.runtime import progress
-from textnn.runtime.errors import missing_extra
+from textnn.runtime.features import Featurizer, Texts
+from textnn.runtime.heads import by_head
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import FittedPart
+from textnn.trainer.context import Context, Frozen, PartData
+from textnn.trainer.probe import Choice, ProbeLoss, Probes
 
-DEPTHS = (0.5, 0.75, 1.0)
-"""The layers that are read, as shares of the depth. The last suits the encoder's own task, the others any task."""
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 16_384, "mps": 8192}
-_MOST_CHARACTERS_A_TOKEN = 50  # spares tokenising all of a huge text
-_LARGEST = torch.finfo(torch.float16).max
-_CODE_KEYS = ("auto_map", "attn_implementation", "experts_implementation", "quantization_config")
-"""Keys of a config.json that can make `transformers` fetch code."""
-
-Window = tuple[int, ...]
-"""The token ids that the network reads at once."""
-
-cache = ContextVar[Callable[[], sqlite3.Connection] | None]("cache", default=None)
-"""Gives a database with the table `means (key, value)`. Only training sets it: a model in use writes nothing."""
-
-
-@contextmanager
-def library() -> Iterator[Any]:
-    """`transformers`, without its bars and its reports on weights that we don't use."""
-    try:
-        import transformers
-    except ImportError:
-        raise missing_extra("a pretrained encoder", "encoder") from None
-    logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield transformers
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-
-
-def load_network(settings: Mapping[str, Any], folder: str | None, **options: Any) -> Any:
-    """From safetensors in `folder`, or from a `state_dict`. Only the library's own classes are used."""
-    with library() as transformers:
-        plain = {key: value for key, value in settings.items() if key not in _CODE_KEYS and not key.startswith("_")}
-        config = transformers.AutoConfig.for_model(**plain)
-        halves = transformers.MODEL_FOR_TEXT_ENCODING_MAPPING  # has the encoder of T5 without its decoder
-        kind = (halves if type(config) in halves else transformers.MODEL_MAPPING)[type(config)]
-        network, report = kind.from_pretrained(
-            folder, config=config, use_safetensors=True, output_loading_info=True, **options
-        )
-    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
-        raise ValueError(f"it lacks the weights {progress.listing(missing, 2)}")
-    return network.eval()
+_MOST_ROWS = 100_000  # that the probe is fitted on. They are held in memory, at up to 12 kB each
+_PROBE_BYTES = 4 * 3 * 1024  # for each logit, on three layers of a large encoder
 
 
 @dataclass(frozen=True)
-class Definition:
-    """All of an encoder but its weights."""
+class ProbedEncoder:
+    """y = W features(text) + b, the features being the means over the tokens of some of the encoder's layers."""
 
-    config: dict[str, Any]
-    """Its config.json."""
-    tokenizer: str
-    """The text of its tokenizer.json."""
-    prefix: str
-    window: int
-    """The most tokens that it reads at once."""
+    encoder: Encoder
+    weight: Array
+    bias: Array
 
+    def logits(self, texts: Texts) -> Array:
+        return self.embed(texts) @ self.weight.T + self.bias
 
-class Encoder:
-    def __init__(self, definition: Definition, weights: Mapping[str, Array], max_tokens: int, device: str) -> None:
-        self.definition, self.weights, self.max_tokens = definition, weights, max_tokens
-        self.device = choose_device(device)
-        self.dtype = torch.bfloat16 if has_fast_bfloat16(self.device) else torch.float32
-        self._tokenizer = Tokenizer.from_str(definition.tokenizer)
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        probe = self._tokenizer.encode("a")
-        typed = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-        self._start, self._end = probe.ids[: typed[0]], probe.ids[typed[-1] + 1 :]
-        self._prefix_length = len(self._tokenizer.encode(definition.prefix.rstrip(), add_special_tokens=False))
-
-    @staticmethod
-    def of(part: FittedPart, device: str) -> "Encoder":
-        definition = Definition(**json.loads(part.arrays["definition"].tobytes()))
-        weights = {name.removeprefix("encoder."): w for name, w in part.arrays.items() if name.startswith("encoder.")}
-        return Encoder(definition, weights, part.model["max_tokens"], device)
-
-    def arrays(self) -> dict[str, Array]:
-        """As a run holds it."""
-        definition = np.frombuffer(json.dumps(asdict(self.definition)).encode(), np.uint8)
-        return {"definition": definition} | {f"encoder.{name}": weight for name, weight in self.weights.items()}
-
-    @cached_property
-    def network(self) -> Any:
-        weights = {name: torch.tensor(weight) for name, weight in self.weights.items()}
-        return load_network(self.definition.config, None, state_dict=weights, dtype=self.dtype).to(self.device)
-
-    def features(self, texts: Sequence[str]) -> Array:
-        """(texts, layers side by side): the mean over all of a text's windows."""
-        windows, cut = self.windows(texts)
-        if cache.get() is None:  # training has counted them already
-            warn_of_cuts(cut, self)
-        means = self.cached(chain(*windows))
-        for batch in self.batches(window for window in chain(*windows) if window not in means):
-            means.update(zip(batch, self.encode(batch), strict=True))
-        rows = [
-            means[text[0]] if len(text) == 1 else np.average([means[w] for w in text], 0, list(map(len, text)))
-            for text in windows
-        ]
-        return np.array(rows, np.float32)
-
-    def windows(self, texts: Sequence[str]) -> tuple[list[list[Window]], int]:
-        """Each text's windows, each with the prefix and the special tokens; and how many texts were cut."""
-        most = self.max_tokens * _MOST_CHARACTERS_A_TOKEN
-        prefixed = [self.definition.prefix + text[:most] for text in texts]
-        encodings = self._tokenizer.encode_batch_fast(prefixed, add_special_tokens=False)
-        windows, cut = [], 0
-        for text, encoding in zip(texts, encodings, strict=True):
-            start, ids = self._start + encoding.ids[: self._prefix_length], encoding.ids[self._prefix_length :]
-            cut += len(ids) > self.max_tokens or len(text) > most
-            ids, room = ids[: self.max_tokens], self.definition.window - len(start) - len(self._end)
-            # An empty text is one token of id 0 to a tokenizer that adds no special tokens.
-            windows.append([(*start, *ids[at : at + room], *self._end) or (0,) for at in range(0, len(ids) or 1, room)])
-        return windows, cut
-
-    def batches(self, windows: Iterable[Window]) -> Iterator[list[Window]]:
-        """The distinct windows, in batches of one length, so that nothing is padded or masked.
-
-        Leaving out whole batches leaves the others as they were, so a resumed run rounds as an unbroken one does.
-        """
-        by_length = defaultdict(list)
-        for window in dict.fromkeys(windows):
-            by_length[len(window)].append(window)
-        for length, group in sorted(by_length.items()):
-            size = max(1, _BATCH_TOKENS[self.device.type] // length)
-            yield from (group[at : at + size] for at in range(0, len(group), size))
-
-    def encode(self, batch: Sequence[Window]) -> Array:
-        """(windows, layers side by side), in float16. They go into the cache, if there is one."""
-        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
-            ids = torch.tensor(batch, device=self.device)
-            states = self.network(ids, attention_mask=torch.ones_like(ids), output_hidden_states=True).hidden_states
-            layers = [states[max(1, round(depth * (len(states) - 1)))] for depth in DEPTHS]
-            means = torch.hstack([layer.float().mean(1) for layer in layers]).clamp(-_LARGEST, _LARGEST)
-        rounded = means.half().cpu().numpy()
-        if (database := cache.get()) is not None:
-            with database() as writing:
-                rows = zip(map(self._key, batch), map(bytes, rounded), strict=True)
-                writing.executemany("INSERT OR IGNORE INTO means VALUES (?, ?)", rows)
-        return rounded
-
-    def cached(self, windows: Iterable[Window]) -> dict[Window, Array]:
-        if (database := cache.get()) is None:
-            return {}
-        query = "SELECT value FROM means WHERE key = ?"
-        rows = ((window, database().execute(query, [self._key(window)]).fetchone()) for window in windows)
-        return {window: np.frombuffer(row[0], np.float16) for window, row in rows if row}
-
-    def _key(self, window: Window) -> bytes:
-        return self._digest + xxhash.xxh3_128_digest(array("I", window))
-
-    @cached_property
-    def _digest(self) -> bytes:
-        """Of all that a window's means depend on, and not of the encoder's name."""
-        config = {key: value for key, value in self.definition.config.items() if not key.startswith("_")}
-        digest = xxhash.xxh3_64(json.dumps([config, DEPTHS, str(self.dtype)], sort_keys=True).encode())
-        for name in sorted(self.weights):
-            digest.update(self.weights[name].data)
-        return digest.digest()
+    def embed(self, texts: Texts) -> Array:
+        return self.encoder.features(texts.strings)
 
 
-def warn_of_cuts(count: int, encoder: Encoder) -> None:
-    if count:
-        texts = progress.counted(count, "text")
-        progress.warn(f"the encoder's max_tokens cut {texts} short, at {encoder.max_tokens:,} tokens")
+class Transformer(Family):
+    can_be_quantized = can_fork = False
 
+    def frozen(self, part: Part, earlier: FittedPart | None) -> Frozen:
+        if earlier is not None:
+            return _frozen_in(earlier)
+        assert isinstance(part.model, TransformerConfig)
+        definition, weights = read_encoder(part.model)
+        return Frozen(json.dumps(asdict(definition)), weights)
 
-class Transformers:
-    """Serves some finished parts, of which one at least is a transformer, as `Modules` serves the others."""
+    def module(self, config: Any, featurizer: Featurizer, outputs: int) -> NoReturn:
+        raise ValueError("a transformer's network is that of the transformers library")
 
-    def __init__(self, parts: Sequence[FittedPart], outputs: int, device: str) -> None:
-        self._own = [(part, Encoder.of(part, device)) for part in parts if part.type == "transformer"]
-        others = [part for part in parts if part.type != "transformer"]
-        self._others = Modules(others, outputs, device) if others else None
-        for _, encoder in self._own if cache.get() is None else ():
+    def size(self, part: Part, data: PartData, context: Context) -> Size:
+        stored = sum(array.nbytes for array in _arrays_of(data.frozen).values())
+        return Size(other_bytes=stored + _PROBE_BYTES * context.outputs)
+
+    def fit(self, part: Part, data: PartData, context: Context) -> Learned:
+        assert isinstance(part.model, TransformerConfig) and data.frozen is not None
+        encoder, rows, heads = (
+            _encoder(data.frozen, part.model.max_tokens, part.train.device),
+            context.train,
+            context.heads,
+        )
+        if context.first is None:
+            encode_ahead(encoder, list(filter(None, (rows, context.splits.valid, context.splits.test))))
+        if len(rows) > _MOST_ROWS:
+            progress.note(f"The encoder's head learns from {_MOST_ROWS:,} of the {len(rows):,} rows")
+            rows = rows.where(np.random.default_rng(0).permutation(len(rows)) < _MOST_ROWS)
+        features = torch.from_numpy(features_of(encoder, rows))
+
+        weight, bias = torch.zeros(context.outputs, features.shape[1]), torch.zeros(context.outputs)
+        if parent := Parent.of(part, data, context):
+            weight[parent.label_places] = torch.tensor(parent.part.arrays["output.weight"])
+            bias[parent.label_places] = torch.tensor(parent.part.arrays["output.bias"])
+        offsets = by_head((features @ weight.T + bias).numpy(), heads)
+        problems = list(map(ProbeLoss, map(objective_of, heads), targets_of(rows, heads), map(torch.tensor, offsets)))
+
+        probes = Probes(features, rows.keys())
+        if context.first is None:
+            choices = list(map(probes.choose, problems))
+        else:
+            chosen = context.first.parts[part.number].arrays["choices"].tolist()
+            choices = [Choice(int(layers), penalty, scale) for layers, penalty, scale in chosen]
+        weights, biases = zip(*map(probes.fit, problems, choices), strict=True)
+        probe = {
+            "output.weight": (weight + torch.cat(weights)).numpy(),
+            "output.bias": (bias + torch.cat(biases)).numpy(),
+            "choices": np.array(list(map(astuple, choices))),
+        }
+        return Learned(_arrays_of(data.frozen) | probe)
+
+    def predictor(self, fitted: FittedPart, outputs: int, device: str) -> ProbedEncoder:
+        encoder = _encoder(_frozen_in(fitted), fitted.model["max_tokens"], device)
+        if encoders.cache.get() is None:
             encoder.network  # noqa: B018 (so that a missing extra shows at once, and threads share one network)
+        return ProbedEncoder(encoder, fitted.arrays["output.weight"], fitted.arrays["output.bias"])
 
-    def logits(self, texts: list[str], tags: list[str] | None) -> tuple[Array, int]:
-        total, cut = self._others.logits(texts, tags) if self._others else (np.zeros(1, np.float32), 0)
-        for part, encoder in self._own:
-            logits = encoder.features(texts) @ part.arrays["output.weight"].T + part.arrays["output.bias"]
-            total = total + part.weight * logits
-        return total, cut
+    def prepare_to_score(self, fitted: FittedPart, rows: Examples, device: str) -> None:
+        encode_ahead(_encoder(_frozen_in(fitted), fitted.model["max_tokens"], device), [rows])
 
-    def embed(self, texts: list[str], tags: list[str] | None) -> tuple[Array, int]:
-        others, cut = self._others.embed(texts, tags) if self._others else (np.zeros((len(texts), 0), np.float32), 0)
-        return np.hstack([others, *(encoder.features(texts) for _, encoder in self._own)]), cut
+
+def _encoder(frozen: Frozen, max_tokens: int, device: str) -> Encoder:
+    return Encoder(Definition(**json.loads(frozen.definition)), frozen.weights, max_tokens, device)
+
+
+def _frozen_in(fitted: FittedPart) -> Frozen:
+    weights = {name.removeprefix("encoder."): w for name, w in fitted.arrays.items() if name.startswith("encoder.")}
+    return Frozen(fitted.arrays["definition"].tobytes().decode(), weights)
+
+
+def _arrays_of(frozen: Frozen | None) -> dict[str, Array]:
+    assert frozen is not None
+    definition = np.frombuffer(frozen.definition.encode(), np.uint8)
+    return {"definition": definition} | {f"encoder.{name}": weight for name, weight in frozen.weights.items()}
+
+
+FAMILY = Transformer()

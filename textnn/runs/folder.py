@@ -13,17 +13,21 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from textnn.config.checking import check
-from textnn.config.schema import RECORDED, Config
-from textnn.config.section import Length, Section
+from textnn.config.conventions import Conventions
+from textnn.config.schema import Config
+from textnn.config.section import RECORDED, Length, Section
 from textnn.config.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
 from textnn.data.atomic import PARTIAL, leftovers, write_text
-from textnn.runs.upgrade import upgraded_settings
+from textnn.runs.upgrade import conventions_of, upgraded_evaluation, upgraded_origin, upgraded_settings
 from textnn.runtime.errors import MachineError, TextnnError
 from textnn.runtime.files import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
 
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
 EVALUATION = "evaluation.json"
+HELD_OUT = "held_out.safetensors"
+REPORT = "report.html"
+REPORT_MARK = b'<meta name="generator" content="textnn">'
 CHECKPOINTS = "checkpoint"
 CURVES = "tensorboard"
 SWEEP, BEST_CONFIG, BEST_RUN = "sweep.json", "best.yaml", "best"  # in the folder of a sweep
@@ -34,7 +38,7 @@ _DRAFT = f"{CHECKPOINTS}/next"
 _LOCK = ".lock"
 _HEADING = b"# The config of a textnn run, with every default filled in."
 _ORIGIN = "# Origin: "
-_RESULTS = (CONFIG, METRICS, EVALUATION, WEIGHTS, VOCABULARY, FEATURES)
+_RESULTS = (CONFIG, METRICS, EVALUATION, HELD_OUT, WEIGHTS, VOCABULARY, FEATURES)
 _WORKINGS = (f"{CHECKPOINTS}/*fit-*.safetensors", f"{CHECKPOINTS}/{HALF_SAVED}", f"{CURVES}/events.out.tfevents.*")
 # In the order of deleting. The manifest marks a finished run, and the started config an unfinished one.
 _OURS = (MANIFEST, *_WORKINGS, *_RESULTS, f"{CHECKPOINTS}/{_STARTED}")
@@ -62,8 +66,8 @@ class Origin:
     """A digest of the vectors and weights that it started with."""
     textnn: str
     """The release that began it, if that is known."""
-    budgeted_epochs: int | None = None
-    """Those whose log `train.max_mb` left room for. Training for more of them must not cut the tables anew."""
+    contents: str | None = None
+    """A digest of the training rows, where they were in memory."""
 
 
 @dataclass(frozen=True)
@@ -106,8 +110,9 @@ class RunFolder:
     def _draft(self) -> "RunFolder":
         return RunFolder(self / _DRAFT)
 
-    def checkpoint(self, phase: str, part: int) -> Path:
-        return (self.continues or self) / f"{CHECKPOINTS}/{phase}-{part}.safetensors"
+    @property
+    def checkpoints(self) -> Path:
+        return (self.continues or self) / CHECKPOINTS
 
     def read_config(self) -> Config:
         if not (self / CONFIG).exists():
@@ -126,8 +131,16 @@ class RunFolder:
         path = self._started if self._started.exists() else self / CONFIG
         with suppress(OSError, ValueError, TypeError), path.open(encoding="utf-8") as file:
             file.readline(MAX_BYTES)
-            return Origin(**json.loads(file.readline(MAX_BYTES).removeprefix(_ORIGIN)))
+            return Origin(**upgraded_origin(json.loads(file.readline(MAX_BYTES).removeprefix(_ORIGIN))))
         return None
+
+    def read_release(self) -> str:
+        """The one that began the run. Empty for format 1."""
+        origin = self.read_origin()
+        return origin.textnn if origin else ""
+
+    def read_conventions(self) -> Conventions:
+        return conventions_of(self.read_release())
 
     def write_config(self, config: Config, origin: Origin) -> None:
         lines = _HEADING.decode(), _ORIGIN + json.dumps(asdict(origin)), dump_yaml(config.model_dump(mode="json"))
@@ -139,7 +152,7 @@ class RunFolder:
         try:
             record = json.loads((self / EVALUATION).read_bytes())
             if all(record[side] is None or record[side].keys() == {"figures", "details"} for side in ("valid", "test")):
-                return record
+                return upgraded_evaluation(record, self.read_config)
         except FileNotFoundError:
             return {}
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -178,6 +191,8 @@ class RunFolder:
                     "or another --out."
                 )
             return
+        if mode == "resume" and (self / SWEEP).exists():
+            raise TextnnError(f"{self.path} holds a sweep. Resume it with `textnn sweep`, or choose another --out.")
         if mode == "new" and not is_unused(self.path):
             raise TextnnError(f"{self.path} exists and is not empty. Choose another --out, or pass --overwrite.")
         if theirs := self._files(_OURS):
@@ -214,9 +229,12 @@ class RunFolder:
         if resumed != draft:
             draft._delete(_OURS)
         if not self.is_finished and resumed != draft:
-            self._delete(() if resumed else _OURS)
+            self._delete((f"{CHECKPOINTS}/{HALF_SAVED}",) if resumed else _OURS)
             yield self
+            self._delete_what_was_made_of_another()
             return
+        for half_saved in (resumed or draft).checkpoints.glob(HALF_SAVED):
+            half_saved.unlink()
         try:
             yield replace(draft, continues=self) if resumed == self else draft
         except BaseException:
@@ -246,6 +264,20 @@ class RunFolder:
                 "Close any program that has that file open, and repeat the command with --resume."
             ) from None
         draft._delete(_OURS)
+        self._delete_what_was_made_of_another()
+
+    def _delete_what_was_made_of_another(self) -> None:
+        """The report and the sweep that stood here would pass for those of the new run."""
+        if is_report(self.path / REPORT):
+            (self.path / REPORT).unlink()
+        if (self / SWEEP).exists():
+            best = RunFolder(self / BEST_RUN)
+            if best.is_started:
+                best._delete((*_OURS, _LOCK))
+                best._delete_what_was_made_of_another()
+                with suppress(OSError):
+                    best.path.rmdir()
+            self._delete((BEST_CONFIG, SWEEP))
 
     def _files(self, patterns: Iterable[str]) -> list[Path]:
         return [path for pattern in patterns for path in self.path.glob(pattern)]
@@ -265,6 +297,13 @@ def _read_config(path: Path) -> Config:
     with path.open("rb") as file:
         settings = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     return check(Config, upgraded_settings(settings) if isinstance(settings, dict) else {}, str(path), RECORDED)
+
+
+def is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return REPORT_MARK in file.read(1000)
 
 
 def is_unused(folder: Path) -> bool:

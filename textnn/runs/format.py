@@ -36,16 +36,14 @@ class Torch:
         return self._served(parts, outputs).embed
 
     def _served(self, parts: Sequence[FittedPart], outputs: int) -> Any:
-        from textnn.models.serving import Modules
-        from textnn.models.transformer import Transformers
+        from textnn.models.serving import Predictors
 
-        kind = Transformers if any(part.type == "transformer" for part in parts) else Modules
-        return kind(parts, outputs, self.device)
+        return Predictors(parts, outputs, self.device)
 
     def module(self, part: FittedPart, outputs: int = 0) -> Any:
-        from textnn.models.serving import module_of
+        from textnn.models import family_of
 
-        return module_of(part, outputs, self.device)
+        return family_of(part.type).loaded(part, outputs, self.device)
 
 
 def save_run(run: Run, folder: "RunFolder") -> None:
@@ -66,7 +64,7 @@ def load_run(path: Path, device: str = "auto") -> Run:
         RunFolder(path).require_finished()
     backend = Torch(device)
     if backend.serves_all:
-        from textnn.models.ops.devices import choose_device
+        from textnn.ops.devices import choose_device
 
         choose_device(device)
     return replace(read_run(path, _upgrade), backend=backend, folder=path)

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from textnn.config.conventions import CURRENT, Conventions
 from textnn.runtime import progress
-from textnn.runtime.files import EXACT, FINGERPRINT_VERSION, MOST_FINGERPRINTS, VOCABULARY, inside
+from textnn.runtime.files import EXACT, MOST_FINGERPRINTS, VOCABULARY, inside
 
 if TYPE_CHECKING:
     from textnn.config.schema import Config
@@ -16,33 +16,34 @@ Json = dict[str, Any]
 _FIRST_RELEASE = ("", "0.1.0")  # which wrote formats 1 and 2. Format 1 did not record it
 
 
-@dataclass(frozen=True)
-class Conventions:
-    """The choices that shape a model and are in no config. A run goes on under those that it began with."""
-
-    fingerprint_version: int = FINGERPRINT_VERSION
-    """Of the fingerprints that decide the split."""
-    drops_weightless_rows: bool = True
-    drops_private_words: bool = True
-    """Whether a learned tokenizer or dictionary leaves out what only one text has."""
-    guards_against_ancestors: bool = True
-    """Whether a teacher is fitted again without the validation rows, and a parent is protected from a few rows."""
-
-
-CURRENT = Conventions()
-
-
 def conventions_of(release: str) -> Conventions:
     """Those of the release that began a run."""
     if release not in _FIRST_RELEASE:
         return CURRENT
-    return Conventions(EXACT, drops_weightless_rows=False, drops_private_words=False, guards_against_ancestors=False)
+    return Conventions(EXACT, drops_weightless_rows=False, drops_private_words=False, minds_ancestors=False)
 
 
 def upgraded_settings(recorded: dict[str, Any]) -> dict[str, Any]:
     """A run's config, with the keys that its release lacked set to what that release did."""
     tokenizer = recorded.get("tokenizer")
     return recorded | {"tokenizer": {"normalize": False} | tokenizer} if isinstance(tokenizer, dict) else recorded
+
+
+def upgraded_origin(recorded: Json) -> Json:
+    return {key: value for key, value in dict(recorded).items() if key != "budgeted_epochs"}
+
+
+def validation_is_honest(config: "Config", conventions: Conventions) -> bool:
+    """Release 0.1.0 let the labels of validation rows reach their own score, through a teacher or a parent."""
+    return conventions.minds_ancestors or not (config.train.teacher or config.train.init_from)
+
+
+def upgraded_evaluation(record: Json, read_config: Callable[[], "Config"]) -> Json:
+    """Without validation figures that may be flattered. Only those of format 3 count the rows that were trained on."""
+    is_older = record["valid"] and "trained_on" not in record["valid"]["figures"]
+    if is_older and not validation_is_honest(read_config(), conventions_of("0.1.0")):
+        return record | {"valid": None}
+    return record
 
 
 def upgraded_manifest(folder: Path, manifest: Json, read_config: Callable[[], "Config"]) -> Json:

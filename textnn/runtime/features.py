@@ -1,7 +1,7 @@
 """From tokenised texts to the ids and weights that one model reads."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,6 +24,11 @@ class Bag:
     def of(config: Settings, index: NgramIndex, importance: Array | None) -> "Bag":
         settings = dict(config)
         return Bag(index, settings["weighting"], settings["scale"], importance)
+
+    def cut(self, count: int | None) -> "Bag":
+        """With at most so many n-grams."""
+        importance = None if self.importance is None else self.importance[:count]
+        return replace(self, index=self.index.cut(count), importance=importance)
 
     def weigh(self, counts: Ragged) -> Ragged:
         assert counts.weights is not None
@@ -71,6 +76,14 @@ class Tokenized:
         if (by, index) not in self._counts:
             self._counts[by, index] = index.counts(self.tokens[by])
         return self._counts[by, index]
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Some texts as they were typed, and as tokens."""
+
+    strings: list[str]
+    tokenized: Tokenized
 
 
 class MisalignedTags(TextnnError):
@@ -134,6 +147,9 @@ class Featurizer:
         if self.subwords is None:
             return self.weigh(Fields(self.vocabulary.encode(tokens), counts, tags))
         return self.weigh(Fields(tokens.texts, counts, tags, self.spell(tokens.lexicon)))
+
+    def without_ngrams(self) -> "Featurizer":
+        return replace(self, bags=tuple(bag.cut(0) for bag in self.bags))
 
     def weigh(self, counted: Fields) -> Fields:
         """From counts of n-grams to their weights."""

@@ -26,6 +26,7 @@ class Head(ABC):
     """As `data.label_type` names it."""
     metric: ClassVar[str]
     """What `train.metric: auto` stands for."""
+    gives_labels: ClassVar[bool] = True
 
     def as_json(self) -> dict[str, Any]:
         return {**asdict(self), "multi_label": isinstance(self, SeveralLabels)}
@@ -102,14 +103,19 @@ class Number(Head):
 
     mean: float = 0.0
     deviation: float = 1.0
+    low: float | None = None
+    """The least value of the training rows. No prediction is under it, or over `high`."""
+    high: float | None = None
 
     kind, metric = "number", "rmse"
+    gives_labels = False
 
     def probabilities(self, logits: Array) -> Array:
-        return self.mean + self.deviation * self.scores(logits)
+        values = self.mean + self.deviation * self.scores(logits)
+        return values if self.low is None else values.clip(self.low, self.high)
 
     def support(self, logits: Array, label: int) -> Array:
-        return self.probabilities(logits)[:, label]
+        return self.mean + self.deviation * self.scores(logits[:, label])  # words count beyond the scale's end too
 
 
 def head_of(saved: dict[str, Any]) -> Head:

@@ -95,6 +95,9 @@ class NgramIndex:
     def handle(self) -> object:
         return native.kernels.ngram_index(self.kind.of_words, self.kind.sizes, self.kind.skips, self.keys)
 
+    def cut(self, count: int | None) -> "NgramIndex":
+        return NgramIndex(self.kind, self.keys[:count])
+
     def counts(self, tokens: Tokens) -> Ragged:
         """Each text's distinct known n-grams, weighted by how often it holds them."""
         if not self.kind.of_words:

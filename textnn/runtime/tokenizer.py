@@ -136,7 +136,7 @@ class Tokenizer:
         """The word in the case and the form that its tokens have."""
         if self.config.normalize and not word.isascii():
             return _composed(normalized(word, self.config.lowercase))
-        return _composed(word.lower() if self.config.lowercase else word)
+        return word.lower() if self.config.lowercase else word
 
     def plain_tokens(self, texts: list[str]) -> Tokens:
         """The twin of the kernel. Each distinct chunk is tokenised once."""
@@ -185,7 +185,7 @@ class Tokenizer:
         return [text] if self.config.type == "character" else text.split()
 
     def _split(self, chunks: list[str]) -> list[list[str]]:
-        chunks = list(map(self.fold, chunks))
+        chunks = [_composed(self.fold(chunk)) for chunk in chunks]
         match self.config.type:
             case "word" | "character":
                 find = _compiled(_WORD if self.config.type == "word" else _CHARACTER).findall

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from textnn.config.data import DataConfig
-from textnn.corpus.evaluation import logits_on, origins
 from textnn.corpus.examples import Examples
 from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.reading import read_examples, with_label_type_of
+from textnn.corpus.seen import may_have_seen, was_labelled
 from textnn.corpus.targets import Targets
 from textnn.data.reader import strings
 from textnn.data.rows import DoubtfulColumns, NoLabels
+from textnn.evaluate.evaluation import logits_on, origins
+from textnn.objectives import objective_of
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, by_head
@@ -27,7 +29,6 @@ _DISPUTED, _UNLABELLED, _CONFIRMED, _USELESS = range(4)
 _REPEAT_COST = 0.3
 """Added to an unlabelled row's log-odds for each row before it that hesitates between the same labels."""
 _LEAST_PROBABILITY = 1e-12
-_FAIR_SAMPLE = 100
 
 
 def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
@@ -48,15 +49,6 @@ def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
     return rows
 
 
-def _may_have_seen(run: Run, keys: Array) -> Array:
-    """A run may keep only its lowest fingerprints. Higher ones count as seen, unless a fair sample has none."""
-    seen = np.isin(keys, run.trained_on)
-    if len(run.trained_on) < run.most_fingerprints:
-        return seen
-    unknown = keys > run.trained_on[-1]
-    return seen if np.count_nonzero(~unknown) >= _FAIR_SAMPLE and not seen.any() else seen | unknown
-
-
 @dataclass(frozen=True)
 class _Verdicts:
     """What one head makes of each row."""
@@ -72,11 +64,11 @@ class _Verdicts:
 
 
 def _judge(head: Head, logits: Array, targets: Targets) -> _Verdicts:
-    probabilities, labels, rows = head.probabilities(logits), targets.hard(head), np.arange(len(logits))
+    probabilities, labels, rows = head.probabilities(logits), targets.hard(), np.arange(len(logits))
     if isinstance(head, Number):
-        errors, none = np.abs(head.scores(logits) - targets.dense(head))[:, 0], np.full(len(rows), np.nan)
+        errors, none = np.abs(head.scores(logits) - targets.dense())[:, 0], np.full(len(rows), np.nan)
         return _Verdicts(probabilities[:, 0], none, none, np.zeros(len(rows), bool), -errors, np.zeros_like(rows))
-    names, truth, chosen = np.array(head.labels, object), targets.truth(head), head.chosen(probabilities)
+    names, truth, chosen = np.array(head.labels, object), targets.truth(), head.chosen(probabilities)
     known = truth.sum(axis=1) == labels.lengths
     if isinstance(head, OneLabel):
         best = head.best(probabilities)
@@ -101,15 +93,17 @@ class Review:
         self._run, self._heads, self._rows = run, run.heads, rows
         if masks := rows.is_labelled():
             columns = zip(run.heads, rows.labels(), masks, strict=True)
-            self._targets = [Targets.of(head, column, mask, None) for head, column, mask in columns]
+            self._targets = [objective_of(head).targets(column, mask) for head, column, mask in columns]
         else:
             none = Ragged.empty(len(rows))
-            self._targets = [Targets(list(head.labels), none, np.zeros(len(rows))) for head in run.heads]
+            self._targets = [
+                Targets(list(head.labels), none, np.zeros(len(rows)), len(head.labels)) for head in run.heads
+            ]
         for head, column in zip(run.heads, self._targets, strict=True):
             if unseen := column.names[len(head.labels) :]:
                 progress.warn(f"rows with a label that training never saw come first: {progress.listing(unseen)}")
         self._labelled = np.array([column.row_weights > 0 for column in self._targets])  # (heads, rows)
-        self.remembered = self._labelled.any(axis=0) & _may_have_seen(run, rows.keys())
+        self.remembered = self._labelled.any(axis=0) & may_have_seen(run, rows, with_label=True)
         """The rows that the run can't judge, as it may know their labels by heart."""
         self._places: list[Array] = []
         self._blocks: list[list[_Verdicts]] = [[] for _ in run.heads]
@@ -166,8 +160,8 @@ class Review:
         keys = self._rows.keys()
         first = np.zeros(len(keys), bool)
         first[np.unique(keys, return_index=True)[1]] = True
-        settled = [keys[self._labelled.any(axis=0)], self._run.trained_on, fingerprints(strings([""]))]
-        return first & ~np.isin(keys, np.concatenate(settled))
+        settled = [keys[self._labelled.any(axis=0)], fingerprints(strings([""]))]
+        return first & ~np.isin(keys, np.concatenate(settled)) & ~was_labelled(self._run, self._rows)
 
     def _joined(self) -> _Verdicts:
         """As (heads, rows)."""
@@ -189,7 +183,7 @@ def _ranks_within(groups: Array, values: Array) -> Array:
 
 def _named(head: Head, targets: Targets) -> list[Any]:
     """Each row's label as a file would hold it: a name, a list of names, a number or None."""
-    labels = targets.labels if isinstance(head, Number) else targets.hard(head)
+    labels = targets.labels if isinstance(head, Number) else targets.hard()
     items = [targets.names[i] for i in labels.ids] if labels.weights is None else labels.weights.tolist()
     lists = [items[start:stop] for start, stop in pairwise(labels.offsets.tolist())]
     return [

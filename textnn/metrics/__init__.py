@@ -1,0 +1,1 @@
+"""The figures of labels and of numbers, and thresholds. Every mean and share follows the rows' weights."""

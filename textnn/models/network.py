@@ -1,0 +1,123 @@
+"""What the trained classifiers share. Each maps a batch's fields to logits, with all its heads side by side."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from textnn.config.classifiers import LinearConfig, NetworkConfig
+from textnn.config.schema import Part
+from textnn.models.family import Family, Learned, arrays_of
+from textnn.models.layers import FeedForward, linear
+from textnn.models.parent import Parent, start_weights
+from textnn.objectives import targets_of
+from textnn.ops.bags import Bags, on
+from textnn.ops.devices import choose_device
+from textnn.ops.dropout import survivors
+from textnn.ops.table import Table, Tape, vector_dropout
+from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.ragged import Ragged
+from textnn.runtime.vocabulary import UNKNOWN
+from textnn.trainer import loop
+from textnn.trainer.context import Context, PartData
+from textnn.trainer.tasks import Classification, Labelled
+
+
+class Network(nn.Module):
+    """Word vectors through an encoder; that and the bags of n-grams through hidden layers; then logits.
+
+    An encoder is given a batch's distinct word vectors, and its texts as places among them. It gives one vector for
+    each text, and states their `width`.
+    """
+
+    def __init__(self, config: NetworkConfig, features: Featurizer, encoder: nn.Module | None, outputs: int) -> None:
+        super().__init__()
+        self.config, self.encoder = config, encoder
+        trained = config.embedding.model_copy(update={"freeze": False})
+        self.width = len(features.bags) * trained.dim
+        if encoder is not None:
+            assert isinstance(encoder.width, int)
+            self.width += encoder.width
+            self.words = Table(features.table_rows, config.embedding)
+            self.words.weight.data[UNKNOWN] = 0  # training may never meet it
+        if features.tags is not None:
+            self.tags = Table(len(features.tags), trained.model_copy(update={"dim": config.tag_dim}))
+        self.bags = nn.ModuleList(Table(len(bag.index), trained) for bag in features.bags)
+        self.hidden = FeedForward(self.width, config)
+        self.output = linear(self.hidden.width, outputs, config)
+
+    def forward(self, batch: Fields, tape: Tape | None = None) -> Tensor:
+        return self.output(self.hidden(self.embed(batch, tape)))
+
+    def embed(self, batch: Fields, tape: Tape | None = None) -> Tensor:
+        if self.training:
+            batch = with_dropout(batch, self.config)
+        vectors = bag_vectors(self.bags, batch, tape)
+        if self.encoder is not None:
+            vectors.insert(0, self.encoder(*self._word_vectors(batch, tape), tape))
+        return torch.cat(vectors, dim=1) if len(vectors) > 1 else vectors[0]
+
+    def _word_vectors(self, batch: Fields, tape: Tape | None) -> tuple[Tensor, Bags]:
+        rows, texts = self.words.lookup(batch.words, batch.spellings, tape)
+        if not isinstance(texts, Ragged):
+            return rows, texts
+        rows, places = vector_dropout(rows, texts.ids, self.config.embedding, self.training)
+        if batch.tags is not None:  # a row for each distinct pair of a word and its tag
+            tags, tag_places = self.tags.gather(batch.tags.ids, tape)
+            pairs, places = np.unique(places.astype(np.int64) * len(tags) + tag_places, return_inverse=True)
+            word_of, tag_of = (on(rows, half) for half in np.divmod(pairs, max(1, len(tags))))
+            rows = torch.cat([rows.index_select(0, word_of), tags.index_select(0, tag_of)], dim=1)
+        return rows, Ragged(places, texts.offsets)
+
+
+class SteppedClassifier(Family):
+    """Fitted by the training loop."""
+
+    def fit(self, part: Part, data: PartData, context: Context) -> Learned:
+        model = self.module(part.model, data.featurizer, context.outputs)
+        start_weights(model, part, data, context)
+        best_epoch = train_classifier(model, part, data, context)
+        return Learned(arrays_of(model, halved=part.train.table_storage != "float32"), best_epoch)
+
+
+class NetworkFamily(SteppedClassifier):
+    @abstractmethod
+    def encoder(self, dim: int, config: Any) -> nn.Module | None:
+        """For vectors of this width."""
+
+    def module(self, config: Any, featurizer: Featurizer, outputs: int) -> nn.Module:
+        dim = config.embedding.dim + (0 if featurizer.tags is None else config.tag_dim)
+        return Network(config.network_keys(), featurizer, self.encoder(dim, config), outputs)
+
+
+def train_classifier(model: nn.Module, part: Part, data: PartData, context: Context) -> int:
+    """It gives the best epoch."""
+    train, valid = Labelled(data.corpus.encoded(part.model, data.featurizer), context.targets), None
+    if corpus := context.valid_corpus:
+        valid = Labelled(corpus.encoded(part.model, data.featurizer), targets_of(corpus.rows, context.heads))
+    task = Classification(model.to(choose_device(part.train.device)), part.train, context.heads, train, valid)
+    parent = Parent.of(part, data, context)
+    return loop.train(task, part, context, parent.pace(part, context) if parent else 1.0)
+
+
+def bag_vectors(tables: nn.ModuleList, batch: Fields, tape: Tape | None) -> list[Tensor]:
+    return [t.sums(bag, tape) for t, bag in zip(tables, batch.bags, strict=True) if isinstance(t, Table)]
+
+
+def with_dropout(batch: Fields, config: LinearConfig | NetworkConfig) -> Fields:
+    """Leave out words, with their tags, and n-grams. The n-grams that stay are scaled up to make good."""
+    words, tags, bags = batch.words, batch.tags, []
+    if config.word_dropout:
+        kept = survivors(len(words.ids), config.word_dropout)
+        words = words.keep(kept)
+        tags = None if tags is None else tags.keep(kept)
+    for bag, feature in zip(batch.bags, config.features, strict=True):
+        if feature.dropout:
+            bag = bag.keep(survivors(len(bag.ids), feature.dropout))
+            assert bag.weights is not None
+            bag = bag.weighted(bag.weights / (1 - feature.dropout))
+        bags.append(bag)
+    return replace(batch, words=words, bags=tuple(bags), tags=tags)

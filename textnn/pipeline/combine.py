@@ -1,0 +1,115 @@
+"""What a fitted run learns from its held-out logits: the weights of its parts, and its heads' calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from textnn.config.schema import Config
+from textnn.corpus.examples import Examples
+from textnn.corpus.seen import count_seen, may_have_seen
+from textnn.corpus.targets import Targets
+from textnn.evaluate.evaluation import Evaluation, evaluate, logits_on
+from textnn.models import family_of
+from textnn.objectives import objective_of, targets_of
+from textnn.objectives.objective import ENOUGH_ROWS, weighted_by_class
+from textnn.pipeline import language
+from textnn.pipeline.mixing import fit_factors
+from textnn.runtime import progress
+from textnn.runtime.heads import by_head, logit_count
+from textnn.runtime.ragged import Array
+from textnn.runtime.run import Run
+from textnn.trainer.context import Context
+
+_MOST_LOGITS, _MOST_MIXED_LOGITS = 5_000_000, 1_000_000  # of a part. More rows are sampled
+_ROWS_TO_LEAVE_A_PARENT = 300  # with fewer, its weights are the better
+_LEAST_FACTOR = 0.1  # of the parts whose weights are given
+
+
+@dataclass(frozen=True)
+class HeldOutLogits:
+    """Each part's logits, before its weight, on rows that the model has not seen."""
+
+    logits: Array
+    """(parts, rows, logits)."""
+    targets: Sequence[Targets]
+    """For each head. A row that training had a copy of weighs nothing."""
+
+    @staticmethod
+    def of(run: Run, rows: Examples, passes_over_seen: bool) -> "HeldOutLogits":
+        logits = np.zeros((len(run.parts), len(rows), logit_count(run.heads)), np.float32)
+        for number, part in enumerate(run.parts):
+            with progress.quiet(number > 0):  # each would give the same warnings
+                if part.weight:
+                    logits[number] = np.concatenate(
+                        list(logits_on(replace(run, parts=[replace(part, weight=1.0)]), rows))
+                    )
+        unseen = ~may_have_seen(run, rows) if passes_over_seen and count_seen(run, rows) else True
+        targets = [replace(own, row_weights=own.row_weights * unseen) for own in targets_of(rows, run.heads)]
+        return HeldOutLogits(logits, targets)
+
+    @property
+    def rows(self) -> int:
+        return int(np.count_nonzero(np.any([column.row_weights for column in self.targets], axis=0)))
+
+    def every(self, step: int) -> "HeldOutLogits":
+        rows = np.arange(0, self.logits.shape[1], step)
+        return HeldOutLogits(self.logits[:, rows], [column.take(rows) for column in self.targets])
+
+    def mixed(self, run: Run) -> Array:
+        return np.tensordot(np.array([part.weight for part in run.parts], np.float32), self.logits, 1)
+
+
+def combine_and_evaluate(
+    run: Run, context: Context, stand_ins: Examples | None = None
+) -> tuple[Run, Evaluation | None]:
+    """On the validation rows, which are scored once. Without any, `stand_ins` serve for all but the evaluation."""
+    config, valid = context.config, context.valid
+    progress.note(
+        f"Fitted on {len(context.train):,} training rows" + (f", with {len(valid):,} for validation" if valid else "")
+    )
+    if (rows := valid or stand_ins) is None:
+        return run, None
+    if not run.heads:
+        run = language.validated(run, config, rows)
+        return run, evaluate(run, rows)
+    step = -(-len(rows) * context.outputs // _MOST_LOGITS)
+    held_out = HeldOutLogits.of(run, rows.where(np.arange(len(rows)) % step == 0), context.conventions.minds_ancestors)
+    if config.fits_weights and held_out.rows >= (_ROWS_TO_LEAVE_A_PARENT if context.parent else 1):
+        run = _with_fitted_weights(run, config, held_out)
+    if not context.parent or held_out.rows >= ENOUGH_ROWS:
+        run = _calibrated(run, config, held_out)
+    if valid is None:
+        return run, None
+    return run, evaluate(run, valid, [held_out.mixed(run)] if step == 1 else None)
+
+
+def _with_fitted_weights(run: Run, config: Config, held_out: HeldOutLogits) -> Run:
+    """From the run's present weights, which are the safe ones. Those that the config gives stay as they are."""
+    held_out = held_out.every(-(-held_out.logits[0].size // _MOST_MIXED_LOGITS))
+    safe = np.array([part.weight for part in run.parts])
+    given = np.array([True, *(extra.weight != "fitted" for extra in config.mix)])
+    groups = np.array([given, *np.eye(len(safe), dtype=bool)[~given]])  # the parts that each factor multiplies
+    groups = groups[groups @ safe > 0]
+    columns = [  # with class weights, or the mix would undo what they ask for
+        replace(own, row_weights=weighted_by_class(own, objective_of(head).class_weights(config.train, own)))
+        for head, own in zip(run.heads, held_out.targets, strict=True)
+    ]
+    anchored = given.sum() > 1
+    terms = np.tensordot((groups * safe).astype(np.float32), held_out.logits, 1)
+    factors = fit_factors(terms, run.heads, columns, keeps_first=anchored)
+    if anchored:
+        factors = np.append(1, factors[1:] / max(factors[0], _LEAST_FACTOR))
+    weights = (safe * (factors @ groups)).round(4).tolist()
+    parts = [replace(part, weight=weight) for part, weight in zip(run.parts, weights, strict=True)]
+    progress.note(f"Fitted weights: {', '.join(f'{part.type} {part.weight:.2g}' for part in parts)}")
+    return replace(run, parts=[part if part.weight else family_of(part.type).emptied(part) for part in parts])
+
+
+def _calibrated(run: Run, config: Config, held_out: HeldOutLogits) -> Run:
+    heads = []
+    for head, targets, logits in zip(run.heads, held_out.targets, by_head(held_out.mixed(run), run.heads), strict=True):
+        heads.append(
+            objective_of(head).calibrated(logits, targets, config.predict) if targets.row_weights.any() else head
+        )
+    return replace(run, heads=heads)

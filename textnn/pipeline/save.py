@@ -1,0 +1,36 @@
+"""Writing a finished run, with the results on its held-out rows."""
+
+import textnn
+from textnn.config.schema import Config
+from textnn.evaluate.evaluation import Evaluation
+from textnn.pipeline.budget import with_fewer_fingerprints
+from textnn.pipeline.resolve import too_small
+from textnn.runs.folder import CONFIG, METRICS, RunFolder
+from textnn.runs.format import save_run
+from textnn.runs.held_out import MOST_BYTES, evaluation_text, save_held_out
+from textnn.runtime import progress
+from textnn.runtime.language_model import LanguageModel
+from textnn.runtime.manifest import run_files
+from textnn.runtime.run import Run
+
+_LEAST_ANSWER_BYTES = 4000
+
+
+def save(run: Run, valid: Evaluation | None, test: Evaluation | None, config: Config, folder: RunFolder) -> Run:
+    """Under `train.max_mb`, the held-out rows' results get the room that is left. It gives the run as it was saved."""
+    samples = [] if run.heads else LanguageModel(run).sample(n=5, max_tokens=60, seed=0)
+    text, room, budget = evaluation_text(valid, test, samples), float(MOST_BYTES), config.train.max_mb
+    if budget is not None:
+        run = with_fewer_fingerprints(run, budget)
+        taken = sum(map(len, run_files(run, textnn.__version__).values()))
+        taken += sum((folder / name).stat().st_size for name in (CONFIG, METRICS))
+        if taken + len(text.encode()) + _LEAST_ANSWER_BYTES * bool(run.heads) > budget * 1e6:
+            text = evaluation_text(valid, test, samples, lists=False)
+            if (needed := taken + len(text.encode())) > budget * 1e6:
+                raise too_small(budget, needed / 1e6)
+            progress.note("There is no room for the evaluation's lists of mistakes, so the report will lack them")
+        room = min(room, budget * 1e6 - taken - len(text.encode()))
+    scored = test or valid
+    save_held_out(folder, text, run, scored.unseen_answers if scored else {}, room)
+    save_run(run, folder)
+    return run

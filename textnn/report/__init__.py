@@ -1,1 +1,0 @@
-"""The HTML report, made from a run's JSON and config alone."""

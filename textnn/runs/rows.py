@@ -1,0 +1,27 @@
+"""A run's own rows, read again from the files that its config names."""
+
+from textnn.config.data import DataConfig
+from textnn.corpus.examples import Examples
+from textnn.corpus.inputs import Data, read_data
+from textnn.runs.folder import RunFolder
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.run import Run
+
+
+def read_again(run: Run, config: DataConfig | None = None) -> Data:
+    """By the run's columns, and by its own `data` section unless another is given."""
+    assert run.folder is not None
+    folder = RunFolder(run.folder)
+    config = config or folder.read_config().data
+    if not config.train:
+        raise TextnnError("it was trained on rows in memory.")
+    with progress.quiet():
+        return read_data(config, "classify" if run.heads else "language", {}, run, folder.read_conventions())
+
+
+def training_rows(run: Run) -> Examples:
+    """All those of `data.train`, with any that were held out."""
+    assert run.folder is not None
+    config = RunFolder(run.folder).read_config().data
+    return read_again(run, config.model_copy(update={"valid": (), "test": ()})).train

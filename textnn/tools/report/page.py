@@ -1,0 +1,30 @@
+from functools import partial
+from pathlib import Path
+
+import jinja2
+
+from textnn.config.training import HIGHER_IS_BETTER
+from textnn.config.yaml_text import dump_yaml
+from textnn.data.atomic import write_text
+from textnn.runs.folder import is_report
+from textnn.runtime.errors import TextnnError
+from textnn.tools.report import charts, emphasis
+from textnn.tools.report.contents import Contents
+
+
+def write_page(contents: Contents, path: Path) -> None:
+    if path.exists() and not is_report(path):
+        raise TextnnError(f"{path} exists, and is not a report of textnn's. Choose another --out.")
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("textnn.tools.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    pages.filters |= {
+        "yaml": dump_yaml,
+        "inline": partial(dump_yaml, inline=True),
+        "percent": "{:.1%}".format,
+        "count": "{:,}".format,
+        "fixed": lambda value, digits=3: f"{value:,.{digits}f}" if isinstance(value, int | float) else "",
+        "number": emphasis.rounded,
+    }
+    pages.globals |= {"charts": charts, "emphasis": emphasis, "higher_is_better": HIGHER_IS_BETTER}
+    write_text(path, pages.get_template("page.html").render(vars(contents)))

@@ -1,1 +1,0 @@
-"""The one trainer, with its optimisers, schedules and checkpoints."""
