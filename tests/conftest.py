@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pytest
 import torch
 from hypothesis import settings
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import textnn
 from textnn.cli.app import main
@@ -94,6 +95,23 @@ def fit(tmp_path_factory, files):
         return model
 
     return fit
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory, topics):
+    """A random one, whose words' vectors alone tell the topics apart."""
+    transformers = pytest.importorskip("transformers")
+    folder = tmp_path_factory.mktemp("bert")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "query", ":", *sorted({w for text, _ in topics for w in text.split()})]
+    tokenizer = Tokenizer(models.WordLevel({word: place for place, word in enumerate(words)}, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    sizes = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "intermediate_size": 32}
+    torch.manual_seed(0)
+    config = transformers.BertConfig(vocab_size=len(words), max_position_embeddings=18, **sizes)
+    transformers.BertModel(config).save_pretrained(folder)
+    return folder
 
 
 @dataclass

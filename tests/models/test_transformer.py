@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import Tokenizer
 
 import textnn
 from textnn.config.models import TransformerConfig
@@ -26,22 +26,6 @@ transformers = pytest.importorskip("transformers")
 
 ALONE = {"model.type": "transformer"}
 WINDOW = 16
-
-
-@pytest.fixture(scope="module")
-def bert(tmp_path_factory, topics):
-    """A random one, whose words' vectors alone tell the topics apart."""
-    folder = tmp_path_factory.mktemp("bert")
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "query", ":", *sorted({w for text, _ in topics for w in text.split()})]
-    tokenizer = Tokenizer(models.WordLevel({word: place for place, word in enumerate(words)}, "[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    tokenizer.save(str(folder / "tokenizer.json"))
-    sizes = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "intermediate_size": 32}
-    torch.manual_seed(0)
-    config = transformers.BertConfig(vocab_size=len(words), max_position_embeddings=WINDOW + 2, **sizes)
-    transformers.BertModel(config).save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from textnn.runtime.language_model import LanguageModel
 from textnn.runtime.manifest import run_files
 from textnn.runtime.run import Run
 
-_LEAST_ANSWER_BYTES = 4000
+_LEAST_ANSWER_BYTES, _DATE_BYTES = 4000, 20
 
 
 def save(run: Run, valid: Evaluation | None, test: Evaluation | None, config: Config, folder: RunFolder) -> Run:
@@ -22,7 +22,7 @@ def save(run: Run, valid: Evaluation | None, test: Evaluation | None, config: Co
     text, room, budget = evaluation_text(valid, test, samples), float(MOST_BYTES), config.train.max_mb
     if budget is not None:
         run = with_fewer_fingerprints(run, budget)
-        taken = sum(map(len, run_files(run, textnn.__version__).values()))
+        taken = sum(map(len, run_files(run, textnn.__version__).values())) + _DATE_BYTES
         taken += sum((folder / name).stat().st_size for name in (CONFIG, METRICS))
         if taken + len(text.encode()) + _LEAST_ANSWER_BYTES * bool(run.heads) > budget * 1e6:
             text = evaluation_text(valid, test, samples, lists=False)
@@ -32,5 +32,4 @@ def save(run: Run, valid: Evaluation | None, test: Evaluation | None, config: Co
         room = min(room, budget * 1e6 - taken - len(text.encode()))
     scored = test or valid
     save_held_out(folder, text, run, scored.unseen_answers if scored else {}, room)
-    save_run(run, folder)
-    return run
+    return save_run(run, folder)

@@ -1,7 +1,9 @@
 """Saving a run, and opening one of any released format. Torch is imported only for a part that needs it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,15 +48,19 @@ class Torch:
         return family_of(part.type).loaded(part, outputs, self.device)
 
 
-def save_run(run: Run, folder: "RunFolder") -> None:
+def save_run(run: Run, folder: "RunFolder") -> Run:
+    """It gives the run as it was saved, with its date and its id."""
     from contextlib import ExitStack
 
     from textnn.data.atomic import replacing
 
     _refuse_non_finite(run)
+    run = replace(run, trained=run.trained or datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+    files = run_files(run, textnn.__version__)
     with ExitStack() as stack:  # nothing takes its place until all is written, and the manifest goes last
-        for name, data in reversed(run_files(run, textnn.__version__).items()):
+        for name, data in reversed(files.items()):
             stack.enter_context(replacing(folder / name)).write_bytes(data)
+    return replace(run, id=json.loads(files[MANIFEST])["checksum"])
 
 
 def load_run(path: Path, device: str = "auto") -> Run:

@@ -49,7 +49,7 @@ def upgraded_evaluation(record: Json, read_config: Callable[[], "Config"]) -> Js
 def upgraded_manifest(folder: Path, manifest: Json, read_config: Callable[[], "Config"]) -> Json:
     if manifest["format_version"] < 2 or "checksum" not in manifest:
         manifest = _from_format_1(folder, manifest, read_config())
-    return {"most_fingerprints": MOST_FINGERPRINTS, "fingerprint_versions": [EXACT]} | manifest
+    return {"most_fingerprints": MOST_FINGERPRINTS, "fingerprint_versions": [EXACT], "trained": None} | manifest
 
 
 def _from_format_1(folder: Path, manifest: Json, config: "Config") -> Json:

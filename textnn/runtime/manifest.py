@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,7 @@ def run_files(run: Run, textnn_version: str) -> dict[str, bytes]:
     manifest = {
         **VERSIONS,
         "textnn_version": textnn_version,
+        "trained": run.trained,
         "columns": asdict(run.columns),
         "heads": [head.as_json() for head in run.heads],
         "parts": [described(part) for part in run.parts],
@@ -73,11 +74,12 @@ def read_run(folder: Path, upgrade: Upgrade | None = None) -> Run:
                     f"{folder} has {name} {manifest[name]}, from textnn {manifest.get('textnn_version')}, "
                     f"and this textnn reads up to {known}. Upgrade textnn."
                 )
-        if "checksum" in manifest and manifest["checksum"] != checksum_of(manifest):
+        checksum = checksum_of(manifest)
+        if manifest.get("checksum", checksum) != checksum:
             raise ValueError(f"{MANIFEST} has changed since it was saved")
         if upgrade and (manifest["format_version"] < VERSIONS["format_version"] or "checksum" not in manifest):
             manifest = upgrade(folder, manifest)
-        run = _restored(folder, manifest)
+        run = replace(_restored(folder, manifest), id=checksum)
         _warn_of_other_tokens(folder, manifest["unicode"])
         return run
 
@@ -160,6 +162,7 @@ def _restored(folder: Path, manifest: Json) -> Run:
         fingerprint_versions=tuple(manifest["fingerprint_versions"]),
         taught_on=seen[taught],
         arrays=_under("run.", weights),
+        trained=manifest["trained"],
     )
 
 

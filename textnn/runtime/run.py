@@ -97,6 +97,10 @@ class Run:
     """Those of `trained_on` whose only label was a teacher's."""
     arrays: dict[str, Array] = field(default_factory=dict)
     """What a language model has beside its parts' weights: word frequencies, normalisers and a cache's settings."""
+    trained: str | None = None
+    """When it was saved, in ISO 8601 and UTC, to the second. Formats 1 and 2 did not record it."""
+    id: str = ""
+    """The checksum of its manifest, and so of all that it predicts with. It has none until it is saved."""
 
     @property
     def kinds(self) -> str:

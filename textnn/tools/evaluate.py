@@ -32,8 +32,6 @@ def figures_of(
     if data is not None or overrides.get("data.test"):
         config = check(Reading, overridden({}, overrides), "overrides").data
         sources = config.test if data is None else [data]
-        if isinstance(sources[0], str):
-            progress.note(f"Scoring {progress.listing(sources)}")
         evaluation = evaluate(run, read_to_score(run, sources, config))
     else:
         evaluation = (None if overrides else _saved(run, wants_answers)) or evaluate(run, _held_out(run, overrides))
