@@ -34,7 +34,7 @@ def line(text, number=0):
 @pytest.fixture
 def shards(cli, topics, monkeypatch):
     """Three shards, each of several batches."""
-    monkeypatch.setattr("textnn.tools.batches._BATCH_ROWS", 16)
+    monkeypatch.setattr("textnn.data.reader.BATCH_ROWS", 16)
     Path("in").mkdir()
     lines = [line(text, number) for number, (text, _) in enumerate(topics)]
     for number in range(3):
@@ -149,7 +149,7 @@ def test_parquet_keeps_its_schema_and_shards_keep_their_folders(cli, model):
 
 def test_other_formats_keep_what_they_hold(cli, model):
     Path("in").mkdir()
-    Path("in/a.csv").write_bytes(b'id,text\r\n007,"=soup, bread"\r\n2,goal\r\n')
+    Path("in/a.csv").write_bytes(b'id,text\r\n007,"soup, bread"\r\n2,goal\r\n')
     Path("in/b.txt").write_bytes(b"__label__x soup\r\n__label__y goal\r\n")
     Path("in/c.json").write_text('{"Text": "soup \\ud83d", "m": {"a": 1}}\n{"Text": "goal"}\n')
     cli("filter", model.path, "--input", "in", "--output", "out/", *FOOD)

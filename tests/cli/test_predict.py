@@ -11,8 +11,8 @@ import pytest
 from pyarrow import parquet
 
 from textnn.data.atomic import leftovers, replacing
-from textnn.data.rows import KeptColumn
-from textnn.data.write import json_lines
+from textnn.data.carried import Carried
+from textnn.data.values import json_lines
 
 
 @pytest.fixture(scope="module")
@@ -252,5 +252,5 @@ def test_a_text_is_answered_without_the_slow_imports(spawn, model):
 
 
 def test_a_decimal_id_keeps_all_its_digits():
-    column = KeptColumn("id", [Decimal(10**20 + 1), Decimal("1.5")], None)
-    assert json_lines((column,), {}) == ['{"id": 100000000000000000001}', '{"id": 1.5}']
+    rows = Carried([{"id": Decimal(10**20 + 1)}, {"id": Decimal("1.50")}], {"id": "id"})
+    assert json_lines(rows, {}) == ['{"id": 100000000000000000001}', '{"id": 1.50}']

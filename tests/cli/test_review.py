@@ -116,7 +116,7 @@ def test_a_row_is_shown_for_its_most_doubtful_head(cli, fit, topics):
     found = cli("review", path, write("new.jsonl", new), "--json", "--output", "out.jsonl").records
     assert [found[0][name] for name in ("row", "head", "label", "suggested")] == [1, "mood", "l", "c"]
     written = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
-    assert [(row["topic"], row["mood"]) for row in written] == [("sport", "l"), ("food", None)]
+    assert [(row["topic"], row.get("mood")) for row in written] == [("sport", "l"), ("food", None)]
 
 
 @pytest.mark.parametrize(
@@ -124,17 +124,16 @@ def test_a_row_is_shown_for_its_most_doubtful_head(cli, fit, topics):
     [
         ({"data.label": "sign"}, [["+ve", "-"]]),
         ({"data.label": ["sign", "stars"]}, [["+ve", "-"], ["1", "5"]]),
-        ({"data.label": "stars", "data.label_type": "number", "data.weight": "w"}, [["label"]]),
+        ({"data.label": "stars", "data.label_type": "number", "data.weight": "w"}, [["stars"]]),
     ],
 )
 def test_the_command_that_it_gives_trains_a_model_of_the_same_kind(cli, fit, topics, keys, labels):
     rows = [{"text": t, "sign": ["-", "+ve"][i % 2], "stars": 1 + i % 2 * 4, "w": 2} for i, (t, _) in enumerate(topics)]
-    weights = ["data.weight=w"] * ("data.weight" in keys)
-    said = cli("review", fit("linear", keys, rows).path, write("rows.jsonl", rows), *weights, "--output", "a b.csv").err
+    said = cli("review", fit("linear", keys, rows).path, write("rows.jsonl", rows), "--output", "a b.csv").err
     command = shlex.split(said.partition("then: textnn ")[2])
     assert cli(*command, "model.type=linear", "train.epochs=1", "--out", "again").status == 0
     assert [sorted(head.labels) for head in load_run(Path("again")).heads] == labels
-    assert ("weight: weight" in Path("again/config.yaml").read_text()) == bool(weights)
+    assert ("weight: w" in Path("again/config.yaml").read_text()) == ("data.weight" in keys)
 
 
 def test_corrections_are_not_overwritten_and_an_honest_test_is_explained(cli, run):
@@ -145,3 +144,57 @@ def test_corrections_are_not_overwritten_and_an_honest_test_is_explained(cli, ru
     assert Path("fixed.csv").read_text() == "corrected"
     assert cli(*command, "--overwrite").status == 0
     assert "soup" in Path("fixed.csv").read_text()
+
+
+def retrained(cli, run, source, output, *keys):
+    """The rows that the printed command would train on, and its keys."""
+    ended = cli("review", run, source, *keys, "--output", output)
+    command = shlex.split(ended.err.partition("then: textnn train ")[2])
+    return cli("inspect", *command, "--dump").records, command[1:]
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.jsonl", "out.parquet"])
+def test_the_file_has_the_users_own_columns_and_reads_back_as_it_was(cli, fit, topics, output):
+    starts = ["@ann", "-so", "'@bo", "plain", "=1+1"]
+    rows = [
+        {"id": f"{n:03}", "subject": starts[n % 5], "body": f"{text} w{n}", "source": label, "row": n, "thread": n // 2}
+        for n, (text, label) in enumerate(topics)
+    ]
+    keys = {"data.text": ["subject", "body"], "data.label": "source", "data.split.group": "thread", "train.epochs": 8}
+    run = fit("linear", keys, rows).path
+    rows[0]["source"] = "tech"
+    found, printed = retrained(cli, run, write("rows.jsonl", rows), output)
+    assert sorted(printed) == ["data.label=source", "data.split.group=thread", 'data.text=["subject", "body"]']
+    assert sorted((row["text"], row["label"]) for row in found) == sorted(
+        (f"{row['subject']} {row['body']}", row["source"]) for row in rows
+    )
+    assert sorted(map(str, retrained(cli, run, output, "again.jsonl")[0])) == sorted(map(str, found))
+    first, *others = map(json.loads, Path("again.jsonl").read_text().splitlines())
+    added = [f"review_{name}" for name in ("suggested", "disputed", "probability", "label_probability", "row")]
+    assert list(first) == [*rows[0], *added]
+    assert [first[name] for name in ("id", "source", *added[:2])] == ["000", "tech", "food", True]
+    assert not others[-1]["review_disputed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "pattern"),
+    [
+        ("a.txt", "", "__label__{1} {0}"),
+        ("a.tsv", "", "{1}\t{0}"),
+        ("a.csv", "Summary,Labels,Labels\n", "{0},{1},"),
+        ("a.jsonl", "", '{{"doc": {{"text": "{0}"}}, "meta": {{"label": "{1}"}}}}'),
+    ],
+)
+@pytest.mark.parametrize("output", ["out.csv", "out.jsonl"])
+def test_any_layout_reads_back(cli, run, topics, name, header, pattern, output):
+    rows = [(f"@{text} new", label) for text, label in topics]
+    Path(name).write_text(header + "".join(pattern.format(*row) + "\n" for row in rows))
+    assert sorted((row["text"], row["label"]) for row in retrained(cli, run, name, output)[0]) == sorted(rows)
+
+
+def test_rows_without_labels_get_an_empty_column_of_the_runs_name(cli, fit, topics):
+    run = fit("linear", rows=[{"message": text, "team": label} for text, label in topics]).path
+    cli("review", run, "-", "--output", "out.csv", stdin=b"soup goal\n")
+    with Path("out.csv").open(newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert list(row.items())[:2] == [("message", "soup goal"), ("team", "")]

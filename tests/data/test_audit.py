@@ -53,6 +53,9 @@ def test_overlap_is_counted_for_labelled_rows_only():
         (["food#price", "food#taste", "wine#price"], None),
         (["good", "very good", "bad", "very bad"], None),
         (["C#", "C", "C++"], None),
+        (["a", "a#b", "c#d", "e#f"], "'#'"),
+        (["a b", "a c", "b c d", "c d", "d"], "\"' '\""),
+        (["card", "card fee", "card loss", "bank fee"], None),
     ],
 )
 def test_labels_that_look_joined(labels, fix):

@@ -13,6 +13,7 @@ from textnn.runtime.errors import TextnnError
 INPUTS = Path(__file__).parent / "inputs"
 CASES = [json.loads(line) for line in (INPUTS / "cases.jsonl").read_text().splitlines()]
 SHAPES = [json.loads(line) for line in (INPUTS / "shapes/cases.jsonl").read_text().splitlines()]
+EXPORTS = [json.loads(line) for line in (INPUTS / "exports/cases.jsonl").read_text().splitlines()]
 
 
 def run(*arguments):
@@ -36,15 +37,17 @@ def test_inputs_as_people_have_them(case):
         assert [part for part in case["error_mentions"] if part not in str(caught.value)] == []
 
 
-@pytest.mark.parametrize("case", SHAPES, ids=lambda case: case["file"])
+@pytest.mark.parametrize("case", SHAPES + EXPORTS, ids=lambda case: case["file"])
 def test_inputs_as_other_tools_write_them(case, cli):
-    arguments = [INPUTS / "shapes" / case["file"], *case.get("args", [])]
+    """What a case says is a warning or a refusal, and `train` says it too."""
+    arguments = [INPUTS / ("shapes" if case in SHAPES else "exports") / case["file"], *case.get("args", [])]
     ended = cli("inspect", *arguments, "--json")
     if "says" in case:
-        (warning,) = (line for line in ended.json["warnings"] if case["says"] in line)
-        quick = "model.type=naive_bayes" if ended.json["labels"] else "model.type=kneser_ney"
-        assert warning in ended.err and warning in cli("train", *arguments, quick).err
-    elif "or_says" in case:
+        said = [ended.err.strip().removeprefix("error: ")] if ended.status else ended.json["warnings"]
+        (message,) = (line for line in said if case["says"] in line)
+        quick = "model.type=kneser_ney" if case["says"] in ("looks labelled", "</s>") else "train.epochs=1"
+        assert message in ended.err and message in cli("train", *arguments, quick).err
+    elif case["file"] in ("annotations.json", "nlu.yml"):
         ended.refused(case["or_says"])
     else:
         expected = {key: case[key] for key in ("rows", "labels", "unlabelled") if key in case}

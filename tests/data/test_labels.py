@@ -139,10 +139,10 @@ def test_decimal_commas(write, read):
     assert read(write("a.csv", f"Text;Wert\n{rows}"))[0] == ("der Text 10", "1.10")
 
 
-def test_real_values_are_found_as_the_label(write, read):
+def test_real_values_are_found_as_the_label(write, read, refusal):
     rows = "".join(f"{n},the text {n},{n / 7:.3f}\n" for n in range(60))
     assert read(write("a.csv", f"id,text,score\n{rows}"))[1] == ("the text 1", "0.143")
-    assert read(write("b.csv", f"id,text,price\n{rows}"))[1] == "the text 1"
+    assert "numbers in price" in refusal(write("b.csv", f"id,text,price\n{rows}"))
     assert read("b.csv", label_type="number")[1] == ("the text 1", "0.143")
 
 

@@ -1,5 +1,6 @@
 """Files as other tools lay them out."""
 
+import gzip
 import io
 import json
 from pathlib import Path
@@ -8,16 +9,29 @@ import datasets
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import parquet
 
 from textnn.config.data import DataConfig
 from textnn.data import files
-from textnn.data.reader import Reader
 from textnn.data.rows import Columns, InMemory
+from textnn.data.values import json_lines
 from textnn.runtime.errors import TextnnError
+from textnn.tools.batches import Batches, Wanted
 
 ROWS = [("good film", "pos"), ("bad film", "neg"), ("a fine one", "pos"), ("a dull one", "neg")]
 DICTS = [{"text": text, "label": label} for text, label in ROWS]
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=2),
+    max_leaves=3,
+)
+
+
+def kept(source, keep="all"):
+    (batch,) = Batches(DataConfig(), Columns(("text",), ())).read([source], Wanted(keep, "csv"))
+    return batch.rows
 
 
 def lines(pattern):
@@ -121,9 +135,48 @@ def test_parquet_partitions(write, read, refusal):
     assert "deleted rows" in refusal("d")
 
 
-def test_partitions_of_other_formats_get_a_warning(write, read, capsys):
-    write("d/label=a/0.csv", "text\none\n")
-    assert read("d") == ["one"] and "only to Parquet" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("0.csv", "id,text\n1,{}\n"),
+        ("0.jsonl", '{{"text": "{}"}}'),
+        ("0.json", '[{{"text": "{}"}}]'),
+        ("0.txt", "{}\n"),
+    ],
+)
+def test_partitions_of_every_format(name, pattern, write, read):
+    for label in ("pos", "neg"):
+        write(f"d/year=2024/mood={label}/{name}", pattern.format(f"a {label} text"))
+    assert read("d") == read("d/**/0.*", label="mood") == [("a neg text", "neg"), ("a pos text", "pos")]
+    assert read("d/year=2024/mood=pos") == ["a pos text"]
+
+
+def test_a_run_inside_a_data_folder_is_not_data(cli, write):
+    for label in ("pos", "neg"):
+        write(f"table/{label}.csv", "text,label\n" + f"a {label} text,{label}\n" * 3)
+        write(f"documents/{label}/1.txt", f"a {label} text")
+    for folder in ("table", "documents"):
+        before = cli("inspect", folder, "--json").json
+        assert cli("train", folder, "model.type=naive_bayes", "--out", f"{folder}/runs/first").status == 0
+        write(f"{folder}/runs/first/report.html", "<html>")
+        assert cli("inspect", folder, "--json").json == before
+    cli("inspect", "table/runs").refused("no data files")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.jsonl.gz", "a.parquet", "a.xlsx"])
+def test_a_git_lfs_pointer_is_refused_as_one(name, write, refusal):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
+    assert f"{name} is a Git LFS pointer" in refusal(write(name, pointer))
+
+
+def test_a_file_that_is_cut_short_may_be_skipped_among_others(write, read, refusal, capsys):
+    whole = gzip.compress(("text,label\n" + lines("{text},{label}")).encode())
+    write("d/a.csv.gz", whole[:-12])
+    assert "can't be read" in refusal("d", on_error="skip")
+    write("d/b.csv.gz", whole)
+    assert "a.csv.gz can't be read" in refusal("d")
+    assert read("d", on_error="skip") == ROWS
+    assert "warning: d/a.csv.gz can't be read" in capsys.readouterr().err
 
 
 def test_a_struct_is_kept_whole_and_only_its_usual_fields_are_chosen(write, read):
@@ -131,8 +184,7 @@ def test_a_struct_is_kept_whole_and_only_its_usual_fields_are_chosen(write, read
     pd.DataFrame({"doc": [{"text": text} for text, _ in ROWS], "meta": meta}).to_parquet("a.parquet")
     assert read("a.parquet") == [text for text, _ in ROWS]
     assert read("a.parquet", label="meta.lang")[0] == ("good film", "de")
-    (rows,) = Reader(["a.parquet"], DataConfig(), "predict", keep="all")
-    assert [column.name for column in rows.kept] == ["doc", "meta"]
+    assert list(kept("a.parquet").titles) == ["doc", "meta"]
 
 
 def test_keys_in_another_case_are_one_column_unless_a_row_has_both(write, read):
@@ -146,17 +198,16 @@ def test_keys_in_another_case_are_one_column_unless_a_row_has_both(write, read):
 def test_a_late_key_is_kept(write, monkeypatch):
     monkeypatch.setattr("textnn.data.sniff._ROWS_FOR_KEYS", 2)
     path = write("a.jsonl", '{"text": "a"}\n' * 3 + '{"text": "b", "late": "here"}')
-    (rows,) = Reader([path], DataConfig(), "predict", keep="all")
-    assert {column.name: column.cells[-1] for column in rows.kept} == {"text": "b", "late": "here"}
+    assert kept(path).rows[-1] == kept(path, ["text", "late"]).rows[-1] == {"text": "b", "late": "here"}
 
 
 def test_rows_with_keys_of_their_own_hold_only_their_own_cells(write, read, monkeypatch):
     monkeypatch.setattr("textnn.data.formats.objects.MOST_COLUMNS", 10)
-    monkeypatch.setattr("textnn.data.columns.MOST_COLUMNS", 10)
+    monkeypatch.setattr("textnn.tools.batches.MOST_COLUMNS", 10)
     path = write("a.jsonl", "\n".join(json.dumps(row | {f"k{n}": n}) for n, row in enumerate(DICTS * 5)))
     assert read(path) == ROWS * 5
     with pytest.raises(TextnnError, match="over 10 keys"):
-        Reader([path], DataConfig(), "predict", keep="all")
+        kept(path)
 
 
 @pytest.mark.parametrize("depth", [300, 900, 5000])
@@ -172,7 +223,17 @@ def test_a_long_json_array_is_streamed(write, read, refusal, monkeypatch):
     monkeypatch.setattr("textnn.data.formats.json._PIECE", 16)
     content = json.dumps([*DICTS, {"text": "é", "label": 1.50}] * 3).replace("1.5", "1.50")
     assert read(write("a.json", content)) == [*ROWS, ("é", "1.50")] * 3
-    assert "item 15" in refusal(write("a.json", content[:-9]))
+    assert "line 1: this is not valid JSON" in refusal(write("a.json", content[:-9]))
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("ab"), JSON, min_size=1), max_size=4), st.sampled_from([None, 1]))
+def test_an_array_reads_the_same_wherever_its_pieces_end(tmp_path_factory, rows, indent):
+    path = tmp_path_factory.getbasetemp() / "pieces.json"
+    path.write_text(json.dumps([row | {"text": "x"} for row in [{}, *rows]], indent=indent))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("textnn.data.formats.json._PIECE", 3)
+        (batch,) = Batches(DataConfig(), Columns(("text",), ())).read([str(path)], Wanted("all", "jsonl", True))
+    assert list(map(json.loads, json_lines(batch.rows, {}))) == json.loads(path.read_text())
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.json", "a.txt"])
@@ -224,16 +285,15 @@ def test_more_kinds_of_rows_in_memory(read):
         assert read(InMemory("rows", rows)) == ROWS
 
 
-@pytest.mark.parametrize("sample", [1 << 25, 1 << 15])
-def test_a_plain_table_is_read_twice_at_most(sample, write, read, monkeypatch):
-    path, sizes = write("a.tsv", lines('{label}\t{text} said "so"' + " and on" * 20) * 2500), []
+def test_a_plain_table_is_read_twice_at_most(write, read, monkeypatch):
+    path, sizes = write("a.tsv", lines('{label}\t{text} said "sô"' + " and on" * 20) * 2500), []
 
     class Counted(io.FileIO):
         def readinto(self, buffer):
             sizes.append(super().readinto(buffer))
             return sizes[-1]
 
-    monkeypatch.setattr(files, "_ENCODING_SAMPLE", sample)
+    monkeypatch.setattr(files, "_PIECE_BYTES", 1 << 15)
     monkeypatch.setattr(files, "_opened", lambda path, _: io.BufferedReader(Counted(path)))
     assert len(read(path)) == 10_000
     assert 1 <= sum(sizes) / Path(path).stat().st_size < 2.1

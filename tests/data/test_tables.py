@@ -29,7 +29,7 @@ SAME_ROWS = {
     "an unused last cell left out": "text,label,notes\n" + body(),
     "ids, dates and links": "Nr,Tag,Link,Avis,Verdict\n"
     + body("{n},2024-03-01,https://example.org/reviews/by-number/{n},{text},{label}"),
-    "names that end in usual ones": "shop,reviewText,user_sentiment\n" + body("{label}!,{text},{label}"),
+    "names that end in usual ones": "shop,reviewText,user_sentiment\n" + body("shop {n},{text},{label}"),
     "a constant column": "Avis,Verdict,Langue\n" + body("{text},{label},en"),
     "a nearly empty column": "Avis,Verdict,Note\n" + body("{text},{label},").replace(",\n", ",see me\n", 1),
 }
@@ -45,7 +45,9 @@ def test_a_table_as_people_save_it(form, write, read):
     [
         ("cp1251", "очень хороший фильм"),
         ("shift_jis", "とても良い映画でした。友達にもおすすめしたいと思います"),
-        ("utf-16-be", "the café"),
+        ("utf-16", "the café"),
+        ("utf-8", "😀"),
+        ("utf-8", "字"),
     ],
 )
 def test_encodings(encoding, text, write, read):
@@ -60,6 +62,19 @@ def test_an_accent_late_in_a_file_is_seen(write, read):
 def test_a_wrong_encoding_is_named_with_its_line(write, refusal):
     message = refusal(write("a.csv", b"text,label\na,b\nc\xe9,d\n"), encoding="utf-8")
     assert "line 3" in message and "data.encoding" in message
+
+
+def test_utf16_without_its_mark_is_asked_about(write, read, refusal):
+    assert "data.encoding" in refusal(write("a.csv", ("text,label\n" + body()).encode("utf-16-le")))
+    assert read("a.csv", encoding="utf-16-le") == ROWS
+
+
+@pytest.mark.parametrize("text", ["le café était très bon", "очень хороший фильм", "とても良い映画でした", "so “good”"])
+def test_one_cut_character_leaves_a_file_utf8(text, write, read, refusal):
+    row = f"{text},a\n".encode()
+    table = write("a.csv", b"text,label\n" + row * 9 + "caf€".encode()[:-1] + b",a\n" + row * 9)
+    assert "line 11: this is not utf-8" in refusal(table)
+    assert read(table, on_error="skip") == [(text, "a")] * 18
 
 
 def test_a_label_that_is_a_usual_name_makes_no_header(write, read):
@@ -91,16 +106,35 @@ PRICES = "".join(f"{n},the meal of day {n},{n / 7}\n" for n in range(20))
         ("text,label\n----,-----\n" + body() * 5, "line 2 looks like a second header"),
         ("Nr,Avis,Prix\n" + PRICES + ",Average:,1.36\n", "looks like a total: Average:, 1.36"),
         ("Nr,Avis,Note\n" + RATINGS + ",Yhteensä,39\n", "looks like a total: Yhteensä, 39"),
+        ("text,label\n" + body() * 5 + "Total,20\n", "looks like a total: Total, 20"),
         ("Nr,Avis,Prix\n" + PRICES, None),
+        ("Nr,Avis,Note\n,no idea,n/a\n" + RATINGS, None),
+        ("text,label\nso so,mixed\n" + body() * 5, None),
+        ("text,label\nso so,Not sure\nwho knows,Not sure\n" + body() * 5, None),
+        ("Nr,Avis,Note\n" + RATINGS + "20,average,2\n", None),
         ("text,label\n" + body() * 5 + "so so,mixed\n", None),
         ('text,label\nso so,"pos,neg"\n' + body() * 5, None),
         ("Nr,text,label\n" + body("{n},{text},{label}") * 5 + "5,so so,average\n6,not bad,average\n", None),
     ],
 )
-def test_a_row_of_units_or_totals_is_pointed_out(content, warning, write):
-    reader = Reader([write("a.csv", content)], DataConfig(label=content.split("\n")[0].split(",")[-1]), "classify")
-    assert sum(map(len, reader)) == content.count("\n") - 1
+def test_a_row_of_units_or_totals_is_left_out_and_named(content, warning, write, read):
+    label, lines = content.split("\n")[0].split(",")[-1], content.count("\n") - 1
+    reader = Reader([write("a.csv", content)], DataConfig(label=label), "classify")
+    assert sum(map(len, reader)) == lines - bool(warning)
     assert [warning in given for given in reader.warnings] == ([True] if warning else [])
+    assert len(read("a.csv", label=label, tidy=False)) == len(read("a.csv", "predict", text=0)) == lines
+
+
+def test_odd_rows_do_not_hide_the_label(write, read):
+    content = "Avis,Prix\nText,Price\n,EUR\n" + "".join(f"the meal of day {n},{n / 8}\n" for n in range(60))
+    rows = read(write("a.csv", content + "Total,221.25\nMean,3.6875\n"))
+    assert rows == [(f"the meal of day {n}", str(n / 8)) for n in range(60)]
+
+
+def test_a_label_that_the_model_knows_is_no_second_header(write):
+    table = write("a.csv", "text,label\nso so,Not sure\n" + body() * 5)
+    reader = Reader([table], DataConfig(), "score", Columns(("text",), ("label",)), known=[["pos", "neg", "Not sure"]])
+    assert sum(map(len, reader)) == 21
 
 
 def test_a_sorted_file_hides_no_candidate_for_the_label(write, refusal):
@@ -172,7 +206,6 @@ def test_skipped_rows_are_counted_and_named(write, capsys):
 def test_predict_keeps_a_place_for_each_skipped_row(write):
     (rows,) = Reader([write("a.csv", FAULTY)], DataConfig(on_error="skip"), "predict")
     assert rows.text.to_pylist() == ["one", "", "two", "", "", "five"]
-    assert rows.broken.tolist() == [False, True, False, True, True, False]
 
 
 def test_a_piece_of_text_before_an_empty_label_is_no_label(write, refusal):

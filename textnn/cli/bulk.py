@@ -4,11 +4,12 @@ Texts that are given as arguments are answered without the readers, whose import
 """
 
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from textnn.cli.options import data_config, open_run
 from textnn.cli.output import emit
@@ -16,9 +17,12 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
+    from textnn.data.rows import Source
     from textnn.runtime.results import Results
-    from textnn.tools.batches import Batch, Batches
+    from textnn.tools.batches import Batch, Batches, Wanted
     from textnn.tools.shards import Shard
+
+_JSON_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 
 
 @dataclass(frozen=True)
@@ -79,74 +83,101 @@ class Bulk:
     def _source(self) -> str:
         return self.input or "-"
 
+    @property
+    def _whole(self) -> bool:
+        return bool(self.into) and self.keep in (None, "all")
+
+    @property
+    def _kept(self) -> list[str] | Literal["all"]:
+        if self._whole or self.keep == "all":
+            return "all"
+        return [name.strip() for name in self.keep.split(",")] if self.keep else []
+
     def _print(self, batches: "Batches", answers: Answers) -> None:
-        from textnn.data.write import json_lines
+        from textnn.data.values import json_lines
+        from textnn.tools.batches import Wanted
 
         form = "jsonl" if self.json or self.into else "text"
+        read = self._read(batches, self._inputs(batches), Wanted(self._kept, form, self._whole))
         with progress.quiet(sys.stdout.isatty()):  # no bar among the results
             bar = progress.bar("Answering", "rows")
         with bar:
-            for batch, fields in self._answered(self._batches(batches, None, form), answers, form):
+            for batch, fields in self._answered(read, answers, form):
                 lines = _lines(batch, fields, answers) if form == "text" else json_lines(batch.rows, fields, safe=True)
-                emit("\n".join(lines))
+                if lines:
+                    emit("\n".join(lines))
                 bar.update(len(batch.texts))
 
     def _write(self, output: str, batches: "Batches", answers: Answers) -> None:
-        from textnn.data import write
+        from textnn.data.carried import Carried
         from textnn.tools import shards
 
-        folder = shards.is_folder(output)
-        if folder and self.texts:
-            raise TextnnError(f"--output {output} gets a file for each input file. Pass --input, or name a file.")
-        if folder:
-            outputs = shards.shards_of(self._source, output, batches.config)
-        else:
-            outputs = [shards.Shard([], *shards.checked_file(output, self.texts or [self._source]))]
-        example, total = answers.of([""], [""] if self.run.columns.tags else None), 0
-        with progress.bar("Answering", "rows") as bar:
-            for shard in outputs:
-                form = "jsonl" if shard.form == "text" and (self.json or self.into) else shard.form
-                with write.writer(shard.path, form, self._shaped(example, answers, form)) as add:
-                    for batch, fields in self._answered(self._batches(batches, shard, form), answers, form):
-                        if form == "text":
-                            add(_lines(batch, fields, answers), {})
-                        else:
-                            add(batch.rows, fields)
-                        total += len(batch.texts)
-                        bar.update(len(batch.texts))
-        files = f"{progress.counted(len(outputs), 'file')} in " if folder else ""
-        progress.note(f"Wrote {progress.counted(total, 'row')} to {files}{output}")
+        outputs = self._shards(output, batches)
+        example = answers.of([""], [""] if self.run.columns.tags else None)
+        counts: list[int] = []
 
-    def _batches(self, batches: "Batches", shard: "Shard | None", form: str) -> Iterator["Batch"]:
-        from textnn.data.rows import KeptColumn
-        from textnn.tools.batches import Batch
+        def write(shard: "Shard") -> None:
+            read, count = self._read(batches, shard.inputs, shard.wanted(self._kept, self._whole)), 0
+            with shard.writer(self._shaped(example, answers, shard.form)) as add:
+                for batch, fields in self._answered(read, answers, shard.form):
+                    if shard.form == "text":
+                        add(Carried(lines=_lines(batch, fields, answers)), {})
+                    else:
+                        add(batch.rows, fields)
+                    count += len(batch.texts)
+                    bar.update(len(batch.texts))
+            counts.append(count)
+            if shard.receipt:
+                shard.receipt.write()
+
+        shards.delete_leftovers(outputs)
+        with progress.bar("Answering", "rows") as bar:
+            shards.for_each(outputs, batches.config, write)
+        files = f"{progress.counted(len(counts), 'file')} in " if shards.is_folder(output) else ""
+        progress.note(f"Wrote {progress.counted(sum(counts), 'row')} to {files}{output}")
+
+    def _shards(self, output: str, batches: "Batches") -> list["Shard"]:
+        from textnn.tools import shards
+
+        if not shards.is_folder(output):
+            path, form = shards.checked_file(output, self.texts or [self._source])
+            return [shards.Shard(self._inputs(batches), path, form)]
+        if self.texts:
+            raise TextnnError(f"--output {output} gets a file for each input file. Pass --input, or name a file.")
+        lines = "jsonl" if self.json or self.into else "text"
+        found = shards.shards_in(output, self._source, batches.config)
+        return [replace(shard, form=lines) if shard.form == "text" else shard for shard in found]
+
+    def _inputs(self, batches: "Batches") -> Sequence["Source"]:
+        """Whole rows come from every file, as in `filter`. Lines on standard input are answered as they come."""
         from textnn.tools.shards import inputs_of
 
         typed = self._source == "-" and batches.config.format is None
+        return inputs_of(self._source, batches.config) if self._whole and not typed else [self._source]
+
+    def _read(self, batches: "Batches", inputs: Sequence["Source"], wanted: "Wanted") -> Iterator["Batch"]:
+        """Files are read, answered and written at the same time. A pipe's next line may never come."""
+        from textnn.data.carried import Carried
+        from textnn.tools.batches import Batch, ahead
+
         if self.texts:
-            rows = (KeptColumn("text", self.texts, None),) if self.into else ()
-            yield Batch(self.texts, None, [], rows, [column.name for column in rows])
-        elif self.into and self.keep in (None, "all") and not typed:
-            for source in (shard and shard.inputs) or inputs_of(self._source, batches.config):
-                yield from batches.whole(source, form)
+            rows = Carried([{"text": text} for text in self.texts], {"text": "text"}) if self.into else Carried()
+            yield Batch(self.texts, None, [], rows)
+        elif inputs == ["-"] and batches.config.format in (None, "text"):
+            batches.noted = True
+            yield from _typed(batches.read(inputs, wanted), batches.config.format is None)
         else:
-            if typed and sys.stdin and sys.stdin.isatty():
-                progress.note("Type one text a line, and Ctrl-D to end.")
-            named = [name.strip() for name in self.keep.split(",")] if self.keep else []
-            everything = self.keep == "all" or (self.into and not named)
-            source = shard.inputs[0] if shard and shard.inputs else self._source
-            yield from batches.with_columns(source, "all" if everything else named)
+            yield from ahead(batches.read(inputs, wanted))
 
     def _answered(self, batches: Iterator["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Results"]]:
-        """Files are read, answered and written at the same time. A pipe's next line may never come."""
-        from textnn.data.sources import files_of
-        from textnn.tools.batches import ahead
-
-        for batch in ahead(batches) if files_of(self._source) else batches:
-            fields = self._shaped(answers.of(batch.texts, batch.tags), answers, form)
-            _blank(fields, batch.broken)
-            self._refuse_clashes(list(batch.names), fields)
-            yield batch, fields
+        for batch in batches:
+            if batch.texts:
+                fields = self._shaped(answers.of(batch.texts, batch.tags), answers, form)
+                _blank(fields, batch.broken)
+                self._refuse_clashes(list(batch.rows.titles), fields)
+                yield batch, fields
+            elif batch.rows.titles and form not in ("jsonl", "text"):  # a table with no rows still has its columns
+                yield batch, {}
 
     def _shaped(self, fields: "Results", answers: Answers, form: str) -> "Results":
         if self.into and form in ("jsonl", "parquet"):
@@ -167,6 +198,15 @@ class Bulk:
             )
 
 
+def _typed(batches: Iterator["Batch"], may_be_json: bool) -> Iterator["Batch"]:
+    if sys.stdin and sys.stdin.isatty():
+        progress.note("Type one text a line, and Ctrl-D to end.")
+    for number, batch in enumerate(batches):
+        if may_be_json and number == 0 and batch.texts and _JSON_LINE.fullmatch(batch.texts[0]):
+            progress.warn("this line looks like JSON, and is read as text. For JSON, pass --set data.format=jsonl")
+        yield batch
+
+
 def _blank(fields: "Results", places: Iterable[int]) -> None:
     for column in fields.values():
         if isinstance(column, dict):
@@ -177,14 +217,13 @@ def _blank(fields: "Results", places: Iterable[int]) -> None:
 
 
 def _lines(batch: "Batch", fields: "Results", answers: Answers) -> list[str]:
-    from textnn.data.table import as_text
+    from textnn.data.values import cell_text
     from textnn.runtime.results import records
 
-    assert isinstance(batch.rows, tuple)
     broken = set(batch.broken)
     rows = enumerate(zip(records(fields), batch.texts, strict=True))
     shown = ["" if place in broken else answers.shown(row, text) for place, (row, text) in rows]
-    kept = [[progress.printable(as_text(cell)) for cell in column.cells] for column in batch.rows]
+    kept = [[progress.printable(cell_text(cell)) for cell in cells] for cells in batch.rows.columns().values()]
     return list(map("\t".join, zip(*kept, shown, strict=True)))
 
 

@@ -50,17 +50,18 @@ def filter_rows(
     limits, config = Limits(least, most, best_share), data_config(overrides)
     job = Filter(_measure(run, label, [least, most]), limits, Batches(config, run.columns))
     if shards.is_folder(output):
-        outcome = job.run(shards.shards_of(source, output, config), f"{_digest(path)} {label}")
+        outcome = job.run(shards.shards_in(output, source, config), f"{_digest(path)} {label}")
     else:
         file, form = shards.checked_file(output, [source], write.FORMATS | {".json": "jsonl", ".txt": "text"})
-        outcome = job.run([shards.Shard(shards.inputs_of(source, config), file, form)], None)
+        outcome = job.run([shards.Shard(shards.inputs_of(source, config), file, form)])
     if json:
-        emit_json(vars(outcome))
+        emit_json({name: value for name, value in vars(outcome).items() if value != []})
         return
     share = f" ({outcome.kept / outcome.rows:.1%})" if outcome.rows else ""
     line = f"Kept {outcome.kept:,} of {counted(outcome.rows, 'row')}{share} in {printable(output)}"
     line += "" if outcome.threshold is None else f", down to a score of {outcome.threshold:.6g}"
     line += f". Skipped {outcome.skipped:,} of {counted(outcome.shards, 'shard')} as done" if outcome.skipped else ""
+    line += f". Could not read {printable(listing(outcome.unreadable))}" if outcome.unreadable else ""
     emit(line)
 
 

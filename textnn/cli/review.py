@@ -1,7 +1,6 @@
 """`textnn review`."""
 
 import shlex
-from json import dumps
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -12,7 +11,6 @@ from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.runtime.results import Results
-    from textnn.runtime.run import Run
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 20, 80
 _HONEST_TEST = (
@@ -41,9 +39,10 @@ def review(
       textnn review runs/tickets tickets.csv --output corrected.csv
       textnn review runs/tickets inbox.txt -n 200 --output to_label.csv
     """
-    from textnn.data.write import writer
+    from textnn.data.sources import rereadable
     from textnn.runtime import progress
     from textnn.runtime.results import records
+    from textnn.tools.corrections import write_corrections
     from textnn.tools.review import Review, read_rows
     from textnn.tools.shards import checked_file
 
@@ -52,7 +51,9 @@ def review(
     file = None if output is None else checked_file(output, [data])
     if file and file[0].is_file() and not overwrite:
         raise TextnnError(f"{output} exists, and may hold your corrections. Choose another name, or pass --overwrite.")
-    rows = read_rows(run.as_classifier("review"), data, data_config(settings))
+    config = data_config(settings)
+    source = rereadable(data, config)
+    rows = read_rows(run.as_classifier("review"), source, config)
     found = Review(run, rows)
     found.judge(run, ~found.remembered)
     if found.remembered.any():
@@ -60,13 +61,12 @@ def review(
 
         for judge, fold in judges(run, rows, found.remembered):
             found.judge(judge, fold)
-    fields, columns = found.ranked(most or (None if json or file else _SHOWN_ROWS))
+    fields, disputed = found.ranked(most or (None if json or file else _SHOWN_ROWS))
     if rows.labels():
         progress.note(_HONEST_TEST)
     if file:
-        with writer(*file, {name: cells[:1] for name, cells in columns.items()}) as write:
-            write((), columns)
-        command = shlex.join(["textnn", "train", str(output), *_keys_to_read(run, columns)])
+        keys = write_corrections(run, source, config, bool(rows.labels()), fields | {"disputed": disputed}, *file)
+        command = shlex.join(["textnn", "train", str(output), *keys])
         advice = "and join them to your other rows" if most else f"then: {command}"
         progress.note(f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, {advice}")
     if json:
@@ -74,13 +74,6 @@ def review(
             emit_json(record)
     elif not file:
         emit(_table(fields))
-
-
-def _keys_to_read(run: "Run", columns: "Results") -> list[str]:
-    """Without which training on the file would give another kind of model."""
-    keys = [f"data.{role}={role}" for role in ("tags", "weight") if role in columns]
-    keys += [f"data.label={dumps([head.name for head in run.heads])}"] if len(run.heads) > 1 else []
-    return keys + (["data.label_type=number"] if all(head.kind == "number" for head in run.heads) else [])
 
 
 def _table(fields: "Results") -> str:

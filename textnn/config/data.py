@@ -64,8 +64,10 @@ class DataConfig(Section):
     """Whether the table has a row of column names. Found if not given."""
     label_separator: str | None = None
     """What separates several labels in one cell; "" never splits. Found if not given."""
+    decimal_mark: Literal[".", ","] | None = None
+    """Of labels that are numbers. The other mark then stands between thousands. Found if not given."""
     tidy: Flag = True
-    """Whether to [tidy an export](data.md#tidying): its totals, its formatted numbers and the like."""
+    """Whether to [tidy an export](data.md#tidying), and to ask about columns that may not be what they seem."""
     on_error: Literal["stop", "skip"] = "stop"
     """What to do with a malformed row."""
     max_text_chars: Annotated[int, Field(ge=1, le=2**40)] = 10_000_000

@@ -18,7 +18,8 @@ from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.spool import Sorter, changes
 from textnn.corpus.targets import are_measurements
 from textnn.data.labels import SEPARATORS
-from textnn.data.reader import strings
+from textnn.data.names import MISSING
+from textnn.data.reader import numbers, strings
 from textnn.data.survey import is_number
 from textnn.runtime.progress import counted, listing
 from textnn.runtime.ragged import Array, Ragged, offsets_of
@@ -26,7 +27,6 @@ from textnn.runtime.ragged import Array, Ragged, offsets_of
 SAMPLED_LINES = 2_000
 _MOST_UNKNOWN = 0.25
 _JOINERS, _FREE_PARTS = SEPARATORS + "#+/& ", 0.75
-_GAP = re.compile(r"(?i)nan?|n/a|null|none|-?inf|#.+[!?a]|[-?]")
 _ENTITY = r"&(?:#[0-9]{2,7}|#[xX][0-9a-fA-F]{2,6}|[a-zA-Z][a-zA-Z0-9]{1,9});"
 _ROWS_A_LABEL = 3
 _LABELS_IN_LINES = [  # where, how it is set off, and how many values must cover what share of the lines
@@ -69,8 +69,9 @@ class Audit:
         self._texts = Sorter(scratch)
 
     def add(self, table: pa.Table, split: str) -> None:
-        for rows in table.to_batches():
-            self._add(rows, split)
+        for name, part in by_split(table, split):
+            for rows in part.to_batches():
+                self._add(rows, name)
 
     def _add(self, rows: pa.RecordBatch, split: str) -> None:
         """Arrow's own `to_numpy` would import pandas."""
@@ -86,8 +87,8 @@ class Audit:
         if columns:
             self.unlabelled[split] += int((~labels.any(axis=1)).sum())
         names = rows["source"]
-        numbers = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
-        sources = np.array(numbers, np.int32)[np.asarray(np.from_dlpack(names.indices), np.intp)]
+        places = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
+        sources = np.array(places, np.int32)[np.asarray(np.from_dlpack(names.indices), np.intp)]
         splits = np.full(len(rows), SPLIT_CODES[split], np.int8)
         self._texts.add(
             *(c[filled] for c in (np.from_dlpack(rows["key"]), splits, labels, sources, np.from_dlpack(rows["line"])))
@@ -160,7 +161,7 @@ class Audit:
             spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(name)
         if variants := [" / ".join(names) for names in spellings.values() if len(names) > 1]:
             yield f"labels{where} that differ only in case or form are kept apart: {listing(variants)}"
-        if (gaps := [name for name in counts if _GAP.fullmatch(name)]) and sum(map(is_number, counts)) > 1:
+        if (gaps := [name for name in counts if MISSING.fullmatch(name)]) and sum(map(is_number, counts)) > 1:
             yield f"among numbers{where}, these are labels too: {listing(gaps)}. For no label, empty the cell"
         if self._config.label_separator is None and self._config.label_type != "single":
             yield from _joined_warnings(list(counts), where)
@@ -176,6 +177,13 @@ class Audit:
         if source == other_source:
             return f"{source}, lines {line} and {other_line}"
         return f"{source}, line {line} and {other_source}, line {other_line}"
+
+
+def by_split(table: pa.Table, split: str) -> list[tuple[str, pa.Table]]:
+    """The rows of each side that `data.split.column` names, or else all of them under the given name."""
+    if "split" not in table.column_names:
+        return [(split, table)]
+    return [(name, table.filter(numbers(table["split"].to_numpy() == code))) for name, code in SPLIT_CODES.items()]
 
 
 def corpus_warnings(lines: Sequence[str]) -> list[str]:
@@ -223,19 +231,28 @@ def _entity_warnings(entities: Counter[str], among: str = "") -> list[str]:
 
 
 def _joined_warnings(names: list[str], where: str) -> list[str]:
-    """Joined labels have parts that also occur alone, or both before and after the separator."""
     if trailing := [name for name in names if len(name) > 1 and name[-1] in SEPARATORS]:
         fix = f"data.label_separator='{trailing[0][-1]}'"
         return [f"labels{where} end in a separator: {listing(map(repr, trailing))}. To drop it, set {fix}"]
     for separator in _JOINERS:
-        joined = [[part.strip() for part in name.split(separator)] for name in names if separator in name]
-        parts = {part for each in joined for part in each}
-        free = {each[0] for each in joined} & {each[-1] for each in joined} | parts.intersection(names)
-        if len(free) > 1 and len(free) >= _FREE_PARTS * len(parts):
+        if _joins_labels(separator, names):
             examples = listing((name for name in names if separator in name), 3)
             value = "\"' '\"" if separator == " " else f"'{separator}'"
             return [f"labels{where} look joined: {examples}. If a row has several, set data.label_separator={value}"]
     return []
+
+
+def _joins_labels(separator: str, names: list[str]) -> bool:
+    """A part that also occurs alone, or both first and last, is a label. So is one that is joined to several others."""
+    joined = [[part.strip() for part in name.split(separator)] for name in names if separator in name]
+    joined = [parts for parts in joined if all(parts)]
+    uses = Counter(part for parts in joined for part in parts)
+    labels = ({parts[0] for parts in joined} & {parts[-1] for parts in joined}) | (uses.keys() & set(names))
+    if separator == "#":
+        return bool(labels)
+    free = labels | {part for part, count in uses.items() if count > 1}
+    only_modified = len(free - labels) == 1 and all(parts[0] not in labels for parts in joined)  # as by "very"
+    return bool(labels) and len(free) > 1 and len(free) >= _FREE_PARTS * len(uses) and not only_modified
 
 
 def _conflicts(keys: Array, labels: Array) -> Array:

@@ -1,9 +1,8 @@
 """What is made from a big corpus is made once, kept as Arrow files and mapped into memory."""
 
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +14,7 @@ import xxhash
 from filelock import FileLock
 
 from textnn.corpus.spool import Spool
+from textnn.data.atomic import leftovers, new_version
 from textnn.runtime.errors import MachineError
 from textnn.runtime.ragged import Array, Ragged
 
@@ -114,24 +114,16 @@ class Cache:
         return Path(self.folder or "", f"{self.key}.arrow")
 
     def _write(self, tables: Iterable[pa.Table]) -> None:
-        for leftover in self._path.parent.glob(f"{self.key}.*.partial"):
+        for leftover in leftovers(self._path):
             leftover.unlink()
-        partial = self._path.with_suffix(f".{os.urandom(4).hex()}.partial")
         options = pa.ipc.IpcWriteOptions(allow_64bit=True)
-        try:
-            with partial.open("wb+") as file:
-                with ExitStack() as stack:
-                    writer = None
-                    for table in tables:
-                        writer = writer or stack.enter_context(pa.ipc.new_stream(file, table.schema, options=options))
-                        writer.write_table(table)
-                file.write(_checksum(file, file.tell(), self._path.name))
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self._path)
-        finally:
-            with suppress(OSError):
-                partial.unlink()
+        with new_version(self._path) as partial, partial.open("wb+") as file:
+            with ExitStack() as stack:
+                writer = None
+                for table in tables:
+                    writer = writer or stack.enter_context(pa.ipc.new_stream(file, table.schema, options=options))
+                    writer.write_table(table)
+            file.write(_checksum(file, file.tell(), self._path.name))
 
     def _unwritable(self, cause: str) -> MachineError:
         return MachineError(

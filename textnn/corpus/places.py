@@ -20,7 +20,7 @@ from textnn.data.hub import hub_files
 from textnn.data.rows import Source
 from textnn.data.sources import files_of
 
-_LAYOUT = 4
+_LAYOUT = 5
 """Raise it whenever the same file would give other rows, tokens or fields within one version of the package."""
 
 

@@ -41,7 +41,7 @@ def read_examples(
     tables = tables_of(reader)
     first, small = _first_tables(tables, SMALL_BYTES if config.cache == "auto" else 0)
     if not first:  # a reader lets this pass where it reads to predict
-        raise TextnnError(f"{progress.listing(map(str, sources))} has no rows. Give data with at least one text.")
+        raise TextnnError(f"{reader.name} has no rows. Give data with at least one text.")
     cache = Cache() if small or place is None else _claimed(place).at(*settings)
     return _store(cache, purpose, reader, chain(first, tables))
 

@@ -1,16 +1,19 @@
 """A local file as bytes or as lines: decompressed, decoded, and never more than a bounded piece at a time."""
 
+import bz2
 import codecs
 import io
 import lzma
 import sys
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
+
+from zlib_ng import gzip_ng, zlib_ng
 
 from textnn.config.data import DataConfig
 from textnn.data.table import too_long
@@ -19,15 +22,30 @@ from textnn.runtime.errors import TextnnError
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd
 else:
-    from backports import zstd as zstd  # fsspec's first choice: `zstandard` misses that a file is cut short
+    from backports import zstd as zstd  # `zstandard` misses that a file is cut short
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
+COMPRESSIONS = {".gz": gzip_ng, ".bz2": bz2, ".xz": lzma, ".zst": zstd, ".zstd": zstd}
 BYTE_ORDER_MARK = "\ufeff"
 UNDECODED = "\udcff"
 """Stands for bytes that are not of the encoding. No decoder gives it otherwise."""
-_ENCODING_SAMPLE = 32 << 20
+_PIECE_BYTES, _MOST_PIECES = 1 << 20, 32
+_LONGEST_LFS_POINTER = 1024
+_SUPERSETS = {  # the detector names the standard where Windows wrote its own code page
+    "iso-8859-1": "cp1252",
+    "iso-8859-7": "cp1253",
+    "iso-8859-9": "cp1254",
+    "iso-8859-11": "cp874",
+    "iso-8859-13": "cp1257",
+    "tis-620": "cp874",
+    "shift_jis": "cp932",
+    "euc-kr": "cp949",
+}
 
 codecs.register_error("textnn.mark", lambda error: (UNDECODED, error.end))
+
+
+class Unreadable(TextnnError):
+    """A whole file is cut short, or is not what its name says."""
 
 
 def bare_name(path: Path) -> str:
@@ -42,18 +60,13 @@ class File:
     config: DataConfig
     owner: object = None
     """What keeps a temporary file in existence."""
-    alone: bool = False
-    """Not one of many, so it can afford to keep the bytes that showed its encoding, and not read them again."""
+    partition: Mapping[str, str | None] = field(default_factory=dict)
+    """The columns that its folders give, being named `key=value`."""
     warnings: list[str] = field(default_factory=list)
-    _start: bytes = field(default=b"", init=False, repr=False)
 
     @property
     def suffix(self) -> str:
         return Path(bare_name(self.path)).suffix.lower()
-
-    @property
-    def compression(self) -> str | None:
-        return COMPRESSIONS.get(self.path.suffix.lower())
 
     @property
     def longest_row(self) -> int:
@@ -61,17 +74,24 @@ class File:
 
     @cached_property
     def encoding(self) -> str:
+        """As the config says, or else as the first piece with a byte outside ASCII shows."""
         if self.config.encoding:
             return self.config.encoding
-        import chardet
-
         with self.open() as stream:
-            data = stream.read(_ENCODING_SAMPLE)
-        self._start = data if self.alone else b""
-        guess = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)["encoding"]
-        name = "utf-8" if guess in (None, "ascii") else str(guess).lower()
+            pieces = islice(iter(partial(stream.read, _PIECE_BYTES), b""), _MOST_PIECES)
+            sample = next((piece for piece in pieces if not piece.isascii()), b"")
+        with suppress(UnicodeError):  # the detector is slow, and may take UTF-8 with a lone emoji for a code page
+            codecs.utf_8_decode(sample, "strict", len(sample) < _PIECE_BYTES)
+            return "utf-8"
+        import cchardet
+
+        name = (cchardet.detect(sample)["encoding"] or "utf-8").lower()
+        try:
+            name = codecs.lookup(_SUPERSETS.get(name, name)).name
+        except LookupError:
+            raise TextnnError(f"{self.name} looks like {name}, which can't be read. Set data.encoding.") from None
         if not name.startswith("utf"):
-            self.warnings.append(self._legacy_warning(name, data))
+            self.warnings.append(self._legacy_warning(name, sample))
         return name
 
     def as_utf8(self) -> "File":
@@ -81,11 +101,13 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         try:
-            with _opened(self.path, self.compression) as stream:
+            if self._is_lfs_pointer():
+                raise Unreadable(f"{self.name} is a Git LFS pointer, and not the file itself. Run git lfs pull.")
+            with _opened(self.path, COMPRESSIONS.get(self.path.suffix.lower())) as stream:
                 yield stream
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        except (OSError, EOFError, zlib_ng.error, lzma.LZMAError, zstd.ZstdError) as error:  # type: ignore[misc]
             cause = getattr(error, "strerror", None) or error
-            raise TextnnError(
+            raise Unreadable(
                 f"{self.name} can't be read: {cause}. Check that it is whole, and is what its name says."
             ) from error
 
@@ -94,9 +116,8 @@ class File:
         """Only CR and LF end a line, and they are left as they are."""
         encoding = self.encoding
         with self.open() as stream:
-            source = io.BufferedReader(_Resumed(self._start, stream)) if self._start else stream
             try:
-                yield io.TextIOWrapper(source, encoding, "textnn.mark", newline="")
+                yield io.TextIOWrapper(stream, encoding, "textnn.mark", newline="")
             except UnicodeError as error:  # some codecs, such as UTF-16 without its mark, ask no handler
                 raise self._undecodable(1) from error
 
@@ -104,9 +125,10 @@ class File:
         with self.open_text() as stream:
             return stream.read(size).removeprefix(BYTE_ORDER_MARK)
 
-    def check_decoded(self, head: str) -> None:
-        if self.config.on_error == "stop" and UNDECODED in head:
-            raise self._undecodable(head.count("\n", 0, head.index(UNDECODED)) + 1)
+    def check_decoded(self, text: str, line: int = 1) -> None:
+        """The text starts on that line."""
+        if self.config.on_error == "stop" and UNDECODED in text:
+            raise self._undecodable(line + text.count("\n", 0, text.index(UNDECODED)))
 
     def lines(self) -> Iterator[str]:
         """Each with its line end, and without the byte-order mark that joining files leaves."""
@@ -126,38 +148,29 @@ class File:
             "data.format if it is not a text file, or data.on_error=skip to leave such rows out."
         )
 
-    def _legacy_warning(self, encoding: str, data: bytes) -> str:
-        lines = enumerate(io.TextIOWrapper(io.BytesIO(data), encoding, "replace"), 1)
-        number, line = next(((number, line) for number, line in lines if not line.isascii()), (1, ""))
-        start = max(0, next((at for at, character in enumerate(line) if not character.isascii()), 0) - 30)
+    def _legacy_warning(self, encoding: str, sample: bytes) -> str:
+        line = next(line for line in sample.splitlines() if not line.isascii())
+        text = line.decode(encoding, "replace")
+        start = max(0, next((at for at, character in enumerate(text) if not character.isascii()), 0) - 30)
         return (
-            f"{self.name} is not UTF-8, and is read as {encoding}: line {number} gives "
-            f"{line[start : start + 80].strip()!r}. If that is wrong, set data.encoding. For UTF-8 with a few bad "
-            "bytes, set data.encoding=utf-8 and data.on_error=skip."
+            f"{self.name} is not UTF-8, and is read as {encoding}, which gives {text[start : start + 80].strip()!r}. "
+            "If that is wrong, set data.encoding."
         )
 
-
-def _opened(path: Path, compression: str | None) -> IO[bytes]:
-    if compression is None:
-        return path.open("rb")
-    import fsspec
-
-    return fsspec.filesystem("file").open(path.absolute(), compression=compression)
+    def _is_lfs_pointer(self) -> bool:
+        small = self.path.is_file() and self.path.stat().st_size < _LONGEST_LFS_POINTER
+        return small and self.path.read_bytes().startswith(b"version https://git-lfs.")
 
 
-class _Resumed(io.RawIOBase):
-    """A stream whose start has been read before."""
+@contextmanager
+def skipping_unreadable(allowed: bool, warn: Callable[[str], object]) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        if not allowed:
+            raise
+        warn(f"{error} What could not be read is skipped.")
 
-    def __init__(self, start: bytes, stream: Any) -> None:
-        self._start, self._stream, self._skip = io.BytesIO(start), stream, len(start)
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if (count := self._start.readinto(buffer)) or 0 < self._skip < _ENCODING_SAMPLE:  # that was all of it
-            return count
-        if self._skip:
-            self._stream.seek(self._skip)
-            self._skip = 0
-        return self._stream.readinto(buffer)
+def _opened(path: Path, compression: Any) -> IO[bytes]:
+    return path.open("rb") if compression is None else compression.open(path, "rb")

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile, zip_longest
+from itertools import chain, takewhile, zip_longest
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from textnn.data.files import File, bare_name
+from textnn.config.data import DataConfig
+from textnn.data.files import File, Unreadable, bare_name, skipping_unreadable
 from textnn.data.formats.choice import FORMATS, file_table
 from textnn.data.formats.lines import text_table
 from textnn.data.names import LABEL, MEASURES, SPLITS, TEXT, words
@@ -20,6 +21,9 @@ _NOT_DATA = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|_temporary|"
     r"(README|LICEN[CS]E)(\..*)?|(?i:readme\.(md|txt)|thumbs\.db|desktop\.ini)"
 )
+_RUN_FILE = re.compile(
+    r"(model|vocabulary|evaluation|sweep)\.json|metrics\.jsonl|(config|best)\.yaml|.*\.safetensors|checkpoint|tensorboard"
+)
 _LABEL_FILES = {"label", "labels", "y"}
 _PERHAPS_LABEL_FILES = LABEL | {f"{name}s" for name in LABEL | MEASURES} | {"y", "lab", "lbl", "tags", "gold"}
 _TEXT_FILES = TEXT | {"x", "in", "input", "inputs", "data", "docs"}
@@ -27,13 +31,48 @@ _SPLIT_WORD = re.compile(rf"^({'|'.join(SPLITS)})[-_ ]|[-_ ]({'|'.join(SPLITS)})
 
 
 def is_data(path: Path) -> bool:
-    return not _NOT_DATA.fullmatch(path.name)
+    return not _NOT_DATA.fullmatch(path.name) and not belongs_to_a_run(path)
+
+
+def belongs_to_a_run(path: Path) -> bool:
+    """Whether it is one of the files that textnn keeps in the folder of a run or a sweep."""
+    return bool(_RUN_FILE.fullmatch(path.name)) and _is_run(path.parent)
+
+
+def _is_run(folder: Path) -> bool:
+    marks = {"model.json": b'"textnn_version"', "checkpoint/started.yaml": b"textnn run", "sweep.json": b'"trials"'}
+    return any((folder / name).is_file() and mark in (folder / name).read_bytes() for name, mark in marks.items())
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Without runs, and folders that hold nothing else."""
+    entries = sorted(filter(is_data, folder.iterdir()))
+    return [entry for entry in entries if not entry.is_dir() or not _holds_only_runs(entry)]
+
+
+def _holds_only_runs(folder: Path) -> bool:
+    inside = (entry for entry in folder.iterdir() if not _NOT_DATA.fullmatch(entry.name))
+    first = next(inside, None)
+    if first is None or _is_run(folder):
+        return first is not None
+    return all(entry.is_dir() and _holds_only_runs(entry) for entry in chain([first], inside))
+
+
+def data_file(path: Path, name: str, config: DataConfig) -> File:
+    """One of a source's several."""
+    return File(path, name, config, partition=partition_of(path))
+
+
+def partition_of(path: Path) -> dict[str, str | None]:
+    """The columns that folders named `key=value` stand for."""
+    pairs = [unquote(folder.name).split("=", 1) for folder in takewhile(lambda f: "=" in f.name, path.parents)]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in reversed(pairs)}
 
 
 def folder_tables(folder: Path, request: Request) -> list[Table]:
     if (folder / "_delta_log").is_dir():
         raise TextnnError(f"{folder} is a Delta table, whose files may hold deleted rows. Export it as Parquet.")
-    entries = _of_split(folder, sorted(filter(is_data, folder.iterdir())), request)
+    entries = _of_split(folder, _entries(folder), request)
     folders = [entry for entry in entries if entry.is_dir()]
     if len(entries) == len(folders) == 1:
         return folder_tables(folders[0], request)
@@ -45,14 +84,14 @@ def folder_tables(folder: Path, request: Request) -> list[Table]:
             table.warnings.append(f"{folder}: not read, being in no label's folder: {listing(p.name for p in loose)}")
         return [table]
     if not loose and not inside:
-        raise TextnnError(f"{folder} holds no files. Name a folder with data in it.")
+        raise TextnnError(f"{folder} holds no data files. Name a folder with data in it.")
     paths = loose + [path for path, _ in inside]
-    return file_tables([File(path, str(path), request.config) for path in paths], request)
+    return file_tables([data_file(path, str(path), request.config) for path in paths], request)
 
 
 def files_in(folder: Path) -> list[Path]:
     """All that `folder_tables` may read, for any split."""
-    entries = list(filter(is_data, folder.iterdir()))
+    entries = _entries(folder)
     splits = [entry for entry in entries if len(entries) == 1 or not SPLITS.keys().isdisjoint(words(entry.name))]
     return [
         path
@@ -66,7 +105,7 @@ def listed_tables(name: str, paths: list[Path], request: Request) -> list[Table]
     folders = {path.parent.name for path in paths}
     if len(folders) > 1 and folders.isdisjoint(SPLITS) and _are_documents(paths, request):
         return [_documents_table(name, [(path, path.parent.name) for path in paths], request)]
-    return file_tables([File(path, str(path), request.config) for path in paths], request)
+    return file_tables([data_file(path, str(path), request.config) for path in paths], request)
 
 
 def file_tables(files: list[File], request: Request) -> list[Table]:
@@ -75,10 +114,12 @@ def file_tables(files: list[File], request: Request) -> list[Table]:
         files = [file for file in files if not file.path.name.startswith("_")]  # its writers' own notes
     if paired := _texts_beside_labels(files, request):
         return paired
-    tables = [file_table(file, request, _partition(file.path)) for file in files]
-    if tables and tables[0].format != "parquet" and (keys := _partition(files[0].path)):
-        tables[0].warnings.append(f"folders give the column {listing(keys)} only to Parquet files, so it is not read")
-    if not request.wants_labels or not all(table.fixed and table.names == ("text",) for table in tables):
+    files, tables = _readable(files, request)
+    shared = [key for key, value in tables[0].partition.items() if all(t.partition.get(key) == value for t in tables)]
+    for table in tables:
+        table.shared_keys = shared
+    plain_text = all(table.fixed and table.names == ("text",) for table in tables)
+    if not request.wants_labels or not plain_text or len(shared) < len(tables[0].partition):
         return tables
     labels = _differing_parts([bare_name(file.path) for file in files])
     numbered = len({re.sub(r"\d+", "", label) for label in labels}) == 1 and request.purpose == "detect"
@@ -87,10 +128,16 @@ def file_tables(files: list[File], request: Request) -> list[Table]:
     return [text_table(file, label) for file, label in zip(files, labels, strict=True)]
 
 
-def _partition(path: Path) -> dict[str, str | None]:
-    """The columns that folders named `key=value` stand for."""
-    pairs = [unquote(folder.name).split("=", 1) for folder in takewhile(lambda f: "=" in f.name, path.parents)]
-    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in reversed(pairs)}
+def _readable(files: list[File], request: Request) -> tuple[list[File], list[Table]]:
+    """The files that can be opened, and their tables."""
+    readable, tables, warnings = [], list[Table](), list[str]()
+    for file in files:
+        allowed = request.config.on_error == "skip" and (bool(tables) or file is not files[-1])
+        with skipping_unreadable(allowed, warnings.append):
+            tables.append(file_table(file, request))
+            readable.append(file)
+    tables[0].warnings[:0] = warnings
+    return readable, tables
 
 
 def _texts_beside_labels(files: list[File], request: Request) -> list[Table]:
@@ -117,7 +164,11 @@ def _texts_beside_labels(files: list[File], request: Request) -> list[Table]:
 
 def _holds_labels(file: File, name: set[str]) -> bool:
     """Its name says so; or suggests it, and its lines are single words or recur; or its lines do both."""
-    lines, table = file.head().replace(", ", ",").split("\n"), file.suffix in FORMATS
+    table = file.suffix in FORMATS
+    try:
+        lines = file.head().replace(", ", ",").split("\n")
+    except Unreadable:  # reading it will say so
+        return False
     words_only, recurring = not any(" " in line.strip() for line in lines), 2 < len(set(lines)) <= len(lines) / 3
     if name & _PERHAPS_LABEL_FILES:
         return words_only or (not table and (recurring or bool(name & _LABEL_FILES)))
@@ -130,7 +181,7 @@ def _side_by_side(texts: File, labels: File, request: Request) -> Table:
 
     def records() -> Iterator[Record]:
         for number, pair in enumerate(zip_longest(left.records(), right.records()), 1):
-            first, second = (record and record[1] for record in pair)
+            first, second = (_cells(side, record) for side, record in zip(sides, pair, strict=True))
             if first is not None and second is not None:
                 fault = next((cells for cells in (first, second) if isinstance(cells, Malformed)), None)
                 yield pair[0][0], fault or _joined(first, second)
@@ -146,6 +197,12 @@ def _side_by_side(texts: File, labels: File, request: Request) -> Table:
     names = ("text", "label") if left.fixed and right.fixed else None
     form = f"{left.form}, with the labels in {labels.name}"
     return Table(texts.name, form, records, names, warnings=texts.warnings + labels.warnings)
+
+
+def _cells(side: Table, record: Record | None) -> Any:
+    """Without the line that a text file's record ends in."""
+    cells: Any = record and record[1]
+    return cells[:-1] if side.fixed and isinstance(cells, tuple) else cells
 
 
 def _joined(first: Any, second: Any) -> Cells | Malformed:
@@ -178,12 +235,19 @@ def _of_split(folder: Path, entries: list[Path], request: Request) -> list[Path]
 
 
 def _files_under(folder: Path) -> list[Path]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return [path for path in paths if all(is_data(Path(part)) for part in path.relative_to(folder).parts)]
+    paths = []
+    for entry in _entries(folder):
+        if entry.is_file():
+            paths.append(entry)
+        elif entry.is_dir() and not entry.is_symlink():
+            paths += _files_under(entry)
+    return paths
 
 
 def _are_documents(paths: list[Path], request: Request) -> bool:
     if request.purpose == "language" or request.config.format not in (None, "text"):
+        return False
+    if request.config.tidy and all("=" in path.parent.name for path in paths):
         return False
     return bool(paths) and not all(Path(bare_name(path)).suffix.lower() in FORMATS for path in paths)
 

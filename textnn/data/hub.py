@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from textnn.data.formats.arrow import BATCH_ROWS, arrow_table
-from textnn.data.formats.objects import objects_table
+from textnn.data.formats.objects import numbered, objects_table
 from textnn.data.names import split_key
 from textnn.data.rows import SplitName
 from textnn.data.table import Table
@@ -68,7 +68,7 @@ def dataset_table(name: str, dataset: Any, split: SplitName) -> Table:
         key = split_key(name, dataset, split)
         form, dataset = f"the {key} split of a data set", dataset[key]
     if dataset.features is None:  # a stream that declares no types
-        return objects_table(name, form, lambda: enumerate(dataset, 1), "row")
+        return objects_table(name, form, numbered(dataset), "row")
     schema = dataset.features.arrow_schema
 
     def batches() -> Iterator[Any]:

@@ -13,16 +13,20 @@ from functools import lru_cache
 from typing import Any
 
 from textnn.config.data import DataConfig
-from textnn.data.table import Entries, Frozen, JsonNumber, frozen
+from textnn.data.amounts import decimal_mark, is_amount, plain_number, units
+from textnn.data.table import Cells, Entries, Frozen, JsonNumber, as_text, frozen
 
 Labels = dict[str, float] | None
 """Each name's probability, the likeliest first. It is empty where no label applies, and None where one is missing."""
+
+LabelSource = int | tuple[int, ...] | dict[str, int]
+"""A column's position; those of columns that each hold some of a row's labels; or that of each key of an object."""
 
 SEPARATORS = ",;|"
 _REMEMBERED_CELLS = 1 << 14
 _JUDGED_CELLS = 200
 _ROUNDING = 1e-4
-_MOST_GRADES = 21
+MOST_GRADES = 21
 _LARGEST_NUMBER = 1e50  # errors are squared, and their squares multiplied
 _TRUTH = {"true": 1.0, "false": 0.0}
 _WHOLE = re.compile(r"(-?\d+)\.0+")
@@ -47,7 +51,11 @@ class LabelReader:
         self._literal = config.label_separator == ""
         self._known = set(known)
         self._any_case = _by_folded_case(known) if config.tidy else {}
-        self._decimal_commas = not separator and _has_decimal_commas(cells, self._type)
+        texts = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
+        self._decimal_commas = not separator and not config.decimal_mark and has_decimal_commas(texts, self._type)
+        self._amounts = self._type == "number" and config.tidy and len(units(texts)) < 2
+        """Whether a number may have a unit, and marks between its thousands."""
+        self._mark = config.decimal_mark or (decimal_mark(texts) if self._amounts else None)
         values = [self._value(cell) for cell in cells]
         lists = [value for value in values if type(value) is tuple and value]
         self._among_lists = bool(lists) or all(value in ("", "[]") or not isinstance(value, str) for value in values)
@@ -70,12 +78,12 @@ class LabelReader:
 
     def _value(self, cell: Frozen) -> Frozen:
         if not isinstance(cell, str):
-            return cell
+            return _choices(cell)
         if (text := _tidied(cell)) in self._known or self._literal:
             return text
         if text.startswith(_GUARDED) and text.count("'") == 1:
             return text[1:]
-        return text.replace(",", ".") if self._decimal_commas else parsed(text) or text
+        return text.replace(",", ".") if self._decimal_commas else _choices(parsed(text) or text)
 
     def _tolerantly(self, value: Frozen) -> Labels:
         with suppress(BadRow):
@@ -128,6 +136,13 @@ class LabelReader:
     def _number(self, value: Frozen) -> Labels:
         if type(value) is tuple and len(value) == 1:  # as fastText's lines, and folders, give a label
             (value,) = value
+        if self._amounts and isinstance(value, str) and is_amount(value):
+            if self._mark is None and ("." in value or "," in value):
+                raise BadRow(
+                    f"{self._name} is {value!r:.40}, whose mark may be a decimal one or stand between thousands. "
+                    "Set data.decimal_mark to '.' or ','."
+                )
+            value = plain_number(value, self._mark or ".")
         if value != "" and not (isinstance(value, str) and abs(as_number(value)) < _LARGEST_NUMBER):
             raise BadRow(f"{self._name} is {value!r:.40}, and data.label_type is number. Write one, such as 3.5.")
         return {str(value) if str(value).lower() not in _TRUTH else str(as_number(value)): 1.0} if value else None
@@ -137,6 +152,22 @@ class LabelReader:
             return name
         name = self._spellings.get(as_number(name)) or self._spellings.get(_plain_form(name), name)
         return self._any_case.get(name.casefold(), name)
+
+
+def label_cell(cells: Cells, source: LabelSource) -> Any:
+    if isinstance(source, int):
+        return cells[source]
+    if isinstance(source, dict):
+        entries = {key: cells[position] for key, position in source.items()}
+        return entries if (name := entries.pop("", None)) is None else name
+    filled = [cells[position] for position in source if as_text(cells[position]).strip()]
+    return list(dict.fromkeys(map(as_text, filled))) if len(filled) > 1 else next(iter(filled), None)
+
+
+def _choices(value: Frozen) -> Frozen:
+    """Label Studio writes several labels as {"choices": [...]}."""
+    wrapped = isinstance(value, Entries) and len(value) == 1 and value[0][0] == "choices"
+    return value[0][1] if wrapped and isinstance(value[0][1], tuple) else value
 
 
 def known_share(cells: Mapping[Frozen, int], config: DataConfig, separator: str | None, known: Sequence[str]) -> float:
@@ -209,12 +240,11 @@ def as_decimal(cell: Frozen) -> float:
     return as_number(cell.replace(",", ".") if isinstance(cell, str) else cell)
 
 
-def _has_decimal_commas(cells: Sequence[Frozen], label_type: str) -> bool:
+def has_decimal_commas(texts: Sequence[str], label_type: str) -> bool:
     """`1,234` alone may be a thousand, and a few values such as `3,5` may be classes."""
-    texts = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
     numbers = all(re.fullmatch(r"[-+]?\d+(,\d+)?", text) for text in texts)
     decimals = any("," in text and not _THOUSANDS.fullmatch(text) for text in texts)
-    return numbers and decimals and (label_type == "number" or (label_type == "auto" and len(texts) > _MOST_GRADES))
+    return numbers and decimals and (label_type == "number" or (label_type == "auto" and len(texts) > MOST_GRADES))
 
 
 def _vector_length(lists: Sequence[tuple[Frozen, ...]]) -> int:

@@ -22,6 +22,10 @@ LABEL = _names("label labels class classes category categories sentiment target 
 USUAL = TEXT | LABEL | _names("id idx index title subject headline question answer rating stars score split")
 MEASURES = _names("score rating stars value y")
 IDS = _names("id ids idx index uuid guid date time timestamp at url link")
+REPLIES = _names("reply replies response responses answer answers resolution")
+VERDICTS = _names("accept reject ignore")
+MISSING = re.compile(r"(?i)nan?|n/a|null|none|-?inf|#.+[!?a]|[-?]")
+"""What people and programs write where a number is missing."""
 ANNOTATIONS = _names("annotation annotations completions responses result results")
 _FILLERS = _names("data set split rows examples samples")
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from textnn.config.data import DataConfig
 from textnn.config.data import SplitName as SplitName
+from textnn.data.files import File
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Columns as Columns
 
@@ -28,16 +29,6 @@ class DoubtfulLabels(DoubtfulColumns, NoLabels):
 
 
 @dataclass(frozen=True)
-class KeptColumn:
-    """A column that is carried through to the output as it was read."""
-
-    name: str
-    cells: Sequence[Any]
-    type: pa.DataType | None
-    """Where the source states one."""
-
-
-@dataclass(frozen=True)
 class Rows:
     """One batch of rows, all from one source."""
 
@@ -50,9 +41,6 @@ class Rows:
     tags: pa.Array | None = None
     group: pa.Array | None = None
     split: pa.Array | None = None
-    broken: NDArray[Any] | None = None
-    """True where an empty text stands for a malformed row, so that predictions stay one to a row."""
-    kept: Sequence[KeptColumn] = ()
     probabilities: Mapping[int, pa.Array] = field(default_factory=dict)
     """For each column of soft labels, by its place among `labels`: lists of the same lengths."""
     weight: NDArray[Any] | None = None
@@ -71,7 +59,7 @@ class InMemory:
     rows: object
 
 
-Source = str | InMemory
+Source = str | InMemory | File
 
 
 @dataclass(frozen=True)
@@ -83,6 +71,7 @@ class Request:
     inherited: Columns | None
     split: SplitName
     keep: Sequence[str] | Literal["all"] = ()
+    """The columns that are carried through to an output."""
     known: Sequence[Sequence[str]] = ()
     """For each label column, the labels of the earlier run or the training file."""
     adapting: bool = False

@@ -3,14 +3,17 @@
 The first rows show the titles and the header. One pass over the rest, made only if it is needed, shows all else.
 """
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
+from typing import Any
 
 from textnn.data.columns import Chooser
+from textnn.data.formulas import guarded, unguarded
+from textnn.data.labels import LabelSource
 from textnn.data.names import TEXT, USUAL, plain
+from textnn.data.odd_rows import holds_numbers, odd_rows
 from textnn.data.rows import Columns, NoLabels, Request
 from textnn.data.survey import Profile, Survey, clipped, is_number
 from textnn.data.table import MOST_COLUMNS, Cells, Entries, Frozen, Table
@@ -25,8 +28,6 @@ _MOST_HEADER_COPIES = 0.1
 """Of the rows: more than joining files with their headers would leave."""
 _REGULAR, _VERY_REGULAR, _ROWS_TO_RULE_OUT_PROSE = 0.6, 0.9, 20
 """Shares of the rows that have the usual number of cells."""
-_MOST_LONE_LABELS, _ROWS_A_LABEL = 3, 4
-_TOTAL = re.compile(r"(?i)((grand )?totale?s?|sum|average|mean|summe|gesamt|somme|moyenne|итого|合计|总计|合計)\W*")
 
 
 @dataclass(frozen=True)
@@ -51,25 +52,51 @@ class Plan:
     description: str = ""
     columns: Columns = _TEXT_ALONE
     text: Sequence[int] = ()
-    labels: Sequence[int | dict[str, int]] = ()
-    """A dict gives the column of each key of an object."""
+    labels: Sequence[LabelSource] = ()
     label_cells: Sequence[Iterable[Frozen]] = ((),)
     """The distinct ones, for each of `labels`."""
     roles: dict[str, int] = field(default_factory=dict)
-    carried: Sequence[int] = ()
+    guarded: bool = False
+    """Whether an apostrophe before a formula is no part of a text."""
+    odd_rows: Sequence[tuple[Cells, str]] = ()
+    """The rows that are not data, each with what it looks like."""
+    constants: Mapping[int, str | None] = field(default_factory=dict)
+    """The cells that folders named `key=value` give to every row."""
+    kept: Mapping[str, int] = field(default_factory=dict)
+    """The columns that were named to be carried through."""
+
+    @property
+    def constant_columns(self) -> dict[str, str | None]:
+        return {key: value for key, value in self.table.partition.items() if key not in (self.header.names or ())}
+
+    def place(self, line: int) -> str:
+        return f"{self.table.name}, {self.table.unit} {line}"
+
+    def with_constants(self, cells: Cells) -> Any:
+        return _WithConstants(cells, self.constants)
+
+
+@dataclass(slots=True)
+class _WithConstants:
+    cells: Cells
+    constants: Mapping[int, str | None]
+
+    def __getitem__(self, position: int) -> Any:
+        return self.constants[position] if position in self.constants else self.cells[position]
 
 
 def sniff(table: Table, request: Request) -> Plan:
     header, survey = find_header(table, request)
-    chooser = Chooser(table, header.names or ("",) * header.width, survey, request)
-    if table.fixed:
-        plan = replace(_fixed_plan(table, header, request), carried=chooser.carried())
-    elif (first := next(table.rows(after=header.line), None)) is None:
+    if table.fixed and not table.partition:
+        plan = _fixed_plan(table, header, survey, request)
+    elif next(table.rows(after=header.line), None) is None:
         return Plan(table, header)  # there may still be malformed rows to report
     else:
-        plan = _chosen_plan(table, header, chooser, survey)
-        if header.line and plan.labels:
-            table.warnings += _odd_rows(plan, survey, *first)
+        odd = []
+        if header.line and request.wants_labels and request.config.tidy:
+            odd = odd_rows(survey, header.width, {name for names in request.known for name in names})
+        plan = _chosen_plan(table, header, survey.without([row for row, _ in odd]) if odd else survey, request)
+        plan = replace(plan, odd_rows=odd if plan.labels else ())
     needed = request.inherited.label if request.inherited and not request.adapting else request.config.label
     if request.wants_labels and needed and len(plan.labels) != len(needed):
         raise TextnnError(
@@ -84,7 +111,7 @@ def find_header(table: Table, request: Request) -> tuple[Header, Survey]:
     return _grid_header(table, request) if table.names is None else _own_header(table, request)
 
 
-def _fixed_plan(table: Table, header: Header, request: Request) -> Plan:
+def _fixed_plan(table: Table, header: Header, survey: Survey, request: Request) -> Plan:
     labels = [1] if request.wants_labels and header.width > 1 else []
     if keys := listing(key for key, _ in request.roles.values()):
         raise TextnnError(f"{table.name} has no columns: it reads as {table.form}. Remove {keys}, or give a table.")
@@ -93,53 +120,56 @@ def _fixed_plan(table: Table, header: Header, request: Request) -> Plan:
             f"{table.name} has no labels: it reads as {table.form}. Give a table, fastText lines, or a "
             "file or folder for each label. If it is a table, set data.format or data.separator."
         )
-    return Plan(table, header, f"{table.name}: {table.form}", Columns(("text",), ("label",) * len(labels)), [0], labels)
+    columns = Columns(("text",), ("label",) * len(labels))
+    kept = _kept(Chooser(table, header.names or (), survey, request), request)
+    return Plan(table, header, f"{table.name}: {table.form}", columns, [0], labels, kept=kept)
 
 
-def _chosen_plan(table: Table, header: Header, chooser: Chooser, survey: Survey) -> Plan:
+def _chosen_plan(table: Table, header: Header, survey: Survey, request: Request) -> Plan:
     def saved(role: str, positions: Iterable[int]) -> tuple[str, ...]:
         """A column without a name of its own is called after its role."""
         return tuple(chooser.own_name(i) or (f"{role}_{n}" if n > 1 else role) for n, i in enumerate(positions, 1))
 
-    def distinct(label: int | dict[str, int]) -> Iterable[Frozen]:
-        if isinstance(label, int):
-            return survey[label].cells
-        return [Entries([(key, cell)]) if key else cell for key, i in label.items() for cell in survey[i].cells]
+    def distinct(position: int) -> Iterable[Frozen]:
+        if not isinstance(keys := chooser.source(position), dict):
+            return chooser.profile(position).cells
+        return [Entries([(key, cell)]) if key else cell for key, i in keys.items() for cell in survey[i].cells]
 
+    chooser = Chooser(table, header.names or ("",) * header.width, survey, request)
     text, labels, roles = chooser.choose()
     tags, weight = (saved(role, [roles[role]])[0] if role in roles else None for role in ("tags", "weight"))
-    columns = Columns(saved("text", text), saved("label", labels), tags, weight=weight)
-    sources = [chooser.groups.get(i, i) for i in labels]
-    cells = list(map(distinct, sources))
+    cells = list(map(distinct, labels))
     table.settle()
-    shown = {"text": listing(map(chooser.shown, text)), "label": listing(map(chooser.shown, labels))}
-    shown["weight"] = chooser.shown(roles["weight"]) if "weight" in roles else ""
-    named = [f"{role}: {names}" for role, names in shown.items() if names]
-    description = f"{table.name}: {'; '.join([table.form, *header.remarks, *named])}"
-    return Plan(table, header, description, columns, text, sources, cells, roles, chooser.carried())
+    shown = {"text": text, "label": labels, "weight": [roles["weight"]] if weight else []}
+    named = [f"{role}: {listing(map(chooser.shown, positions))}" for role, positions in shown.items() if positions]
+    return Plan(
+        table,
+        header,
+        f"{table.name}: {'; '.join([table.form, *header.remarks, *named])}",
+        Columns(saved("text", text), saved("label", labels), tags, weight=weight),
+        text,
+        list(map(chooser.source, labels)),
+        cells,
+        roles,
+        guarded=_is_guarded(table, map(chooser.profile, text), bool(labels), request),
+        constants=chooser.constants,
+        kept=_kept(chooser, request),
+    )
 
 
-def _odd_rows(plan: Plan, survey: Survey, line: int, first: Cells) -> Iterator[str]:
-    """Warnings of a second header or units at the top, and of a total at the end. Any of them may yet be data."""
-    table, labels = plan.table, [survey[i] for i in plan.labels if isinstance(i, int)]
-    top, end = dict(enumerate(map(clipped, first))), dict(enumerate(map(clipped, survey.last)))
-    advice = "It is read as data. If it is not, delete it."
-    if any(_stands_out(column, top.get(column.position, "")) for column in labels):
-        cells = listing(filter(None, top.values()), 4)
-        yield f"{table.name}, {table.unit} {line} looks like a second header, or units: {cells}. {advice}"
-    numbers = {i: cell for i, cell in end.items() if is_number(cell)}
-    named = any(_TOTAL.fullmatch(cell) and survey[i].values[cell] <= 1 for i, cell in end.items())
-    if numbers and (named or any(_stands_out(column, numbers.get(column.position, "")) for column in labels)):
-        yield f"the last row of {table.name} looks like a total: {listing(filter(None, end.values()), 4)}. {advice}"
-
-
-def _stands_out(column: Profile, cell: str) -> bool:
-    """Whether it is the one word among numbers, or occurs once where nearly all other labels recur."""
-    counts, others = column.values, [value for value in column.values if value != cell]
-    if counts[cell] != 1 or len(others) < 2 or _parts([cell]) & _parts(others):
+def _is_guarded(table: Table, texts: Iterable[Profile], labelled: bool, request: Request) -> bool:
+    """Where most texts that start like a formula have no apostrophe, the others' are their own."""
+    if not request.config.tidy or table.format not in ("csv", "xlsx"):
         return False
-    recurring = _ROWS_A_LABEL * len(counts) <= counts.total() and list(counts.values()).count(1) <= _MOST_LONE_LABELS
-    return recurring or (not is_number(cell) and all(map(is_number, others)))
+    if not labelled:
+        return request.purpose == "predict"
+    cells = [cell for column in texts for cell in column.cells if isinstance(cell, str)]
+    return sum(unguarded(cell) != cell for cell in cells) >= sum(guarded(cell) != cell for cell in cells)
+
+
+def _kept(chooser: Chooser, request: Request) -> dict[str, int]:
+    positions = chooser.given("--keep", [] if request.keep == "all" else request.keep)
+    return {chooser.own_name(position) or f"column_{position}": position for position in positions}
 
 
 def is_table(table: Table, request: Request) -> bool:
@@ -222,17 +252,28 @@ class _Head:
 
 
 def _own_header(table: Table, request: Request) -> tuple[Header, Survey]:
-    """Of a table that names its columns. The keys of the first rows do for finding a text; all else needs all keys."""
+    """Of a table that names its columns. Where rows have keys, it reads no more of them than it must."""
     assert table.names is not None
     rows = (cells for _, cells in table.rows())
-    survey = Survey(islice(rows, _ROWS_FOR_KEYS), len(table.names) or _USUAL_KEYS)
-    if table.objects:
+    survey = Survey(islice(rows, 1), len(table.names) or _USUAL_KEYS)
+    if table.keyed:
+        survey.finish()
+    survey.add(islice(rows, _ROWS_FOR_KEYS - 1))
+    enough = request.purpose == "predict" and _names_all(table.names, request)
+    if table.keyed and not enough:
         survey.finish()
     early = len(table.names)
     survey.add(rows)
-    if table.objects and (request.wants_labels or request.keep):
+    if table.keyed and not enough and (request.wants_labels or (request.keep and request.keep != "all")):
         survey.finish()
     return Header(tuple(table.names), len(table.names), range(early, len(table.names) + 1)), survey
+
+
+def _names_all(names: Sequence[str], request: Request) -> bool:
+    """Whether all the columns that `predict` reads are among these."""
+    inherited, config = request.inherited or _TEXT_ALONE, request.config
+    kept = () if request.keep == "all" else request.keep
+    return {*(config.text or inherited.text), config.tags or inherited.tags, *kept} <= {*names, None}
 
 
 def _grid_header(table: Table, request: Request) -> tuple[Header, Survey]:
@@ -240,8 +281,8 @@ def _grid_header(table: Table, request: Request) -> tuple[Header, Survey]:
     head, stated = _Head(table), request.config.header
     if head.too_wide:
         raise TextnnError(
-            f"{table.name}, {table.unit} {head.too_wide.line}: {len(head.too_wide.as_read):,} cells, where a table "
-            f"may have {MOST_COLUMNS:,}. If the file is plain text, set data.format=text."
+            f"{table.name}, {table.unit} {head.too_wide.line}: more cells than the {MOST_COLUMNS:,} that a "
+            "table may have. If the file is plain text, set data.format=text."
         )
     if not head.rows:
         return Header(None, 0, range(1)), Survey((), 0)
@@ -250,7 +291,7 @@ def _grid_header(table: Table, request: Request) -> tuple[Header, Survey]:
     index = untitled if named is None else named
     row = head.rows[index]
     survey = Survey((cells for _, cells in table.rows(after=row.line) if cells != row.as_read), head.fields)
-    if named is not None or stated or (stated is None and _is_unlike(row, head.rows[index + 1 :], survey)):
+    if named is not None or stated or (stated is None and _is_unlike(row, head.rows[index + 1 :], survey, request)):
         header = _header_at(row, head.rows[index + 1 :], head.fields)
         guess = f"{table.unit} {row.line} taken as the header (data.header=false if it is data)"
         remarks = [guess] if named is None else []
@@ -265,13 +306,13 @@ def _grid_header(table: Table, request: Request) -> tuple[Header, Survey]:
     return replace(header, remarks=titles + remarks), survey
 
 
-def _is_unlike(row: _Row, below: list[_Row], survey: Survey) -> bool:
+def _is_unlike(row: _Row, below: list[_Row], survey: Survey, request: Request) -> bool:
     """Whether a row has a word above numbers, or a label that never recurs while the others do."""
     if sum(other.cells == row.cells for other in below) > _MOST_HEADER_COPIES * len(below):
         return False
     near = Survey((other.cells for other in below), len(row.cells))
     words = {i: plain(cell) for i, cell in enumerate(row.cells) if cell and not is_number(cell)}
-    if len(below) > 1 and any(near[i].numeric for i in words):
+    if len(below) > 1 and any(near[i].numeric or (request.config.tidy and holds_numbers(near[i])) for i in words):
         return True
     labels = [i for i in words if len(row.cells) > 1 and near[i].like_labels]
     return bool(labels) and not any(_parts([words[i]]) & _parts(list(survey[i].values)) for i in labels)

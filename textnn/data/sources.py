@@ -3,7 +3,7 @@
 import glob
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import IO, Any
@@ -13,11 +13,11 @@ import pyarrow as pa
 from textnn.config.data import DataConfig
 from textnn.data.demo import demo_table
 from textnn.data.files import File
-from textnn.data.folders import file_tables, files_in, folder_tables, is_data, listed_tables
+from textnn.data.folders import data_file, file_tables, files_in, folder_tables, is_data, listed_tables
 from textnn.data.formats.arrow import BATCH_ROWS, arrow_table
 from textnn.data.formats.choice import file_table
 from textnn.data.formats.lines import standard_input, stdin_table
-from textnn.data.formats.objects import objects_table, rows_within
+from textnn.data.formats.objects import numbered, objects_table, rows_within
 from textnn.data.hub import dataset_table, hub_table, is_saved_dataset, saved_table
 from textnn.data.names import split_key, split_named
 from textnn.data.rows import InMemory, Request, Source
@@ -26,18 +26,20 @@ from textnn.runtime.errors import TextnnError
 
 
 def source_tables(sources: Sequence[Source], request: Request) -> list[Table]:
-    if len(sources) > 1 and all(isinstance(source, str) and _is_file(source) for source in sources):
-        return file_tables([File(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request)
+    if len(sources) > 1 and all(isinstance(source, str) and _is(Path.is_file, source) for source in sources):
+        return file_tables([data_file(Path(str(s)).expanduser(), str(s), request.config) for s in sources], request)
     return [table for source in sources for table in _tables(source, request)]
 
 
 def files_of(source: Source) -> list[Path]:
     """Every local file that a source may read. A pipe, the demo data and rows in memory have none."""
+    if isinstance(source, File):
+        return [] if source.owner else [source.path]
     if isinstance(source, InMemory) or source == "-" or source.startswith("demo:") or not source.strip():
         return []
     try:
         path = Path(source).expanduser()
-        matches = files_in(path) if path.is_dir() else [path] if path.exists() else _matches(path)
+        matches = files_in(path) if path.is_dir() else [path] if path.exists() else filter(is_data, _matches(path))
         return sorted(match for match in matches if match.is_file())
     except (OSError, RuntimeError, ValueError):  # reading it will say what is wrong
         return []
@@ -47,9 +49,9 @@ def _matches(pattern: Path) -> list[Path]:
     return [Path(match) for match in sorted(glob.glob(str(pattern), recursive=True))]  # noqa: PTH207
 
 
-def _is_file(source: str) -> bool:
+def _is(kind: Callable[[Path], bool], source: str) -> bool:
     try:
-        return Path(source).expanduser().is_file()
+        return kind(Path(source).expanduser())
     except (OSError, RuntimeError, ValueError):
         return False
 
@@ -58,14 +60,16 @@ def _tables(source: Source, request: Request) -> list[Table]:
     config = request.config
     if isinstance(source, InMemory):
         return [_memory_table(source, request)]
+    if isinstance(source, File):
+        return [file_table(source, request)]
     if source.startswith("demo:"):
         return [demo_table(source)]
     if source.startswith("hf:"):
         return [hub_table(source, request.split)]
-    if source == "-":
-        if request.purpose == "predict" and config.format in (None, "text"):
-            return [stdin_table(config.max_text_chars)]
-        return [file_table(copy_of_pipe(standard_input(), "standard input", config).as_utf8(), request)]
+    if source == "-" and request.purpose == "predict" and config.format in (None, "text"):
+        return [stdin_table(config.max_text_chars)]
+    if isinstance(copy := rereadable(source, config), File):
+        return [file_table(copy, request)]
     if "://" in source:
         raise TextnnError(f"{source} is a URL, and only local files are read. Download it first.")
     try:
@@ -83,11 +87,8 @@ def _path_tables(source: str, request: Request) -> list[Table]:
         raise TextnnError("The name of the data is empty. Name a file, a folder or a glob.")
     if path.is_dir():
         return [saved_table(path, request.split)] if is_saved_dataset(path) else folder_tables(path, request)
-    if path.is_fifo():
-        with path.open("rb") as pipe:
-            return [file_table(copy_of_pipe(pipe, source, request.config), request)]
     if path.exists():
-        return [file_table(File(path, source, request.config, alone=True), request)]
+        return [file_table(File(path, source, request.config), request)]
     found = _matches(path)
     if files := [match for match in found if match.is_file() and is_data(match)]:
         return listed_tables(source, files, request)
@@ -99,13 +100,22 @@ def _path_tables(source: str, request: Request) -> list[Table]:
     raise TextnnError(f"{source}: no such file or folder. {advice}")
 
 
-def copy_of_pipe(pipe: IO[bytes], name: str, config: DataConfig) -> File:
-    """Sniffing takes a pass of its own, so a pipe is read from a temporary file."""
+def rereadable(source: str, config: DataConfig) -> Source:
+    """Sniffing takes a pass of its own, so a pipe is read from a temporary file. Any other source stays as it is."""
+    if source == "-":
+        return _copy(standard_input(), "standard input", config).as_utf8()
+    if _is(Path.is_fifo, source):
+        with Path(source).expanduser().open("rb") as pipe:
+            return _copy(pipe, source, config)
+    return source
+
+
+def _copy(pipe: IO[bytes], name: str, config: DataConfig) -> File:
     folder = tempfile.TemporaryDirectory(prefix="textnn-")
     path = Path(folder.name, Path(name).name)
     with path.open("wb") as copy:
         shutil.copyfileobj(pipe, copy)
-    return File(path, name, config, owner=folder, alone=True)
+    return File(path, name, config, owner=folder)
 
 
 def _memory_table(source: InMemory, request: Request) -> Table:
@@ -132,4 +142,4 @@ def _memory_table(source: InMemory, request: Request) -> Table:
         )
     listed = next((getattr(rows, name)() for name in ("to_pylist", "tolist") if hasattr(rows, name)), rows)
     values = [tuple(row) if isinstance(row, list) else row for row in listed]
-    return objects_table(source.name, form, lambda: enumerate(values, 1), "row")
+    return objects_table(source.name, form, numbered(values), "row")

@@ -2,22 +2,24 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 
+from textnn.data.amounts import is_amount
 from textnn.data.labels import as_decimal, parsed
-from textnn.data.table import Cells, Entries, Frozen, Sparse, as_text, frozen
+from textnn.data.table import Cells, Entries, Frozen, Keyed, as_text, frozen
 
 # Characters of distinct cells. A column that has used up its room is judged by the rows so far.
 _ROOM_IN_ALL, _MOST_ROOM, _LEAST_ROOM, _ROOM_OF_AN_ENTRY = 64 << 20, 2 << 20, 20_000, 30
 _JUDGED_CHARACTERS = 1_000
 _NEARLY_EMPTY, _USUAL = 0.25, 0.7
 _LONGEST_LABEL = 50
+_ROWS_AT_AN_END = 2
 _MOST_DISTINCT_SHARE, _MOST_DISTINCT = 0.75, 8_000
-_JUDGED_LISTS, _MOST_DISTINCT_ITEMS = 500, 0.15
+_JUDGED_CELLS, _MOST_DISTINCT_ITEMS = 500, 0.15
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ T+-]*Z?")  # dates and times too
 _DATE_OR_FILE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b|.*\.(csv|tsv|txt|jsonl?|xlsx|parquet|zip)$")
 
@@ -28,6 +30,14 @@ class Profile:
     room: int
     rows: int = 0
     cells: dict[Frozen, int] = field(default_factory=dict)
+    name: str = ""
+
+    @staticmethod
+    def constant(position: int, value: str | None) -> "Profile":
+        return Profile(position, 0, _JUDGED_CELLS, {value or "": _JUDGED_CELLS})
+
+    def joined(self, others: Iterable["Profile"]) -> "Profile":
+        return replace(self, cells=sum((Counter(other.cells) for other in others), Counter(self.cells)))
 
     @cached_property
     def values(self) -> Counter[str]:
@@ -45,6 +55,24 @@ class Profile:
     @property
     def nearly_empty(self) -> bool:
         return self.values.total() <= _NEARLY_EMPTY * self.rows
+
+    @property
+    def mostly_empty(self) -> bool:
+        return 2 * self.values.total() < self.rows
+
+    @property
+    def variety(self) -> float:
+        """The share of the rows that bring a new value."""
+        return len(self.values) / max(self.rows, 1)
+
+    @cached_property
+    def vocabulary(self) -> int:
+        return len({word for value in self.values for word in value.split()})
+
+    @property
+    def amounts(self) -> bool:
+        """Numbers, which may have a currency, a percent sign or marks between their thousands."""
+        return bool(self.values) and all(is_amount(value) for value in self.values)
 
     @property
     def numeric(self) -> bool:
@@ -72,6 +100,14 @@ class Profile:
         return not self.numeric and any(" " in value or not value.isascii() for value in self.values)
 
     @property
+    def like_prose(self) -> bool:
+        """Mostly letters, and longer than a name: three words, or some length in a script that has no spaces."""
+        sample = list(islice(self.values, _JUDGED_CELLS))
+        sentences = sum(len(v.split()) > 2 or (len(v) > 9 and " " not in v and not v.isascii()) for v in sample)
+        text = "".join(sample)
+        return 2 * sentences > len(sample) and 2 * sum(map(str.isalpha, text)) > len(text) and not self.holds_objects
+
+    @property
     def like_ids(self) -> bool:
         return bool(self.values) and not self.wordy and all(re.search(r"\d|://", value) for value in self.values)
 
@@ -84,7 +120,7 @@ class Profile:
     def lists_labels(self) -> bool:
         """Lists, real or printed, of a few values that recur. A text as a list of words has many."""
         filled = filter(None, Counter(self.cells).elements())
-        cells = [parsed(cell) if isinstance(cell, str) else cell for cell in islice(filled, _JUDGED_LISTS)]
+        cells = [parsed(cell) if isinstance(cell, str) else cell for cell in islice(filled, _JUDGED_CELLS)]
         items = [item for cell in cells if type(cell) is tuple for item in cell]
         plain = None not in cells and all(isinstance(item, str) for item in items)
         return plain and 0 < len(set(items)) <= _MOST_DISTINCT_ITEMS * len(items)
@@ -106,9 +142,9 @@ class Survey:
         self._rows: Iterator[Cells] = iter(rows)
         self._room = min(max(_ROOM_IN_ALL // max(width, 1), _LEAST_ROOM), _MOST_ROOM)
         self._columns: list[Profile] = []
-        self._count = 0
-        self.last: Cells = ()
-        """The latest row that was read."""
+        self._top: list[Cells] = []
+        self._end: deque[Cells] = deque(maxlen=_ROWS_AT_AN_END)
+        self.count = 0
 
     def __getitem__(self, position: int) -> Profile:
         self.finish()
@@ -117,21 +153,35 @@ class Survey:
     def add(self, rows: Iterable[Cells]) -> None:
         self._rows = chain(self._rows, rows)
 
+    def ends(self) -> tuple[list[Cells], list[Cells]]:
+        """The first few rows, and the last few of the others."""
+        self.finish()
+        return self._top, list(self._end)
+
+    def without(self, rows: Sequence[Cells]) -> "Survey":
+        """As if some of its rows had not been there."""
+        rest = Survey((), len(self._columns))
+        rest.count = self.count - len(rows)
+        for column in self._columns:
+            gone = Counter(frozen(cell) for row in rows for cell in islice(row, column.position, column.position + 1))
+            rest._columns.append(replace(column, rows=column.rows - len(rows), cells=Counter(column.cells) - gone))
+        return rest
+
     def finish(self) -> None:
-        columns, before = self._columns, self._count
+        columns, before = self._columns, self.count
         for cells in self._rows:
-            self._count += 1
-            for position, cell in cells.items() if isinstance(cells, Sparse) else enumerate(cells):
+            self.count += 1
+            (self._end if self.count > _ROWS_AT_AN_END else self._top).append(cells)
+            for position, cell in cells.cells.items() if isinstance(cells, Keyed) else enumerate(cells):
                 column = columns[position] if position < len(columns) else self._column(position)
                 if column.room > 0:
                     key = cell if isinstance(cell, str) else frozen(cell)
                     column.cells[key] = count = column.cells.get(key, 0) + 1
                     if count == 1:
                         column.room -= len(as_text(key)) + _ROOM_OF_AN_ENTRY
-                        column.rows = self._count
-        if self._count > before:
-            self.last = cells
-            self._columns = [replace(each, rows=self._count) if each.room > 0 else each for each in columns]
+                        column.rows = self.count
+        if self.count > before:
+            self._columns = [replace(each, rows=self.count) if each.room > 0 else each for each in columns]
 
     def _column(self, position: int) -> Profile:
         while len(self._columns) <= position:

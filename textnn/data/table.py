@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,14 +27,32 @@ class JsonNumber(str):
     __slots__ = ()
 
 
-class Sparse(dict[int, Any]):
-    """The cells that a row has, by position, where rows have keys of their own."""
+@dataclass(slots=True)
+class Keyed:
+    """A row that has keys of its own. They are given positions only when a cell can't be had by its name."""
 
-    def __missing__(self, position: int) -> None:
-        return None
+    value: Mapping[Any, Any]
+    written: str | None
+    """Its line, in JSON Lines."""
+    names: list[str]
+    spread: Callable[[Mapping[Any, Any]], dict[int, Any]]
+    _cells: dict[int, Any] | None = None
+
+    @property
+    def cells(self) -> dict[int, Any]:
+        if self._cells is None:
+            self._cells = self.spread(self.value)
+        return self._cells
+
+    def __getitem__(self, position: int) -> Any:
+        cell = self.value.get(self.names[position])
+        return cell if isinstance(cell, str) else self.cells.get(position)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.cells.values())
 
 
-Cells = Sequence[Any] | Sparse
+Cells = Sequence[Any] | Keyed
 Record = tuple[int, Cells | Malformed | None]
 """A line number and what stands there. None says that a pipe has no more rows for now."""
 
@@ -50,19 +68,25 @@ class Table:
     names: Sequence[str] | None = None
     """None for a grid, which may have titles and a header among its records."""
     fixed: bool = False
-    """The form has no columns to choose from: a record is a text and, in some forms, a list of labels."""
+    """The form has no columns to choose from: a record is a text and, in some forms, a list of labels.
+
+    A record of a text file then ends in its line, as that was written."""
     unit: str = "line"
     format: str | None = None
     """Of a file, as `data.format` names it."""
     separator: str | None = None
-    objects: Callable[[], Iterator[tuple[int, Any]]] | None = None
-    """Rows that have keys, as they were read. Their records' cells are `Sparse`."""
+    keyed: bool = False
+    """Whether its rows are `Keyed`."""
     settled: bool = True
     """False until a pass has shown whether the quotes in a file are quoting."""
-    types: Sequence[pa.DataType | None] = ()
-    """Of the columns, where the form states them."""
+    schema: pa.Schema | None = None
+    """Where its rows are Arrow's."""
     inner: int = 0
     """How many of the last columns only repeat the fields of a struct."""
+    partition: Mapping[str, str | None] = field(default_factory=dict)
+    """The columns that its folders give, being named `key=value`."""
+    shared_keys: Collection[str] = ()
+    """Those that have one value in all the source's files."""
     warnings: list[str] = field(default_factory=list)
 
     def settle(self) -> None:
@@ -113,13 +137,26 @@ def frozen(cell: Any) -> Frozen:
     return tuple(map(frozen, cell)) if isinstance(cell, list | tuple) else as_text(cell)
 
 
+def size_of(cells: Any) -> int:
+    """About how many bytes a row holds."""
+    if isinstance(cells, Keyed):
+        return len(cells.written or str(cells.value))
+    if isinstance(cells, list | tuple):
+        return sum(len(cell) + 50 if isinstance(cell, str) else 50 for cell in cells)
+    return 0 if cells is None else cells.size
+
+
 def without_surrogates(text: str) -> str:
     """JSON can hold half of an emoji, where a text was cut short."""
-    return re.sub(r"[\ud800-\udfff]", "\ufffd", text)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return re.sub(r"[\ud800-\udfff]", "\ufffd", text)
+    return text
 
 
 def is_empty(cells: Iterable[Any]) -> bool:
-    for cell in cells.values() if isinstance(cells, Sparse) else cells:  # noqa: SIM110 (thrice as fast as `any`)
+    for cell in cells:  # noqa: SIM110 (thrice as fast as `any`)
         if as_text(cell).strip():
             return False
     return True

@@ -6,19 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from textnn.config.data import DataConfig
 from textnn.config.schema import Reading
 from textnn.config.tokenizer import TokenizerConfig
-from textnn.corpus.audit import SAMPLED_LINES, Audit, corpus_warnings, unknown_words_warnings
-from textnn.corpus.examples import SPLIT_CODES
+from textnn.corpus.audit import SAMPLED_LINES, Audit, by_split, corpus_warnings, unknown_words_warnings
 from textnn.corpus.features import learn_bpe
 from textnn.corpus.inputs import sources_of
 from textnn.corpus.reading import tables_of
 from textnn.data.labels import as_number
 from textnn.data.reader import Reader
-from textnn.data.rows import Columns, Rows
+from textnn.data.rows import Columns, DoubtfulColumns, NoLabels, Rows
+from textnn.data.sources import rereadable
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import note, quiet, warn
 from textnn.runtime.ragged import Array
@@ -82,14 +81,13 @@ def inspect_data(reading: Reading) -> Inspection:
     if reading.tokenizer.type == "pretrained":
         raise TextnnError("tokenizer.type: inspect has no model to take a tokenizer from. Use another type.")
     config, tally = reading.data, _Tally(reading.tokenizer)
-    sources = sources_of(config)
-    readers = [Reader(sources.pop("train"), config, "detect")]
+    sources = {name: given for name, given in sources_of(config).items() if name != "train"}
+    readers = [_reader(config)]
     columns = readers[0].columns
     audit = Audit(columns.label, None, config)
-    for split, table in _by_split(readers[0]):
-        audit.add(table, split)
-        if split == "train":
-            tally.add(table["text"].to_pylist())
+    for table in tables_of(readers[0]):
+        audit.add(table, "train")
+        tally.add(dict(by_split(table, "train"))["train"]["text"].to_pylist())
     known = [list(audit.labels["train", column]) for column in range(len(columns.label))]
     for name, given in sources.items():
         readers.append(Reader(given, config, "classify" if columns.label else "language", columns, name, known=known))
@@ -129,7 +127,7 @@ def inspect_data(reading: Reading) -> Inspection:
 
 def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
     """Each row's text and label. A first pass finds the multi-label columns, and any malformed row."""
-    reader = Reader(config.train, config, "detect")
+    reader = _reader(config)
     for line in reader.notes:
         note(line)
     names = reader.columns.label
@@ -142,6 +140,20 @@ def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
             yield {"text": text, "label": label}
 
 
+def _reader(config: DataConfig) -> Reader:
+    """Where training would ask whether numbers are the labels, the text is still shown, with that question."""
+    sources = [rereadable(source, config) for source in config.train]
+    try:
+        return Reader(sources, config, "detect")
+    except DoubtfulColumns:
+        raise
+    except NoLabels as question:
+        warn(str(question))
+        reader = Reader(sources, config, "language")
+        reader.warnings.append(str(question))
+        return reader
+
+
 def _has_several(lists: list[list[str] | None]) -> bool:
     return any(names is not None and len(names) != 1 for names in lists)
 
@@ -152,14 +164,6 @@ def _label_cells(rows: Rows, column: int, several: bool) -> list[Any]:
         return lists if several else [names and names[0] for names in lists]
     pairs = zip(lists, rows.probabilities[column].to_pylist(), strict=True)
     return [names and {name: round(p, 6) for name, p in zip(names, shares, strict=True)} for names, shares in pairs]
-
-
-def _by_split(reader: Reader) -> Iterator[tuple[str, pa.Table]]:
-    for table in tables_of(reader):
-        if "split" not in table.column_names:
-            yield "train", table
-        else:
-            yield from ((name, table.filter(table["split"].to_numpy() == code)) for name, code in SPLIT_CODES.items())
 
 
 def _label_counts(audit: Audit, columns: Columns, split: str) -> dict[str, int]:

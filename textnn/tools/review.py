@@ -13,8 +13,8 @@ from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.reading import read_examples, with_label_type_of
 from textnn.corpus.seen import may_have_seen, was_labelled
 from textnn.corpus.targets import Targets
-from textnn.data.reader import strings
-from textnn.data.rows import DoubtfulColumns, NoLabels
+from textnn.data.reader import Reader, strings
+from textnn.data.rows import DoubtfulColumns, NoLabels, Source
 from textnn.evaluate.evaluation import logits_on, origins
 from textnn.objectives import objective_of
 from textnn.runtime import progress
@@ -29,9 +29,11 @@ _DISPUTED, _UNLABELLED, _CONFIRMED, _USELESS = range(4)
 _REPEAT_COST = 0.3
 """Added to an unlabelled row's log-odds for each row before it that hesitates between the same labels."""
 _LEAST_PROBABILITY = 1e-12
+_DISPUTED_ERROR = 1.0
+"""Of a number, in standard deviations of the training values."""
 
 
-def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
+def read_rows(run: Run, source: Source, config: DataConfig) -> Examples:
     """With their labels, if the source has any."""
     known = [head.labels for head in run.heads]
     try:
@@ -40,13 +42,21 @@ def read_rows(run: Run, source: str, config: DataConfig) -> Examples:
         raise
     except NoLabels:
         if all(isinstance(head, Number) for head in run.heads):
-            problem = f"{source} has no labels, and a model of numbers has no doubt to rank by"
+            problem = "these rows have no labels, and a model of numbers has no doubt to rank by"
             raise TextnnError(f"{problem}. Set data.label.") from None
     rows = read_examples([source], config, "predict", run.columns)[1]
     progress.note(
         "No column holds the model's labels, so these are the rows most worth labelling (data.label names one)"
     )
     return rows
+
+
+def reader_of(run: Run, source: Source, config: DataConfig, labelled: bool) -> Reader:
+    """The rows of `read_rows` again, with all their columns."""
+    if not labelled:
+        return Reader([source], config, "predict", run.columns, keep="all")
+    known = [head.labels for head in run.heads]
+    return Reader([source], with_label_type_of(run, config), "score", run.columns, keep="all", known=known)
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,7 @@ def _judge(head: Head, logits: Array, targets: Targets) -> _Verdicts:
     probabilities, labels, rows = head.probabilities(logits), targets.hard(), np.arange(len(logits))
     if isinstance(head, Number):
         errors, none = np.abs(head.scores(logits) - targets.dense())[:, 0], np.full(len(rows), np.nan)
-        return _Verdicts(probabilities[:, 0], none, none, np.zeros(len(rows), bool), -errors, np.zeros_like(rows))
+        return _Verdicts(probabilities[:, 0], none, none, errors < _DISPUTED_ERROR, -errors, np.zeros_like(rows))
     names, truth, chosen = np.array(head.labels, object), targets.truth(), head.chosen(probabilities)
     known = truth.sum(axis=1) == labels.lengths
     if isinstance(head, OneLabel):
@@ -118,8 +128,8 @@ class Review:
             for blocks, head, scores, column in zip(self._blocks, run.heads, logits, self._targets, strict=True):
                 blocks.append(_judge(head, scores, column.take(some)))
 
-    def ranked(self, most: int | None) -> tuple[Results, Results]:
-        """The most doubtful rows first: as `review --json` gives them, and as a table to correct and train on."""
+    def ranked(self, most: int | None) -> tuple[Results, list[bool]]:
+        """The most doubtful rows first, as `review --json` gives them, and whether the model disputes each label."""
         verdicts = self._joined()
         order, heads = self._order(verdicts, most)
         cells, rows = (heads, order), order.tolist()
@@ -137,11 +147,7 @@ class Review:
             **({"source": list(sources)} if len(self._rows.table["source"].unique()) > 1 else {}),
         }
         label = {"label": [labels[name][place] for place, name in enumerate(names)]}
-        table = self._rows.table
-        others = {
-            name: table[name].take(order).to_pylist() for name in ("tags", "weight") if name in table.column_names
-        }
-        return given | label | judged, given | (labels if len(labels) > 1 else label) | judged | others
+        return given | label | judged, (self._labelled[cells] & ~verdicts.agrees[cells]).tolist()
 
     def _order(self, verdicts: _Verdicts, most: int | None) -> tuple[Array, Array]:
         """The rows, and the most doubtful head of each."""

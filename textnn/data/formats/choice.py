@@ -1,6 +1,6 @@
 """Which format a file is in: as the config says, else by its suffix, else by its first lines."""
 
-from collections.abc import Mapping
+import re
 
 from textnn.data.files import File
 from textnn.data.formats.arrow import parquet_table
@@ -20,16 +20,17 @@ FORMATS = {
 }
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".numbers", ".pkl", ".pickle", ".npy", ".arrow", ".feather")
+_RASA = re.compile(r"(?m)^( *- intent: .+\n(.*\n){0,6}? *examples:|## intent:\S+\s+- )")
 
 
-def file_table(file: File, request: Request, partition: Mapping[str, str | None] = {}) -> Table:
+def file_table(file: File, request: Request) -> Table:
     match request.config.format or _format_by_name(file, request):
         case "csv" | "tsv":
             table: Table = Delimited(file, find_separator(file))
         case "json" | "jsonl":
             table = json_table(file, request.split)
         case "parquet":
-            table = parquet_table(file, partition)
+            table = parquet_table(file)
         case "xlsx":
             from textnn.data.formats.workbook import workbook_table
 
@@ -41,6 +42,8 @@ def file_table(file: File, request: Request, partition: Mapping[str, str | None]
         case _:
             table = _by_content(file, request)
     table.warnings = file.warnings
+    if request.config.tidy or table.format == "parquet":
+        table.partition = file.partition
     return table
 
 
@@ -58,7 +61,12 @@ def _by_content(file: File, request: Request) -> Table:
     if file.suffix in _ARCHIVES:
         raise TextnnError(f"{file.name} is an archive. Unpack it, and name the file or folder inside.")
     if file.suffix in _DOCUMENTS or "\0" in (head := file.head())[:100]:
-        raise TextnnError(f"{file.name} is not in a format that can be read. Save it as CSV or plain text.")
+        raise TextnnError(f"{file.name} is not in a format that can be read. Save it as CSV or plain text, in UTF-8.")
+    if request.config.tidy and _RASA.search(head):
+        raise TextnnError(
+            f"{file.name} is Rasa's training data, which is not read. Write each example and its intent as a row of a "
+            "table, with the columns text and label. For its lines as they are, set data.format=text."
+        )
     if looks_like_fasttext(head):
         return fasttext_table(file)
     if looks_like_json(head):

@@ -27,6 +27,8 @@ def separator_name(separator: str) -> str:
 
 def find_separator(file: File) -> str:
     head, usual = file.head(), _SUFFIXES.get(file.suffix, ",")
+    if head[:100].count("\0") > len(head[:100]) / 4:
+        raise TextnnError(f"{file.name} is not {file.encoding} text. Set data.encoding, such as utf-16-le.")
     if file.config.separator or file.config.format == "tsv":
         return file.config.separator or "\t"
     if file.suffix in _SUFFIXES and usual in head:

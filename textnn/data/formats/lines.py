@@ -23,9 +23,9 @@ def text_table(file: File, label: str | None = None) -> Table:
         for number, line in enumerate(file.lines(), 1):
             text = line.rstrip("\r\n")
             if label is None:
-                yield number, (text,)
+                yield number, (text, line)
             elif text.strip():
-                yield number, (text, (label,))
+                yield number, (text, (label,), line)
 
     form = f"plain text, {file.encoding}" + (f", labelled {label} by its name" if label else "")
     names = ("text", "label") if label else ("text",)
@@ -36,7 +36,7 @@ def fasttext_table(file: File) -> Table:
     def records() -> Iterator[Record]:
         for number, line in enumerate(file.lines(), 1):
             pieces = _LABEL.split(line)
-            yield number, ("".join(pieces[::2]).strip(), pieces[1::2] or None)
+            yield number, ("".join(pieces[::2]).strip(), pieces[1::2] or None, line)
 
     form = f"fastText lines, {file.encoding}"
     return Table(file.name, form, records, ("text", "label"), fixed=True, format="fasttext")

@@ -1,15 +1,16 @@
 """Rows that are values: dicts, texts or (text, label) pairs, from JSON or from Python."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from textnn.data.names import plain, split_key, split_named
 from textnn.data.rows import SplitName
-from textnn.data.table import MOST_COLUMNS, JsonNumber, Malformed, Record, Sparse, Table
+from textnn.data.table import MOST_COLUMNS, JsonNumber, Keyed, Malformed, Record, Table
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import listing
 
-Values = Callable[[], Iterator[tuple[int, Any]]]
+Values = Callable[[], Iterator[tuple[int, Any, str | None]]]
+"""Gives each row's number, its value and, in JSON Lines, its line."""
 TOO_DEEP = Malformed("this row is nested too deeply. Write flat objects.")
 _UNLIKE = Malformed("this row is not of the same form as the first. Make them alike.")
 _SCALARS = {str, JsonNumber, int, float, bool, type(None)}
@@ -18,14 +19,14 @@ _DEEPEST_KEY, _DEEPEST_VALUE = 8, 100
 
 def objects_table(name: str, form: str, values: Values, unit: str, format: str | None = None) -> Table:
     """The first row's type decides the table's."""
-    first = next((value for _, value in values() if not isinstance(value, Malformed | None)), "")
+    first = next((value for _, value, _ in values() if not isinstance(value, Malformed | None)), "")
     if isinstance(first, Mapping):
         keys = _Keys()
-        return Table(name, form, lambda: keys.records(values()), keys.names, unit=unit, format=format, objects=values)
+        return Table(name, form, lambda: keys.records(values()), keys.names, unit=unit, format=format, keyed=True)
     width = len(first) if isinstance(first, list | tuple) else 1
 
     def records() -> Iterator[Record]:
-        for line, value in values():
+        for line, value, _ in values():
             cells = value if isinstance(value, list | tuple) else [value]
             if isinstance(value, Malformed):
                 yield line, value
@@ -36,6 +37,10 @@ def objects_table(name: str, form: str, values: Values, unit: str, format: str |
 
     names = ("text",) if width == 1 else ("text", "label") if width == 2 and isinstance(first, tuple) else None
     return Table(name, form, records, names, fixed=width == 1, unit=unit, format=format)
+
+
+def numbered(rows: Iterable[Any]) -> Values:
+    return lambda: ((number, row, None) for number, row in enumerate(rows, 1))
 
 
 def rows_within(name: str, form: str, document: Mapping[Any, Any], split: SplitName) -> tuple[list[Any] | None, str]:
@@ -53,12 +58,6 @@ def rows_within(name: str, form: str, document: Mapping[Any, Any], split: SplitN
     return (_rows_of(name, document[key]) if isinstance(document[key], Mapping) else document[key]), form
 
 
-def cell_of(row: Mapping[Any, Any], name: str, default: Any = None) -> Any:
-    """The cell of a column, which may be nested, or be spelt in another case."""
-    cells = row if name in row and not isinstance(row[name], dict) else _flat(row)
-    return cells[name] if name in cells else next((cells[key] for key in cells if plain(key) == plain(name)), default)
-
-
 def _rows_of(name: str, document: Mapping[Any, Any]) -> list[Any] | None:
     parts = list(document.values())
     if {"columns", "data"} <= document.keys() and isinstance(document["data"], list):
@@ -68,7 +67,7 @@ def _rows_of(name: str, document: Mapping[Any, Any]) -> list[Any] | None:
         return lists[0] if len(lists) == 1 else None
     if parts and all(isinstance(part, Mapping) and part.keys() == parts[0].keys() for part in parts):
         if not all(str(key).isdecimal() for key in parts[0]):
-            return parts  # rows under their ids
+            return [{**row, "id": row.get("id", key)} for key, row in document.items()]  # rows under their ids
         parts = [[part[key] for key in parts[0]] for part in parts]  # pandas' "columns" form
     columns = [part.tolist() if hasattr(part, "tolist") else part for part in parts]
     if not columns or not all(isinstance(column, list | tuple) for column in columns):
@@ -87,18 +86,21 @@ class _Keys:
         self._exact: dict[str, int] = {}
         self._plain: dict[str, int] = {}
 
-    def records(self, values: Iterator[tuple[int, Any]]) -> Iterator[Record]:
-        exact = self._exact
-        for line, value in values:
-            if type(value) is dict and _SCALARS.issuperset(map(type, value.values())) and value.keys() <= exact.keys():
-                yield line, Sparse(zip(map(exact.__getitem__, value), value.values(), strict=True))
-            elif not isinstance(value, Mapping):
+    def records(self, values: Iterator[tuple[int, Any, str | None]]) -> Iterator[Record]:
+        names, spread = self.names, self._spread
+        for line, value, written in values:
+            if type(value) is not dict and not isinstance(value, Mapping):
                 yield line, value if isinstance(value, Malformed) else _UNLIKE
-            elif _is_too_deep(value):
-                yield line, TOO_DEEP
+            elif (written and _has_few_brackets(written)) or not _is_too_deep(value):
+                yield line, Keyed(value, written, names, spread)
             else:
-                row = _flat(value)
-                yield line, Sparse((self._position(key, row), cell) for key, cell in row.items())
+                yield line, TOO_DEEP
+
+    def _spread(self, value: Mapping[Any, Any]) -> dict[int, Any]:
+        if _SCALARS.issuperset(map(type, value.values())) and value.keys() <= self._exact.keys():
+            return dict(zip(map(self._exact.__getitem__, value), value.values(), strict=True))
+        row = _flat(value)
+        return {self._position(key, row): cell for key, cell in row.items()}
 
     def _position(self, key: str, row: Mapping[str, Any]) -> int:
         """The keys beyond `MOST_COLUMNS` share one column."""
@@ -125,7 +127,14 @@ def _flat(row: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> dict[str,
     return cells
 
 
+def _has_few_brackets(line: str) -> bool:
+    """Which is quicker to see than that its value is not too deep."""
+    return len(line) < 2 * _DEEPEST_VALUE or line.count("{") + line.count("[") <= _DEEPEST_VALUE
+
+
 def _is_too_deep(value: Any) -> bool:
+    if isinstance(value, dict) and _SCALARS.issuperset(map(type, value.values())):
+        return False
     level = [value] if isinstance(value, (list, dict, tuple)) else []
     for _ in range(_DEEPEST_VALUE):
         parts = (each.values() if isinstance(each, dict) else each for each in level)

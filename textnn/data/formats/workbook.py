@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from textnn.data.files import File
+from textnn.data.files import File, Unreadable
 from textnn.data.names import SPLITS, plain
 from textnn.data.rows import SplitName
 from textnn.data.table import Record, Table
@@ -46,6 +46,6 @@ def _sheets(file: File) -> list[CalamineSheet]:
         visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         return [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise TextnnError(
+        raise Unreadable(
             f"{file.name} can't be read as a workbook: {error}. Save it again, or set data.format."
         ) from error

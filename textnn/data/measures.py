@@ -1,0 +1,63 @@
+"""Columns of numbers that would be taken for a class in each row, or passed over for a language model."""
+
+import math
+import re
+
+from textnn.config.data import DataConfig
+from textnn.data.amounts import decimal_mark
+from textnn.data.labels import MOST_GRADES, as_number, has_decimal_commas
+from textnn.data.names import IDS, words
+from textnn.data.survey import Profile
+
+_FEWEST_VALUES = 5
+_SHARE = r"(0?\.\d+|[01](\.0+)?)(e-\d+)?"
+_SHARES = re.compile(rf"(?=.*\.\d)(([^:=]+[:=] ?)?{_SHARE}([\s,;|]+|$)){{2,}}")
+
+
+def unlike_classes(column: Profile, config: DataConfig) -> str | None:
+    """Why the labels can't be trained on as they are, and what to do."""
+    values = list(column.values)
+    seldom_repeated = len(values) >= _FEWEST_VALUES and 2 * len(values) > column.values.total()
+    if not seldom_repeated and len(values) <= MOST_GRADES:
+        return None
+    classes = "Set data.label_type=single if they are classes"
+    if _holds_shares(column):
+        example = '{"a": 0.8, "b": 0.2} or [0.8, 0.2]'
+        return f"probabilities, such as {values[0]!r:.60}. Write each as a soft label, such as {example}. {classes}"
+    if not column.amounts or has_decimal_commas(values, "auto"):
+        return None
+    numbers = f"{classes}, or data.label_type=number to predict them"
+    if not (config.decimal_mark or decimal_mark(values)):
+        example = next(value for value in values if "." in value or "," in value)
+        return (
+            f"numbers such as {example}, whose mark may be a decimal one or stand between thousands. {numbers}, "
+            "with data.decimal_mark='.' or ','"
+        )
+    formatted = any(math.isnan(as_number(value)) for value in values) or config.decimal_mark == ","
+    return f"numbers, such as {values[0]}. {numbers}" if formatted or _holds_counts(column) else None
+
+
+def is_measure(column: Profile) -> bool:
+    """Whether it holds something that a model might be meant to predict. Ids and an index don't."""
+    if len(column.values) < 2 or column.nearly_empty or words(column.name)[-1] in IDS:
+        return False
+    if not all(value.isdecimal() for value in column.values):
+        return column.amounts or _holds_shares(column)
+    numbers = [as_number(value) for value in column.values]
+    unique = len(numbers) == column.values.total()
+    index = column.position == 0 and words(column.name)[0] in ("", "unnamed")
+    return not (unique and (index or numbers == sorted(numbers) or len(set(map(len, column.values))) == 1))
+
+
+def _holds_shares(column: Profile) -> bool:
+    return all(len(value) < 500 and _SHARES.fullmatch(value) for value in column.values)
+
+
+def _holds_counts(column: Profile) -> bool:
+    """Unlike the numbers of classes they are far apart and often occur once, and unlike codes they differ in length."""
+    counts = column.values
+    if len(counts) <= MOST_GRADES or not all(value.isdecimal() for value in counts):
+        return False
+    numbers = [as_number(value) for value in counts]
+    sparse = max(numbers) - min(numbers) > 2 * len(numbers)
+    return sparse and 3 * list(counts.values()).count(1) > len(counts) and len(set(map(len, counts))) > 1

@@ -1,0 +1,148 @@
+"""The file that `review` writes: the user's own rows, to correct and to train on."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from textnn.config.data import DataConfig
+from textnn.data.carried import Carried, keyed_titles
+from textnn.data.formulas import unguarded
+from textnn.data.names import plain
+from textnn.data.reader import Reader
+from textnn.data.records import Row
+from textnn.data.rows import Columns, Source
+from textnn.data.sniff import Plan
+from textnn.data.write import SEPARATORS, writer
+from textnn.runs.folder import RunFolder
+from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
+from textnn.runtime.results import Results
+from textnn.runtime.run import Run
+from textnn.tools.batches import Wanted, carry
+from textnn.tools.review import reader_of
+
+_ADDED = ("suggested", "disputed", "probability", "label_probability", "head", "source", "row")
+_OF_ONE_FILE = {"train", "text", "label", "format", "encoding", "separator", "header", "on_error"}
+"""The data keys that say nothing of the file that is written."""
+
+
+def write_corrections(
+    run: Run, source: Source, config: DataConfig, labelled: bool, fields: Results, path: Path, form: str
+) -> list[str]:
+    """Writes the rows that `fields` rank, and gives the keys with which training reads them as the run's were read."""
+    with progress.quiet():  # all has been said in the first reading
+        reader = reader_of(run, source, config, labelled)
+        columns = _names(reader, run)
+        rows, titles = _rows(reader, columns, set(fields["row"]), form)
+    prefix = _prefix(titles)
+    titles = {key: title for key, title in titles.items() if key not in {prefix + name for name in _ADDED}}
+    labels = columns.label or tuple(f"review_{name}" if name in titles else name for name in run.columns.label)
+    blank = {} if labelled else dict.fromkeys(labels)
+    ranked = [{key: cell for key, cell in rows[number].items() if key in titles} | blank for number in fields["row"]]
+    added = {prefix + name: fields[name] for name in _ADDED if name in fields}
+    with writer(path, form, {name: cells[:1] for name, cells in added.items()}) as write:
+        write(Carried(ranked, titles | keyed_titles(blank)), added)
+    keys = {"text": columns.text, "label": labels, "tags": columns.tags, "weight": columns.weight}
+    keys["label_separator"] = columns.label_separator
+    return list(_arguments(_users_keys(run, config, titles) | {key: value for key, value in keys.items() if value}))
+
+
+def _names(reader: Reader, run: Run) -> Columns:
+    """The input's own, or the run's where the input has no header."""
+    plan, columns = next(plan for plan in reader.plans if plan.text), reader.columns
+    if plan.header.names and not plan.table.fixed:
+        return columns
+    text = run.columns.text if len(run.columns.text) == len(columns.text) else columns.text
+    return Columns(text, run.columns.label[: len(columns.label)], columns.tags, columns.label_separator, columns.weight)
+
+
+def _rows(
+    reader: Reader, columns: Columns, numbers: Collection[int], form: str
+) -> tuple[dict[int, dict[str, Any]], dict[str, str]]:
+    """The rows of these numbers, and the titles of their columns."""
+    found: dict[int, dict[str, Any]] = {}
+    titles: dict[str, str] = {}
+    for plan, group in reader.groups():
+        if not (rows := [row for row in group if row[1] in numbers]):
+            continue
+        as_stored = plan.table.keyed and form == "jsonl"
+        carried = carry(plan, [row[4] for row in rows], Wanted("all", form, as_stored))
+        renamed = {} if as_stored else _renamed(plan, columns)
+        own = {renamed.get(key, key): renamed.get(key, title) for key, title in carried.titles.items()}
+        for row, cells in zip(rows, carried.objects(), strict=True):
+            found[row[1]] = {renamed.get(key, key): cell for key, cell in cells.items()}
+            if not as_stored:
+                found[row[1]] |= _as_read(plan, columns, row, form)
+            titles |= {key: own.get(key, key) for key in chain(own, found[row[1]]) if key}
+    return found, titles
+
+
+def _renamed(plan: Plan, columns: Columns) -> dict[str, str]:
+    """The new key of each column that is read, so that all the files agree. Those that only add labels get none."""
+    names = plan.header.names or [f"column_{position}" for position in range(plan.header.width)]
+    keys = [*keyed_titles(names), *plan.constant_columns]
+    read: list[tuple[Any, str | None]] = [
+        *zip(plan.text, columns.text, strict=False),
+        *zip(plan.labels, columns.label, strict=False),
+        *((plan.roles.get(role), getattr(columns, role)) for role in ("tags", "weight")),
+    ]
+    renamed = {}
+    for source, name in read:
+        if isinstance(source, int) and name:
+            renamed[keys[source]] = name
+        elif isinstance(source, tuple) and name:
+            renamed |= {keys[position]: "" for position in source} | {keys[source[0]]: name}
+    return renamed
+
+
+def _as_read(plan: Plan, columns: Columns, row: Row, form: str) -> dict[str, Any]:
+    """The cells that would not read back as they were, if they were only copied."""
+    cells, changed = plan.with_constants(row[4]), dict[str, Any]()
+    inner = range(plan.header.width - plan.table.inner, plan.header.width)
+    for position, name in zip(plan.text, columns.text, strict=False):
+        if isinstance(text := cells[position], str) and (form in SEPARATORS or position not in inner):
+            text = unguarded(text) if plan.guarded else text
+            changed[name] = f"'{text}" if form in SEPARATORS and unguarded(text) != text else text
+    for source, name, labels in zip(plan.labels, columns.label, row[3], strict=False):
+        if plan.table.fixed or isinstance(source, tuple):
+            changed[name] = next(iter(labels)) if labels and len(labels) == 1 else labels and list(labels)
+        elif form in SEPARATORS and isinstance(source, int) and source in inner:
+            changed[name] = cells[source]
+    return changed
+
+
+def _prefix(titles: Collection[str]) -> str:
+    """For the added columns, so that none has a name of the user's. Those of an earlier review are replaced."""
+    taken = set(map(plain, titles))
+    prefixes = chain(["", "review_"], (f"review_{number}_" for number in count(2)))
+    return next(
+        prefix
+        for prefix in prefixes
+        if {prefix + name for name in _ADDED[:4]} <= taken or taken.isdisjoint(prefix + name for name in _ADDED)
+    )
+
+
+def _users_keys(run: Run, config: DataConfig, titles: Collection[str]) -> dict[str, Any]:
+    """The data keys that the run was trained with, and then those of this call."""
+    keys: dict[str, Any] = {"label_type": "number"} if all(head.kind == "number" for head in run.heads) else {}
+    with suppress(TextnnError):  # an imported run has no config
+        saved = RunFolder(run.folder).read_config().data if run.folder else DataConfig()
+        keys |= saved.model_dump(exclude_defaults=True, exclude=_OF_ONE_FILE | {"split"})
+        split = saved.split.model_dump(exclude_defaults=True, exclude={"valid"})  # a recipe sets that share
+        keys |= {f"split.{key}": value for key, value in split.items()}
+    keys |= config.model_dump(exclude_defaults=True, exclude=_OF_ONE_FILE)
+    present = {"", *map(plain, titles)}
+    columns = ("tags", "weight", "split.group", "split.column")
+    return {key: value for key, value in keys.items() if key not in columns or plain(str(value)) in present}
+
+
+def _arguments(keys: dict[str, Any]) -> Iterator[str]:
+    for key, value in keys.items():
+        if isinstance(value, tuple) and len(value) == 1:
+            (value,) = value
+        if key not in ("text", "label") or value != key:
+            bare = isinstance(value, str) and value.isidentifier() and value.lower() not in ("true", "false", "null")
+            yield f"data.{key}={value if bare else json.dumps(value, ensure_ascii=False)}"
