@@ -68,6 +68,12 @@ def test_choices_are_found_where_most_rows_have_several(read):
     assert [row[1] for row in read(table(text=STORIES, room=rooms))[:2]] == ["hall", "hall+loft"]
 
 
+def test_rasas_json_is_read_and_its_markdown_is_named(write, read, refusal):
+    rows = [{"text": text, "intent": team, "entities": []} for text, team in zip(STORIES, TEAMS, strict=True)]
+    assert read(write("a.json", json.dumps({"rasa_nlu_data": {"common_examples": rows}})))[1] == (STORIES[1], "cards")
+    assert "Rasa" in refusal(write("a.md", "## intent:greet\n- hey\n"))
+
+
 def test_only_accepted_rows_of_prodigy_are_read(write, read, capsys):
     answers = ["accept", "reject", "ignore"] * 20
     assert read(table(text=STORIES, label=TEAMS, answer=answers)) == list(zip(STORIES, TEAMS, strict=True))[::3]
@@ -103,6 +109,12 @@ def test_counts_are_asked_about_and_ids_and_classes_are_not(read, refusal):
     assert read(table(Nr=list(range(60)), tweet_id=counts, text=STORIES)) == STORIES
     for classes in (range(60), range(1000, 7000, 100), ["10%", "20%"] * 30, [1.333, 2, 2.667] * 20):
         assert len(read(table(text=STORIES, label=list(classes)))) == 60
+
+
+@pytest.mark.parametrize("gap", ["NaN", "n/a", "#DIV/0!"])
+@pytest.mark.parametrize("name", ["label", "score"])
+def test_a_gap_among_numbers_makes_neither_classes_nor_a_corpus(gap, name, refusal):
+    assert "data.label_type=number" in refusal(table(text=STORIES, **{name: [gap, *(n / 8 for n in range(59))]}))
 
 
 @pytest.mark.parametrize("pattern", ["a:{:.2f} b:{:.2f}", "{:.2f} {:.2f}", "a={:.3f};b={:.3f}"])

@@ -243,11 +243,12 @@ def _joined_warnings(names: list[str], where: str) -> list[str]:
 
 
 def _joins_labels(separator: str, names: list[str]) -> bool:
-    """A part that also occurs alone, or both first and last, is a label. So is one that is joined to several others."""
+    """A part that also occurs alone, or both first and later, is a label. So is one that is joined to several others."""
     joined = [[part.strip() for part in name.split(separator)] for name in names if separator in name]
     joined = [parts for parts in joined if all(parts)]
     uses = Counter(part for parts in joined for part in parts)
-    labels = ({parts[0] for parts in joined} & {parts[-1] for parts in joined}) | (uses.keys() & set(names))
+    first, later = {parts[0] for parts in joined}, {part for parts in joined for part in parts[1:]}
+    labels = (first & later) | (uses.keys() & set(names))
     if separator == "#":
         return bool(labels)
     free = labels | {part for part, count in uses.items() if count > 1}

@@ -9,7 +9,7 @@ import regex
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|INR|kr\.?|zł|Kč)"
 _AMOUNT = regex.compile(
     rf"\s*(?P<sign>[-+−(])? ?(?P<unit>{_CURRENCY})?\s*(?P<sign>-)?"
-    rf"(?P<digits>[0-9]{{1,3}}(?:[\s'’][0-9]{{3}})+(?:[.,][0-9]+)?|[0-9][0-9.,]*)\s*(?P<unit>{_CURRENCY}|%)?\)?\s*"
+    rf"(?P<digits>\d{{1,3}}(?:[\s'’]\d{{3}})+(?:[.,]\d+)?|\d[\d.,]*)\s*(?P<unit>{_CURRENCY}|%)?\)?\s*"
 )
 _WRITTEN_WITH = {  # each decimal mark, beside the other mark between thousands
     ".": re.compile(r"(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d+)?"),

@@ -49,7 +49,7 @@ class LabelReader:
     ) -> None:
         self._name, self._type, self._separator = name, config.label_type, separator
         self._literal = config.label_separator == ""
-        self._known = set(known)
+        self._known, self._tidy = set(known), config.tidy
         self._any_case = _by_folded_case(known) if config.tidy else {}
         texts = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
         self._decimal_commas = not separator and not config.decimal_mark and has_decimal_commas(texts, self._type)
@@ -78,12 +78,17 @@ class LabelReader:
 
     def _value(self, cell: Frozen) -> Frozen:
         if not isinstance(cell, str):
-            return _choices(cell)
+            return self._choices(cell)
         if (text := _tidied(cell)) in self._known or self._literal:
             return text
         if text.startswith(_GUARDED) and text.count("'") == 1:
             return text[1:]
-        return text.replace(",", ".") if self._decimal_commas else _choices(parsed(text) or text)
+        return text.replace(",", ".") if self._decimal_commas else self._choices(parsed(text) or text)
+
+    def _choices(self, value: Frozen) -> Frozen:
+        """Label Studio writes several labels as {"choices": [...]}."""
+        wrapped = self._tidy and isinstance(value, Entries) and len(value) == 1 and value[0][0] == "choices"
+        return value[0][1] if wrapped and isinstance(value[0][1], tuple) else value
 
     def _tolerantly(self, value: Frozen) -> Labels:
         with suppress(BadRow):
@@ -162,12 +167,6 @@ def label_cell(cells: Cells, source: LabelSource) -> Any:
         return entries if (name := entries.pop("", None)) is None else name
     filled = [cells[position] for position in source if as_text(cells[position]).strip()]
     return list(dict.fromkeys(map(as_text, filled))) if len(filled) > 1 else next(iter(filled), None)
-
-
-def _choices(value: Frozen) -> Frozen:
-    """Label Studio writes several labels as {"choices": [...]}."""
-    wrapped = isinstance(value, Entries) and len(value) == 1 and value[0][0] == "choices"
-    return value[0][1] if wrapped and isinstance(value[0][1], tuple) else value
 
 
 def known_share(cells: Mapping[Frozen, int], config: DataConfig, separator: str | None, known: Sequence[str]) -> float:

@@ -4,9 +4,9 @@ import math
 import re
 
 from textnn.config.data import DataConfig
-from textnn.data.amounts import decimal_mark
+from textnn.data.amounts import decimal_mark, is_amount
 from textnn.data.labels import MOST_GRADES, as_number, has_decimal_commas
-from textnn.data.names import IDS, words
+from textnn.data.names import IDS, MISSING, words
 from textnn.data.survey import Profile
 
 _FEWEST_VALUES = 5
@@ -28,13 +28,16 @@ def unlike_classes(column: Profile, config: DataConfig) -> str | None:
         return None
     numbers = f"{classes}, or data.label_type=number to predict them"
     if not (config.decimal_mark or decimal_mark(values)):
-        example = next(value for value in values if "." in value or "," in value)
+        example = next(value for value in values if is_amount(value) and ("." in value or "," in value))
         return (
             f"numbers such as {example}, whose mark may be a decimal one or stand between thousands. {numbers}, "
             "with data.decimal_mark='.' or ','"
         )
-    formatted = any(math.isnan(as_number(value)) for value in values) or config.decimal_mark == ","
-    return f"numbers, such as {values[0]}. {numbers}" if formatted or _holds_counts(column) else None
+    formatted = [value for value in values if is_amount(value) and math.isnan(as_number(value))]
+    with_gaps = seldom_repeated and any(map(MISSING.fullmatch, values)) and any("." in value for value in values)
+    if formatted or with_gaps or config.decimal_mark == "," or _holds_counts(column):
+        return f"numbers, such as {next(filter(is_amount, formatted or values))}. {numbers}"
+    return None
 
 
 def is_measure(column: Profile) -> bool:

@@ -60,8 +60,13 @@ def holds_numbers(column: Profile) -> bool:
 def _is_heading(row: _Filled) -> bool:
     """It has words above all the numbers, or else a label that is not written as the others are."""
     if above_numbers := [cell for cell, column in row if holds_numbers(column)]:
-        return not any(_NEARLY_A_NUMBER.match(c) or is_amount(c) or MISSING.fullmatch(c) for c in above_numbers)
+        return not any(map(_stands_for_a_number, above_numbers))
     return any(_is_unlike_labels(cell, column) for cell, column in row)
+
+
+def _stands_for_a_number(cell: str) -> bool:
+    """Such as `10+`, `about 5` or `n/a`."""
+    return bool(_NEARLY_A_NUMBER.match(cell) or any(map(is_amount, cell.split())) or MISSING.fullmatch(cell))
 
 
 def _is_unlike_labels(cell: str, column: Profile) -> bool:

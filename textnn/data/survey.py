@@ -10,6 +10,7 @@ from itertools import chain, islice
 
 from textnn.data.amounts import is_amount
 from textnn.data.labels import as_decimal, parsed
+from textnn.data.names import MISSING
 from textnn.data.table import Cells, Entries, Frozen, Keyed, as_text, frozen
 
 # Characters of distinct cells. A column that has used up its room is judged by the rows so far.
@@ -18,6 +19,7 @@ _JUDGED_CHARACTERS = 1_000
 _NEARLY_EMPTY, _USUAL = 0.25, 0.7
 _LONGEST_LABEL = 50
 _ROWS_AT_AN_END = 2
+_VALUES_A_SLIP = 20
 _MOST_DISTINCT_SHARE, _MOST_DISTINCT = 0.75, 8_000
 _JUDGED_CELLS, _MOST_DISTINCT_ITEMS = 500, 0.15
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ T+-]*Z?")  # dates and times too
@@ -69,10 +71,12 @@ class Profile:
     def vocabulary(self) -> int:
         return len({word for value in self.values for word in value.split()})
 
-    @property
+    @cached_property
     def amounts(self) -> bool:
-        """Numbers, which may have a currency, a percent sign or marks between their thousands."""
-        return bool(self.values) and all(is_amount(value) for value in self.values)
+        """Numbers, but for gaps and a slip or two. They may have a currency, a percent sign or thousands marks."""
+        others = (value for value in self.values if not is_amount(value) and not MISSING.fullmatch(value))
+        slips = len(self.values) // _VALUES_A_SLIP
+        return next(islice(others, slips, None), None) is None and any(map(is_amount, self.values))
 
     @property
     def numeric(self) -> bool:

@@ -23,7 +23,7 @@ Write = Callable[[Carried, Results], None]
 
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 SEPARATORS = {"csv": ",", "tsv": "\t", "psv": "|"}
-_GZIP_LEVEL = 2  # four times as fast as gzip's own 6, for a file of text that is an eighth larger
+_GZIP_LEVEL = 2  # for speed: gzip's own default is 6
 
 
 @contextmanager

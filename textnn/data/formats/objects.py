@@ -49,7 +49,7 @@ def rows_within(name: str, form: str, document: Mapping[Any, Any], split: SplitN
     splits = [key for key in holders if split_named(str(key))]
     if not splits or "text" in document:
         inner = next(iter(holders.values())) if len(holders) == 1 and "text" not in document else None
-        if isinstance(inner, Mapping) and "train" in inner:
+        if isinstance(inner, Mapping) and ("train" in inner or "common_examples" in inner):  # the second is Rasa's
             return rows_within(name, form, inner, split)
         return _rows_of(name, document), form
     key = splits[0] if len(splits) == 1 else split_key(name, splits, split)
@@ -67,7 +67,7 @@ def _rows_of(name: str, document: Mapping[Any, Any]) -> list[Any] | None:
         return lists[0] if len(lists) == 1 else None
     if parts and all(isinstance(part, Mapping) and part.keys() == parts[0].keys() for part in parts):
         if not all(str(key).isdecimal() for key in parts[0]):
-            return [{**row, "id": row.get("id", key)} for key, row in document.items()]  # rows under their ids
+            return [_with_id(row, key) for key, row in document.items()]  # rows under their ids
         parts = [[part[key] for key in parts[0]] for part in parts]  # pandas' "columns" form
     columns = [part.tolist() if hasattr(part, "tolist") else part for part in parts]
     if not columns or not all(isinstance(column, list | tuple) for column in columns):
@@ -76,6 +76,11 @@ def _rows_of(name: str, document: Mapping[Any, Any]) -> list[Any] | None:
         lengths = listing(f"{key} has {len(column):,}" for key, column in zip(document, columns, strict=True))
         raise TextnnError(f"{name}: the columns differ in length: {lengths}. Give each a cell for every row.")
     return [dict(zip(document, cells, strict=True)) for cells in zip(*columns, strict=True)]
+
+
+def _with_id(row: Mapping[Any, Any], key: Any) -> Mapping[Any, Any]:
+    """Unless the id would be the only text in it."""
+    return {**row, "id": row.get("id", key)} if any(isinstance(cell, str) for cell in row.values()) else row
 
 
 class _Keys:
