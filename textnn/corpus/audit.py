@@ -243,7 +243,7 @@ def _joined_warnings(names: list[str], where: str) -> list[str]:
 
 
 def _joins_labels(separator: str, names: list[str]) -> bool:
-    """A part that also occurs alone, or both first and later, is a label. So is one that is joined to several others."""
+    """A part that also occurs alone, or both first and later, is a label, as is one that is joined to several."""
     joined = [[part.strip() for part in name.split(separator)] for name in names if separator in name]
     joined = [parts for parts in joined if all(parts)]
     uses = Counter(part for parts in joined for part in parts)

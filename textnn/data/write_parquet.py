@@ -75,7 +75,7 @@ class Parquet:
         fields = self._fields[name]
         with suppress(pa.ArrowException):
             field = pa.unify_schemas([pa.schema([each]) for each in fields], promote_options="permissive")[0]
-            if len(fields) > 1:
+            if len({each.type for each in fields} - {pa.null()}) > 1:
                 for table, texts in self._spooled(end):
                     _column_as(field, table, texts)
             if not _has_empty_struct(field.type) and (field.type != pa.null() or name in self._stated):
