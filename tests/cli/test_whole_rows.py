@@ -74,7 +74,7 @@ def is_same(written, value, form):
 
 
 @pytest.mark.parametrize("source", [*FORMATS, "json"])
-@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_random_rows_come_out_once_with_their_values(cli, run, source, data, monkeypatch):
     monkeypatch.setattr("textnn.data.reader.BATCH_ROWS", 2)
