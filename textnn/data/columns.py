@@ -198,9 +198,10 @@ class Chooser:
         by_values = request.purpose == "score" or (request.config.tidy and not named and not request.adapting)
         if by_values and request.known and request.config.label_type != "number":
             self._free.update(named)
+            if len(request.known) == 1:
+                return self._holding(request.known[0], named)
             heads = zip(self._inherited.label, request.known, strict=False)
-            alone = len(self._inherited.label) == 1
-            return [i for name, known in heads for i in self._holding(known, named if alone else self._matches(name))]
+            return [position for name, known in heads for position in self._holding(known, self._matches(name))]
         if named := named or (self._called(["accept"]) if self._verdicts() in self._free else []):
             return named
         free = [column for column in self._candidates() if plain(column.name) != "split"]

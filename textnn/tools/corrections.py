@@ -39,7 +39,7 @@ def write_corrections(
         rows, titles = _rows(reader, columns, set(fields["row"]), form)
     prefix = _prefix(titles)
     titles = {key: title for key, title in titles.items() if key not in {prefix + name for name in _ADDED}}
-    labels = columns.label or tuple(f"review_{name}" if name in titles else name for name in run.columns.label)
+    labels = columns.label or tuple(f"review_{name}" if name in titles else name for name in _label_names(run))
     blank = {} if labelled else dict.fromkeys(labels)
     ranked = [{key: cell for key, cell in rows[number].items() if key in titles} | blank for number in fields["row"]]
     added = {prefix + name: fields[name] for name in _ADDED if name in fields}
@@ -50,13 +50,18 @@ def write_corrections(
     return list(_arguments(_users_keys(run, config, titles) | {key: value for key, value in keys.items() if value}))
 
 
+def _label_names(run: Run) -> tuple[str, ...]:
+    """An imported run has read no columns."""
+    return run.columns.label or tuple(head.name for head in run.heads)
+
+
 def _names(reader: Reader, run: Run) -> Columns:
     """The input's own, or the run's where the input has no header."""
     plan, columns = next(plan for plan in reader.plans if plan.text), reader.columns
     if plan.header.names and not plan.table.fixed:
         return columns
     text = run.columns.text if len(run.columns.text) == len(columns.text) else columns.text
-    return Columns(text, run.columns.label[: len(columns.label)], columns.tags, columns.label_separator, columns.weight)
+    return Columns(text, _label_names(run)[: len(columns.label)], columns.tags, columns.label_separator, columns.weight)
 
 
 def _rows(
