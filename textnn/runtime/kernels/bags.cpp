@@ -90,10 +90,16 @@ void BagGroup::pack(size_t first, size_t end) {
   }
 }
 
-void BagGroup::add_occurrences(const int32_t* ids, size_t count, Scratch& scratch, float* sums) const {
-  prefetch_terms(ids, count);
-  const float* weights = ones(scratch, count);
-  add_terms({ids, weights, weights, count}, scratch, sums);
+void BagGroup::describe(Texts words, Scratch& scratch, Ragged& ngrams, float* sums, size_t stride) const {
+  const size_t first_word = ngrams.offsets.size() - 1, first_id = ngrams.ids.size();
+  index().spell(words, scratch.symbols, ngrams);
+  prefetch_terms(ngrams.ids.data() + first_id, ngrams.ids.size() - first_id);
+  for (size_t i = 0; i < words.size(); ++i) {
+    const int64_t* ends = &ngrams.offsets[first_word + i];
+    const size_t count = ends[1] - ends[0];
+    const float* weights = ones(scratch, count);
+    add_terms({ngrams.ids.data() + ends[0], weights, weights, count}, scratch, sums + i * stride);
+  }
 }
 
 void BagGroup::weigh(BagState& state, bool has_occurrences) const {
@@ -165,15 +171,19 @@ void BagGroup::prefetch_terms(const int32_t* ids, size_t count) const {
 
 void BagGroup::add_terms(const Terms& terms, Scratch& scratch, float* sums) const {
   algebra().sum_moments(packed(), terms, sums, sums + packed_width_);
-  float* weights = room_in(scratch.weights, terms.count);
+  const int32_t* ids = terms.ids;
+  const float* given = terms.weights;
+  const size_t count = terms.count, stride = packed_width_;
+  float* weights = room_in(scratch.weights, count);
   for (size_t m = 0; m < members_.size(); ++m) {
     const Member& member = members_[m];
     if (member.is_packed) continue;
-    for (size_t i = 0; i < terms.count; ++i) weights[i] = terms.weights[i] * packed_[terms.ids[i] * packed_width_ + m];
+    const float* importances = packed_.data() + m;
+    for (size_t i = 0; i < count; ++i) weights[i] = given[i] * importances[ids[i] * stride];
     if (member.gains) {
-      member.gains->sum_rows(terms.ids, weights, terms.count, scratch, sums + member.first);
+      member.gains->sum_rows(ids, weights, count, scratch, sums + member.first);
     } else {
-      algebra().sum_rows(member.bag.table, terms.ids, weights, terms.count, sums + member.first);
+      algebra().sum_rows(member.bag.table, ids, weights, count, sums + member.first);
     }
   }
 }

@@ -51,8 +51,8 @@ class BagGroup {
   const NgramIndex& index() const { return *members_.front().bag.index; }
   size_t sums_width() const { return sums_width_; }
 
-  // Adds these n-grams to a word's sums, each as if it were the only one in its text.
-  void add_occurrences(const int32_t* ids, size_t count, Scratch&, float* sums) const;
+  // Appends each word's n-grams, and adds them to its sums, each as if it were the only one in its text.
+  void describe(Texts words, Scratch&, Ragged& ngrams, float* sums, size_t stride) const;
   // Turns the tally into the terms that the sums still lack, and starts to fetch their rows.
   void weigh(BagState&, bool has_occurrences) const;
   // Adds the terms, and then each bag's value to its columns of `inputs`.

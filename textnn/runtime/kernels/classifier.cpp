@@ -135,15 +135,7 @@ void Classifier::describe_fresh_words(Workspace& w) const {
   float* rows = w.cache.add_fresh_rows();
   for (size_t g = 0; g < character_bags_.size(); ++g) {
     const auto& [bags, word_column] = character_bags_[g];
-    Ragged& ngrams = w.cache.ngrams[g];
-    for (size_t i = 0; i < words.size(); ++i) {
-      const size_t before = ngrams.ids.size();
-      w.scratch.symbols.spell(words[i]);
-      bags.index().find(w.scratch.symbols, ngrams.ids);
-      ngrams.end_row();
-      float* sums = rows + i * word_width_ + word_column;
-      bags.add_occurrences(ngrams.ids.data() + before, ngrams.ids.size() - before, w.scratch, sums);
-    }
+    bags.describe(words, w.scratch, w.cache.ngrams[g], rows + word_column, word_width_);
   }
   for (const PlacedEncoder& placed : encoders_) {
     placed.encoder->describe(words, w.scratch, rows + placed.word_column, word_width_);
@@ -176,7 +168,7 @@ void Classifier::encode(const Text& text, Workspace& w, float* inputs) const {
 // Gives the rows of these words to the bags of characters and to the encoders.
 void Classifier::read_stretch(const Text& text, size_t first, size_t end, Workspace& w, float* inputs) const {
   const size_t count = end - first, before = std::min(context_, first), after = std::min(context_, text.size - end);
-  if (!w.cache.has_room(before + count + after)) w.cache.clear();
+  w.cache.make_room(before + count + after);
   find_places(text, first - before, end + after, w);
   describe_fresh_words(w);
   w.places.insert(w.places.begin(), context_ - before, WordCache::kPadding);

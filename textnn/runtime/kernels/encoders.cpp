@@ -28,25 +28,33 @@ Embedding::Embedding(const Array<uint64_t>& vocabulary, std::shared_ptr<const Ng
   }
 }
 
-void Embedding::add_vector(std::string_view word, Scratch& scratch, float* out) const {
-  std::vector<int32_t>& ids = scratch.found;
-  const uint32_t id = vocabulary_.find(word_hash(word));
-  ids.assign(1, id == HashTable::kAbsent ? kUnknown : int32_t(id));
-  if (subwords_) {
-    scratch.symbols.spell(word);
-    subwords_->find(scratch.symbols, ids);
+void Embedding::add_vectors(Texts words, Scratch& scratch, float* out, size_t stride) const {
+  Ragged& spellings = scratch.spellings;
+  spellings.ids.clear();
+  spellings.offsets.resize(1);
+  if (subwords_) subwords_->spell(words, scratch.symbols, spellings);
+  spellings.offsets.resize(words.size() + 1);
+  for (int32_t& id : spellings.ids) id += int32_t(first_subword_);
+  prefetch_rows(table_, spellings.ids.data(), spellings.ids.size());
+  int32_t* ids = room_in(scratch.ids, words.size());
+  for (size_t i = 0; i < words.size(); ++i) {
+    const uint32_t id = vocabulary_.find(word_hash(words[i]));
+    ids[i] = id == HashTable::kAbsent ? kUnknown : int32_t(id);
   }
-  const size_t count = ids.size();
-  for (size_t i = 1; i < count; ++i) ids[i] += int32_t(first_subword_);
-  prefetch_rows(table_, ids.data(), count);
-  float* weights = room_in(scratch.weights, count);
-  std::fill_n(weights, count, 1 / std::sqrt(float(std::max<size_t>(count - 1, 1))));
-  weights[0] = 1;
-  algebra().sum_rows(table_, ids.data(), weights, count, out);
+  prefetch_rows(table_, ids, words.size());
+  for (size_t i = 0; i < words.size(); ++i, out += stride) {
+    const size_t first = spellings.offsets[i], count = spellings.offsets[i + 1] - first;
+    if (count) {
+      float* weights = room_in(scratch.weights, count);
+      std::fill_n(weights, count, 1 / std::sqrt(float(count)));
+      algebra().sum_rows(table_, &spellings.ids[first], weights, count, out);
+    }
+    algebra().sum_rows(table_, ids + i, ones(scratch, 1), 1, out);
+  }
 }
 
 void Pooling::describe(Texts words, Scratch& scratch, float* rows, size_t stride) const {
-  for (size_t i = 0; i < words.size(); ++i) embedding_.add_vector(words[i], scratch, rows + i * stride);
+  embedding_.add_vectors(words, scratch, rows, stride);
 }
 
 void Pooling::start(float* out) const {
@@ -105,7 +113,7 @@ Convolution::Convolution(Embedding embedding, std::vector<size_t> widths, const 
 void Convolution::describe(Texts words, Scratch& scratch, float* rows, size_t stride) const {
   const size_t dim = embedding_.dim();
   scratch.x.assign(words.size() * dim, 0);
-  for (size_t i = 0; i < words.size(); ++i) embedding_.add_vector(words[i], scratch, &scratch.x[i * dim]);
+  embedding_.add_vectors(words, scratch, scratch.x.data(), dim);
   slots_.apply({scratch.x.data(), words.size(), dim, dim}, scratch, rows, stride);
 }
 
@@ -126,7 +134,8 @@ void Convolution::read(const float* const* words, size_t count, bool is_last, fl
 void Convolution::finish(size_t words, float* out) const {
   const size_t size = width();
   if (!words) std::fill_n(out, size, 0.0f);
-  for (size_t j = 0; j < size; ++j) out[j] += bias_[j];
+  const float* bias = bias_.data();
+  for (size_t j = 0; j < size; ++j) out[j] += bias[j];
   activate_(out, size);
 }
 

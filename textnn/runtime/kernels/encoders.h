@@ -13,7 +13,7 @@ class Embedding {
   Embedding(const Array<uint64_t>& vocabulary, std::shared_ptr<const NgramIndex> subwords, Table table);
 
   size_t dim() const { return table_.width; }
-  void add_vector(std::string_view word, Scratch&, float* out) const;
+  void add_vectors(Texts words, Scratch&, float* out, size_t stride) const;
 
  private:
   HashTable vocabulary_;

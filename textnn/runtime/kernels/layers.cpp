@@ -55,7 +55,7 @@ void Dense::apply(const Table& x, Scratch& scratch, float* y, size_t y_stride) c
   int32_t* ids = room_in(scratch.ids, inputs_);
   float* weights = room_in(scratch.weights, inputs_);
   size_t count = 0;
-  for (size_t in = 0; in < inputs_; ++in) {
+  for (size_t in = 0; in < table.rows; ++in) {
     const float value = values[in];
     ids[count] = int32_t(in);
     weights[count] = value;

@@ -16,9 +16,9 @@ class Symbols {
   }
   void spell(std::string_view word);
   uint64_t operator[](size_t i) const { return marked_[i + 1]; }
+  const std::vector<uint64_t>& marked() const { return marked_; }
 
  private:
-  friend class NgramIndex;
   static constexpr uint64_t kStart = 0xA0761D6478BD642F, kEnd = 0xE7037ED1A0B428DB;
   std::vector<uint64_t> marked_;
 };
@@ -32,10 +32,13 @@ class NgramIndex {
   // Appends the id of each known n-gram, as often as it occurs.
   void find(const Symbols& symbols, std::vector<int32_t>& ids) const;
 
+  // Appends a row for each word: the same of its characters. The words' look-ups overlap.
+  void spell(Texts words, Symbols& symbols, Ragged& out) const;
+
   const bool of_words;
 
  private:
-  void look_up(const uint64_t* hashes, size_t count, std::vector<int32_t>& ids) const;
+  class Lookups;
 
   std::vector<int> sizes_, skips_;
   Array<uint64_t> keys_;
@@ -45,8 +48,5 @@ class NgramIndex {
 
 // Each text's distinct n-grams in order, weighted by their counts. The texts' ids are places among the hashed words.
 Ragged count_word_ngrams(const NgramIndex& index, Array<uint64_t> words, Array<int32_t> ids, Array<int64_t> offsets);
-
-// The known character n-grams of each word.
-Ragged spell(const NgramIndex& index, Texts words);
 
 }  // namespace textnn

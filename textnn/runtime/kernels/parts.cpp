@@ -66,13 +66,14 @@ void Part::lay_out(size_t first, size_t labels) {
 
 void Part::add_logits(const Table& inputs, Scratch& scratch, Matrix<float> logits) const {
   const Table y = forward(*this, {row_of(inputs, 0) + column, inputs.rows, width, inputs.stride}, scratch);
+  const float share = weight, *biases = bias.data();
   for (size_t row = 0; row < y.rows; ++row) {
     const float* values = row_of(y, row);
     float* out = logits.row(row);
     if (layers.empty()) {
-      for (size_t j = 0; j < y.width; ++j) out[j] += weight * (values[j] + bias[j]);
+      for (size_t j = 0; j < y.width; ++j) out[j] += share * (values[j] + biases[j]);
     } else {
-      for (size_t j = 0; j < y.width; ++j) out[j] += weight * values[j];
+      for (size_t j = 0; j < y.width; ++j) out[j] += share * values[j];
     }
   }
 }

@@ -7,6 +7,7 @@ namespace textnn {
 
 struct Scratch {
   Symbols symbols;
+  Ragged spellings;
   std::vector<int32_t> found, ids, places;
   std::vector<float> weights, kept, ones;
   std::vector<const float*> rows;

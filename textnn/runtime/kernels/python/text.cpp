@@ -66,8 +66,12 @@ void bind_text(nb::module_& module) {
                const NgramIndex& index = *object_of<NgramIndex>(handle);
                return without_gil([&] { return count_word_ngrams(index, words, ids, offsets); });
              });
-  module.def("spell",
-             [](nb::handle index, nb::list words) { return spell(*object_of<NgramIndex>(index), Strings(words)); });
+  module.def("spell", [](nb::handle index, nb::list words) {
+    Symbols symbols;
+    Ragged spellings;
+    object_of<NgramIndex>(index)->spell(Strings(words), symbols, spellings);
+    return spellings;
+  });
 }
 
 }  // namespace textnn
