@@ -12,7 +12,7 @@ INCLUDES = $(shell $(BIN)/python -c "import nanobind, sysconfig; root = nanobind
 WARNINGS := -std=c++17 -fsyntax-only -fvisibility=hidden -Wall -Wextra -Werror
 SANITISERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 
-.PHONY: demo test test-lowest lint sanitise bench
+.PHONY: demo test test-lowest test-arm64 test-avx512 lint sanitise bench
 
 demo: .venv/.installed
 	$(TEXTNN) train demo:docstrings --out runs/demo --overwrite
@@ -35,6 +35,10 @@ test-lowest: .venv/.installed
 		--editable ".[encoder,onnx,serve,sklearn,tensorboard]" "typer-slim>=0.19"
 	$(BIN)/uv pip install --quiet --python build/lowest hypothesis openpyxl pip pytest
 	build/lowest/bin/python -m pytest -q $(TESTS)
+
+# The kernels' paths for other processors, in emulators. docs/kernels.md lists what they need.
+test-arm64 test-avx512: test-%: .venv/.installed-dev
+	scripts/emulate.sh $* $(BIN)/python
 
 # The core is checked without Python's headers, which it must not need.
 lint: .venv/.installed-dev

@@ -15,11 +15,13 @@ from xxhash import xxh3_64_intdigest
 import textnn
 from textnn.corpus.counting import frequent_ngrams
 from textnn.runs.format import load_run
-from textnn.runtime import native
+from textnn.runtime import fasttext, native
+from textnn.runtime.classifier import Classifier, Prediction
 from textnn.runtime.engine import Engine, covers
 from textnn.runtime.heads import OneLabel, SeveralLabels, logit_count
 from textnn.runtime.ngrams import NgramKind, word_hashes
-from textnn.runtime.results import compiled_head, head_results
+from textnn.runtime.results import compiled_head, head_results, records
+from textnn.runtime.run import Columns, FittedPart, Run
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
 
 pytestmark = pytest.mark.skipif(native.kernels is None, reason="installed without a compiler")
@@ -39,6 +41,8 @@ TRICKY = (
 )
 TEXTS = st.lists(st.text() | st.text(TRICKY) | st.lists(st.sampled_from([*TRICKY, "<unk>", "<UNK>"])).map("".join))
 AWKWARD = ["", " ", "soup", "Goal, MATCH! <unk> naïve 猫 👩‍👩‍👧", "soup goal " * 400, "x" * 700, "a\nb the the the"]
+# A long text is read 256 words at a time, and these have their only windows of two topics around that edge.
+AWKWARD += ["the " * before + "soup goal code" for before in range(252, 257)]
 
 
 def spelt(tokens):
@@ -111,7 +115,7 @@ COVERED += [f"{kind}_tokenizer" for kind in ("character", "whitespace", "bpe", "
 
 
 @pytest.mark.parametrize("name", COVERED)
-def test_a_frozen_run_gives_the_logits_of_its_torch_modules(name):
+def test_a_frozen_run_gives_the_logits_of_its_torch_modules(name, simd_path):
     assert_equals_torch(load_run(FROZEN / name))
 
 
@@ -140,9 +144,16 @@ def every_option(request, fit, topics):
     return fit("dan", {"mix": mix, "train.table_storage": request.param, "train.epochs": 1}, rows)._run
 
 
-def test_every_option_gives_the_logits_of_its_torch_module(every_option):
+def test_every_option_gives_the_logits_of_its_torch_module(every_option, simd_path):
     assert all(map(covers, every_option.parts))
     assert_equals_torch(every_option)
+
+
+def test_parts_that_share_their_ngrams_give_the_sum_of_their_torch_modules(every_option):
+    parts, outputs = every_option.parts, logit_count(every_option.heads)
+    assert len({part.featurizer.bags[1].index for part in parts if part.featurizer.bags}) == 1
+    expected, _ = every_option.backend.forward(parts, outputs)(AWKWARD, None)
+    np.testing.assert_allclose(Engine(parts, outputs)(AWKWARD)[0], expected, atol=1e-4, rtol=2e-4)
 
 
 def test_a_text_has_the_same_bits_alone_on_threads_and_after_the_cache_has_filled(every_option, monkeypatch):
@@ -150,7 +161,9 @@ def test_a_text_has_the_same_bits_alone_on_threads_and_after_the_cache_has_fille
     alone = np.concatenate([engine([text])[0] for text in AWKWARD])
     monkeypatch.setattr("textnn.runtime.threads.thread_count", lambda: 3)
     rare = [" ".join(f"w{row}x{word}" for word in range(1000)) for row in range(60)]
-    np.testing.assert_array_equal(engine([*AWKWARD, *rare, *AWKWARD])[0][-len(AWKWARD) :], alone)
+    logits, _ = engine([text for stranger in rare for text in (stranger, *AWKWARD)])
+    for after_a_stranger in logits.reshape(len(rare), 1 + len(AWKWARD), -1):
+        np.testing.assert_array_equal(after_a_stranger[1:], alone)
 
 
 HEADS = [
@@ -170,6 +183,54 @@ def test_a_head_answers_as_numpy_does_with_ties_and_extremes(head, rows, top_k, 
     np.testing.assert_allclose(probabilities, head.probabilities(logits.astype(np.float64)), rtol=1e-12, atol=1e-300)
     given = native.kernels.answer_logits(compiled_head(head), logits, top_k, threshold)
     assert repr(given) == repr(head_results(head, probabilities, top_k or None, threshold))  # in the same order, too
+
+
+ASKED = [{}, {"top_k": 2}, {"top_k": 10**30, "threshold": 0.6}, {"top_k": np.int8(1), "threshold": np.float32(0)}]
+
+
+@pytest.mark.parametrize("options", ASKED)
+@pytest.mark.parametrize("name", ["classifier_recipe", "multi_label"])
+def test_one_call_from_texts_to_answers_gives_what_the_steps_in_python_give(name, options, monkeypatch):
+    model, texts = textnn.load(FROZEN / name), AWKWARD * 5  # enough for several threads
+    (head,) = model._run.heads
+    columns = head_results(head, model.probabilities(texts), options.get("top_k"), options.get("threshold"))
+    expected = [Prediction(**row) for row in records(columns)]
+    monkeypatch.setattr("textnn.runtime.threads.thread_count", lambda: 3)
+    assert model.predict_columns(texts, **options) == columns
+    assert model.predict(texts, **options) == expected
+    assert [model.predict(text, **options)[0] for text in AWKWARD] == expected[: len(AWKWARD)]
+    assert model.predict([], **options) == []
+
+
+def tree_model(output, children=None):
+    """A hierarchical softmax over a table of 50 buckets, as an import makes it."""
+    labels, dim = output.shape
+    if children is None:
+        children = np.arange(2 * labels - 2, dtype=np.int32).reshape(-1, 2)
+    model = {"type": "fasttext", "loss": "hs", "dim": dim, "word_ngrams": 2, "minn": 1, "maxn": 3, "bucket": 50}
+    table = np.random.default_rng(0).normal(0, 3, (51, dim)).astype(np.float32)
+    arrays = {"table.weight": table, "output.weight": output.astype(np.float32), "tree": children}
+    part = FittedPart(model, fasttext.featurizer(model, fasttext.packed([b"</s>"])), arrays)
+    return Classifier(Run([part], [OneLabel("label", [str(label) for label in range(labels)])], Columns((), ())))
+
+
+@pytest.mark.parametrize("top_k", [None, 1, 5, "all"])
+@pytest.mark.parametrize("scale", [0, 0.1, 1], ids=["all tie", "unsure", "sure"])
+def test_a_search_of_the_tree_finds_the_likeliest_of_all_labels(scale, top_k):
+    model = tree_model(np.random.default_rng(1).normal(0, scale, (64, 11)))
+    count = 64 if top_k == "all" else top_k
+    expected = records(head_results(model._run.heads[0], model.probabilities(AWKWARD), count, 0.03))
+    for found, row in zip(model.predict(AWKWARD, top_k=top_k, threshold=0.03), expected, strict=True):
+        assert (found.label, found.probability) == (row["label"], pytest.approx(row["probability"], rel=1e-5))
+        if top_k:
+            assert list(found.probabilities) == list(row["probabilities"])
+            assert found.probabilities == pytest.approx(row["probabilities"], rel=1e-5)
+
+
+@pytest.mark.parametrize("children", [[[0, 1], [3, 3]], [[0, 3], [1, 2]], [[0, 1], [2, -1]], [[0, 1]]])
+def test_a_tree_that_is_no_tree_is_refused(children):
+    with pytest.raises(ValueError, match="the tree"):
+        tree_model(np.ones((3, 2)), np.array(children, np.int32))
 
 
 def damaged(array, draw):
