@@ -11,12 +11,9 @@ MAX_TEXT_CHARS = 10_000_000
 def as_strings(texts: str | Iterable[str], limit: int | None = None) -> list[str]:
     """A lone string is one text. No text may be longer than `limit`."""
     values = [texts] if isinstance(texts, str) else texts if type(texts) is list else _listed(texts)
-    try:
-        plain = all(map(str.isascii, values))
-    except TypeError:
-        plain = False
-    if not plain or (limit and values and max(map(len, values)) > limit):
-        for number, value in enumerate(values, 1):
+    for number, value in enumerate(values, 1):
+        is_plain = isinstance(value, str) and value.isascii() and (not limit or len(value) <= limit)
+        if not is_plain:
             _check(number, value, limit)
     return values
 

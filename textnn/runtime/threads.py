@@ -31,6 +31,8 @@ def in_parallel(work: Callable[[A], B], items: Sequence[A]) -> list[B]:
 
 def in_shares(work: Callable[[slice], B], texts: list[str]) -> list[B]:
     """`work` on consecutive slices of the texts, on several threads if there is enough to do."""
+    if len(texts) == 1:
+        return [work(slice(1))]
     worthwhile = sum(map(len, texts)) // _LEAST_CHARACTERS
     shares = min(worthwhile, _SHARES * thread_count()) if worthwhile > 1 else 1
     step = min(-(-len(texts) // shares), _MOST_TEXTS) or 1

@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kWidestPacked = 6;      // two such rows and three importances fit a cache line
 constexpr size_t kPackedTogether = 512;  // rows, which stay in the cache while each bag writes its columns
+constexpr int64_t kMostTerms = 1024;     // of one word at a time, so that a huge one needs no huge scratch space
 
 // A correction takes back most of what an n-gram's occurrences added, and so loses more digits the more there are.
 constexpr uint32_t kMostCorrected = 40;
@@ -94,11 +95,13 @@ void BagGroup::describe(Texts words, Scratch& scratch, Ragged& ngrams, float* su
   const size_t first_word = ngrams.offsets.size() - 1, first_id = ngrams.ids.size();
   index().spell(words, scratch.symbols, ngrams);
   prefetch_terms(ngrams.ids.data() + first_id, ngrams.ids.size() - first_id);
+  const float* weights = ones(scratch, kMostTerms);
   for (size_t i = 0; i < words.size(); ++i) {
     const int64_t* ends = &ngrams.offsets[first_word + i];
-    const size_t count = ends[1] - ends[0];
-    const float* weights = ones(scratch, count);
-    add_terms({ngrams.ids.data() + ends[0], weights, weights, count}, scratch, sums + i * stride);
+    for (int64_t first = ends[0]; first < ends[1]; first += kMostTerms) {
+      const size_t count = std::min(ends[1] - first, kMostTerms);
+      add_terms({ngrams.ids.data() + first, weights, weights, count}, scratch, sums + i * stride);
+    }
   }
 }
 
