@@ -8,7 +8,7 @@ target=$1
 python=$2
 work=$PWD/build/$target
 root=$work/root  # a Debian for the emulated machine, with the project in /textnn
-tests=(-m pytest -q -p no:cacheprovider --confcutdir tests/runtime tests/runtime/test_simd_paths.py)
+tests=(-m pytest -q --color=no --tb=short -p no:cacheprovider --confcutdir tests/runtime tests/runtime/test_simd_paths.py)
 
 # Arguments: Debian's name for the architecture, pip's name for it, and Debian's packages beside Python.
 install_system() {
@@ -19,6 +19,7 @@ install_system() {
   "$python" -m pip install --quiet --target "$root/packages" --python-version 3.11 --only-binary :all: \
     --platform "manylinux_2_28_$2" --platform "manylinux2014_$2" \
     filelock numpy pydantic pytest pyyaml regex safetensors xxhash
+  "$python" -m compileall -qq --invalidation-mode unchecked-hash "$root/usr/lib/python3.11"  # an emulator is slow at it
   touch "$work/installed"
 }
 

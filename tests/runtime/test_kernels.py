@@ -2,7 +2,7 @@
 
 import sys
 import unicodedata
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,9 +18,9 @@ from textnn.runs.format import load_run
 from textnn.runtime import fasttext, native
 from textnn.runtime.classifier import Classifier, Prediction
 from textnn.runtime.engine import Engine, covers
-from textnn.runtime.heads import OneLabel, SeveralLabels, logit_count
+from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, logit_count
 from textnn.runtime.ngrams import NgramKind, word_hashes
-from textnn.runtime.results import compiled_head, head_results, records
+from textnn.runtime.results import head_results, records
 from textnn.runtime.run import Columns, FittedPart, Run
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
 
@@ -181,8 +181,24 @@ def test_a_head_answers_as_numpy_does_with_ties_and_extremes(head, rows, top_k, 
     logits = np.array(rows, np.float32)
     probabilities = head.probabilities(logits)
     np.testing.assert_allclose(probabilities, head.probabilities(logits.astype(np.float64)), rtol=1e-12, atol=1e-300)
-    given = native.kernels.answer_logits(compiled_head(head), logits, top_k, threshold)
+    given = native.kernels.answer_logits(native.kernels.head(head), logits, top_k, threshold)
     assert repr(given) == repr(head_results(head, probabilities, top_k or None, threshold))  # in the same order, too
+
+
+@pytest.mark.parametrize(("ends", "values"), [((None, None), [2.5, 3.5, 4.0]), ((3, 3.75), [3.0, 3.5, 3.75])])
+def test_a_number_head_answers_as_numpy_does(ends, values):
+    head = Number("", ["stars"], 2.0, mean=3.5, deviation=0.25, low=ends[0], high=ends[1])
+    logits = np.array([[-8], [0], [4]], np.float32)
+    answers = native.kernels.answer_logits(native.kernels.head(head), logits, 0, None)
+    assert answers == head_results(head, head.probabilities(logits), None, None)
+    assert answers["value"] == values
+
+
+def test_the_kernels_know_every_kind_of_head_and_every_field():
+    """A new one must reach `make_head` in kernels/python/answers.cpp, or `predict` would ignore it."""
+    assert {kind.kind for kind in Head.__subclasses__()} == {"single", "multi", "number"}
+    names = {field.name for kind in Head.__subclasses__() for field in fields(kind)}
+    assert names == {"name", "labels", "temperature", "thresholds", "mean", "deviation", "low", "high"}
 
 
 ASKED = [{}, {"top_k": 2}, {"top_k": 10**30, "threshold": 0.6}, {"top_k": np.int8(1), "threshold": np.float32(0)}]

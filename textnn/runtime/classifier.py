@@ -15,7 +15,7 @@ from .inputs import as_strings, one_string
 from .logits import Scorer, forward_blocks, warn_if_truncated
 from .progress import counted
 from .ragged import Array
-from .results import Results, compiled_head, extend, head_results, records
+from .results import Results, extend, head_results, records
 from .run import Forward, Run
 from .similar import SimilarWords
 from .threads import in_shares
@@ -43,9 +43,10 @@ class Classifier(SimilarWords):
 
     def __init__(self, run: Run) -> None:
         self._run, self._scorer = run, Scorer(run)
-        self._heads = [compiled_head(head) for head in run.heads]
         self._most_labels = max(len(head.labels) for head in run.heads)
-        self._model = self._scorer.compiled if len(self._heads) == 1 and self._heads[0] else None
+        self._gives_number = not all(head.gives_labels for head in run.heads)
+        self._heads = [None if native.kernels is None else native.kernels.head(head) for head in run.heads]
+        self._model = self._scorer.compiled if len(run.heads) == 1 else None
         """The kernels' model, where one call to them goes from texts to answers."""
 
     def __repr__(self) -> str:
@@ -84,6 +85,8 @@ class Classifier(SimilarWords):
         count = 0 if top_k is None else _checked_top_k(top_k, self._most_labels)
         if threshold is not None:
             threshold = _checked_threshold(threshold)
+        if self._gives_number and (top_k is not None or threshold is not None):
+            raise TextnnError("this model gives a number, with no labels to rank or cut. Remove top_k and threshold.")
         if self._model and tags is None and not explain:
             return self._compiled_columns(as_strings(texts, self._run.max_text_chars), count, threshold)
         strings, tagged = self._strings(texts, tags)

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from . import native
-from .errors import TextnnError
-from .heads import Head, OneLabel, SeveralLabels
+from .heads import Head
 from .ragged import Array
 
 Results = dict[str, Any]
@@ -25,18 +23,9 @@ def extend(columns: Results, more: Results) -> None:
         columns.setdefault(name, []).extend(column)
 
 
-def compiled_head(head: Head) -> object | None:
-    """The kernels' head, where they cover this kind. Its answers are those of `head_results`, which is its twin."""
-    if native.kernels is None or type(head) not in (OneLabel, SeveralLabels):
-        return None
-    thresholds = [float(threshold) for threshold in head.thresholds or ()]
-    return native.kernels.head(tuple(head.labels), head.kind == "multi", float(head.temperature), thresholds)
-
-
 def head_results(head: Head, probabilities: Array, top_k: int | None, threshold: float | None) -> Results:
+    """The twin of the kernels' answers."""
     if head.kind == "number":
-        if top_k is not None or threshold is not None:
-            raise TextnnError("this model gives a number, with no labels to rank or cut. Remove top_k and threshold.")
         return {"label": [None] * len(probabilities), "value": probabilities[:, 0].tolist()}
     names, best, least = head.labels, head.best(probabilities), threshold or 0.0
     sureness = probabilities[np.arange(len(best)), best].tolist()

@@ -163,8 +163,9 @@ size_t FastText::logits(Texts texts, Matrix<float> out) const {
 }
 
 size_t FastText::answer(Texts texts, const Head& head, const Question& question, Answers& answers) const {
-  if (!tree_ || !head.takes_likeliest()) return Model::answer(texts, head, question, answers);
-  check(head.labels() == outputs(), "the model does not fit the labels");
+  const bool takes_likeliest = head.kind == Head::Kind::kOneLabel && head.thresholds.empty();
+  if (!tree_ || !takes_likeliest) return Model::answer(texts, head, question, answers);
+  check(head.labels == outputs(), "the model does not fit the labels");
   head.check_question(question);
   Workspace w;
   for (const std::string_view text : texts) {

@@ -1,6 +1,5 @@
 #include "heads.h"
 
-#include <cmath>
 #include <numeric>
 
 namespace textnn {
@@ -35,6 +34,18 @@ void rank(std::vector<int32_t>& labels, size_t count, const std::vector<double>&
   std::partial_sort(labels.begin(), labels.begin() + count, labels.end(), is_before);
 }
 
+// Among labels that exclude each other and have thresholds, it is the one that is furthest over its own.
+int32_t best_of(const Head& head, const std::vector<double>& probabilities) {
+  if (head.kind == Head::Kind::kSeveralLabels || head.thresholds.empty()) {
+    return int32_t(std::max_element(probabilities.begin(), probabilities.end()) - probabilities.begin());
+  }
+  size_t best = 0;
+  for (size_t j = 1; j < head.labels; ++j) {
+    if (probabilities[j] - head.thresholds[j] > probabilities[best] - head.thresholds[best]) best = j;
+  }
+  return int32_t(best);
+}
+
 }  // namespace
 
 std::vector<double> softmax(Matrix<const float> logits, double temperature) {
@@ -45,54 +56,46 @@ std::vector<double> sigmoid(Matrix<const float> logits, double temperature) {
   return probabilities<sigmoid_row>(logits, temperature);
 }
 
-Head::Head(size_t labels, bool is_multi_label, double temperature, std::vector<double> thresholds)
-    : labels_(labels), is_multi_label_(is_multi_label), temperature_(temperature), thresholds_(std::move(thresholds)) {
-  check(labels > 0 && labels <= INT32_MAX, "there are no labels");
-  check(thresholds_.empty() || thresholds_.size() == labels, "the thresholds don't fit the labels");
-  if (is_multi_label && thresholds_.empty()) thresholds_.assign(labels, 0.5);
-}
-
 void Head::check_question(const Question& question) const {
-  check(question.top_k <= labels_, "top_k is more than the labels");
+  check(labels > 0 && labels <= INT32_MAX, "there are no labels");
+  check(thresholds.empty() || thresholds.size() == labels, "the thresholds don't fit the labels");
+  check(question.top_k <= labels, "top_k is more than the labels");
 }
 
 void Head::answer(Matrix<const float> logits, const Question& question, Answers& answers) const {
-  check(logits.columns() == labels_, "the logits don't fit the labels");
+  check(logits.columns() == labels, "the logits don't fit the labels");
   check_question(question);
-  std::vector<double> probabilities(labels_);
-  std::vector<int32_t> labels;
+  if (kind == Kind::kNumber) {
+    for (size_t row = 0; row < logits.rows(); ++row) {
+      const double value = mean + deviation * (*logits.row(row) / temperature);
+      answers.values.push_back(std::min(std::max(value, low), high));
+    }
+    return;
+  }
+  const auto link = kind == Kind::kSeveralLabels ? sigmoid_row : softmax_row;
+  std::vector<double> probabilities(labels);
+  std::vector<int32_t> ids;
   for (size_t row = 0; row < logits.rows(); ++row) {
-    (is_multi_label_ ? sigmoid_row : softmax_row)(logits.row(row), labels_, temperature_, probabilities.data());
-    const int32_t best = best_of(probabilities);
+    link(logits.row(row), labels, temperature, probabilities.data());
+    const int32_t best = best_of(*this, probabilities);
     answers.best.push_back({best, probabilities[best]});
     if (question.top_k) {
-      labels.resize(labels_);
-      std::iota(labels.begin(), labels.end(), 0);
-      rank(labels, question.top_k, probabilities);
-      for (size_t i = 0; i < question.top_k; ++i) answers.ranked.push_back({labels[i], probabilities[labels[i]]});
+      ids.resize(labels);
+      std::iota(ids.begin(), ids.end(), 0);
+      rank(ids, question.top_k, probabilities);
+      for (size_t i = 0; i < question.top_k; ++i) answers.ranked.push_back({ids[i], probabilities[ids[i]]});
     }
-    if (is_multi_label_) {
-      labels.clear();
-      for (size_t j = 0; j < labels_; ++j) {
-        if (probabilities[j] >= question.threshold.value_or(thresholds_[j])) labels.push_back(int32_t(j));
+    if (kind == Kind::kSeveralLabels) {
+      ids.clear();
+      for (size_t j = 0; j < labels; ++j) {
+        const double tuned = thresholds.empty() ? 0.5 : thresholds[j];
+        if (probabilities[j] >= question.threshold.value_or(tuned)) ids.push_back(int32_t(j));
       }
-      rank(labels, labels.size(), probabilities);
-      answers.reached.ids.insert(answers.reached.ids.end(), labels.begin(), labels.end());
+      rank(ids, ids.size(), probabilities);
+      answers.reached.ids.insert(answers.reached.ids.end(), ids.begin(), ids.end());
       answers.reached.end_row();
     }
   }
-}
-
-// Among labels that exclude each other and have thresholds, it is the one that is furthest over its own.
-int32_t Head::best_of(const std::vector<double>& probabilities) const {
-  if (is_multi_label_ || thresholds_.empty()) {
-    return int32_t(std::max_element(probabilities.begin(), probabilities.end()) - probabilities.begin());
-  }
-  size_t best = 0;
-  for (size_t j = 1; j < labels_; ++j) {
-    if (probabilities[j] - thresholds_[j] > probabilities[best] - thresholds_[best]) best = j;
-  }
-  return int32_t(best);
 }
 
 }  // namespace textnn

@@ -1,6 +1,7 @@
 // The heads' link functions, and their answers. The twins are in heads.py and results.py.
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "arrays.h"
@@ -24,32 +25,25 @@ struct Question {
 
 // Those of consecutive texts.
 struct Answers {
+  std::vector<double> values;  // from a number head, which gives nothing else
   std::vector<Choice> best;
   std::vector<Choice> ranked;  // `top_k` for each text, the likeliest first
   Ragged reached;              // with several labels a row, those that reach their thresholds, the likeliest first
 };
 
-class Head {
- public:
-  // `thresholds` is empty unless they were tuned.
-  Head(size_t labels, bool is_multi_label, double temperature, std::vector<double> thresholds);
-
-  size_t labels() const { return labels_; }
-  bool is_multi_label() const { return is_multi_label_; }
-  // Whether a text's one label is simply the likeliest.
-  bool takes_likeliest() const { return !is_multi_label_ && thresholds_.empty(); }
+struct Head {
+  enum class Kind { kOneLabel, kSeveralLabels, kNumber };
 
   void check_question(const Question&) const;
   // Appends each row's answers.
   void answer(Matrix<const float> logits, const Question&, Answers&) const;
 
- private:
-  int32_t best_of(const std::vector<double>& probabilities) const;
-
-  size_t labels_;
-  bool is_multi_label_;
-  double temperature_;
-  std::vector<double> thresholds_;
+  Kind kind = Kind::kOneLabel;
+  size_t labels = 0;
+  double temperature = 1;
+  std::vector<double> thresholds;           // empty unless they were tuned
+  double mean = 0, deviation = 1;           // of a number
+  double low = -INFINITY, high = INFINITY;  // between which it is kept
 };
 
 }  // namespace textnn

@@ -9,17 +9,49 @@ nb::str interned(const char* text) { return nb::steal<nb::str>(PyUnicode_InternF
 
 // A head, with the strings that its answers are made of.
 struct NamedHead {
-  NamedHead(nb::tuple names, bool is_multi_label, double temperature, std::vector<double> thresholds)
-      : head(names.size(), is_multi_label, temperature, std::move(thresholds)), names(names) {}
-
   Head head;
   nb::tuple names;
   nb::str label = interned("label"), probability = interned("probability");
-  nb::str probabilities = interned("probabilities"), labels = interned("labels");
+  nb::str probabilities = interned("probabilities"), labels = interned("labels"), value = interned("value");
 };
+
+// From a head of heads.py.
+nb::capsule make_head(nb::handle given) {
+  auto named = std::make_shared<NamedHead>();
+  const nb::object labels = given.attr("labels");
+  named->names = nb::tuple(nb::handle(labels));
+  Head& head = named->head;
+  head.labels = named->names.size();
+  head.temperature = as<double>(given.attr("temperature"));
+  const nb::object kind = given.attr("kind"), thresholds = given.attr("thresholds");
+  if (!thresholds.is_none()) head.thresholds = as<std::vector<double>>(thresholds);
+  if (utf8(kind) == "multi") head.kind = Head::Kind::kSeveralLabels;
+  if (utf8(kind) == "number") {
+    head.kind = Head::Kind::kNumber;
+    head.mean = as<double>(given.attr("mean"));
+    head.deviation = as<double>(given.attr("deviation"));
+    head.low = as<std::optional<double>>(given.attr("low")).value_or(head.low);
+    head.high = as<std::optional<double>>(given.attr("high")).value_or(head.high);
+  }
+  head.check_question({});
+  return handle_of(named);
+}
+
+nb::dict number_columns(const Answers& answers, const NamedHead& named) {
+  nb::dict columns;
+  nb::list labels, values;
+  for (const double value : answers.values) {
+    labels.append(nb::none());
+    values.append(value);
+  }
+  columns[named.label] = labels;
+  columns[named.value] = values;
+  return columns;
+}
 
 // As `head_results` gives them.
 nb::dict columns_of(const Answers& answers, const NamedHead& named, const Question& question) {
+  if (named.head.kind == Head::Kind::kNumber) return number_columns(answers, named);
   nb::dict columns;
   nb::list labels, probabilities;
   for (const auto& [label, probability] : answers.best) {
@@ -40,7 +72,7 @@ nb::dict columns_of(const Answers& answers, const NamedHead& named, const Questi
     }
     columns[named.probabilities] = rows;
   }
-  if (named.head.is_multi_label()) {
+  if (named.head.kind == Head::Kind::kSeveralLabels) {
     const Ragged& reached = answers.reached;
     nb::list rows;
     for (size_t text = 0; text < answers.best.size(); ++text) {
@@ -100,9 +132,7 @@ void bind_answers(nb::module_& module) {
              [](Matrix<const float> logits, double temperature) { return to_numpy(softmax(logits, temperature)); });
   module.def("sigmoid",
              [](Matrix<const float> logits, double temperature) { return to_numpy(sigmoid(logits, temperature)); });
-  module.def("head", [](nb::tuple names, bool is_multi_label, double temperature, std::vector<double> thresholds) {
-    return handle_of(std::make_shared<NamedHead>(names, is_multi_label, temperature, thresholds));
-  });
+  module.def("head", make_head);
   module.def("answer_logits", answer_logits, any, any, any, optional);
   module.def("answer_texts", answer_texts, any, any, any, any, optional);
   module.def("instances", instances);

@@ -32,6 +32,14 @@ inline nb::tuple to_arrays(Ragged&& rows) {
   return nb::make_tuple(to_numpy(std::move(rows.ids)), to_numpy(std::move(rows.offsets)), weights);
 }
 
+// A value of the wrong type is a ValueError, as it may come from a damaged file.
+template <typename T>
+T as(nb::handle given) {
+  T value;
+  check(nb::try_cast(given, value), "a weight or a setting is of the wrong type or shape");
+  return value;
+}
+
 template <typename Work>
 auto without_gil(Work work) {
   nb::gil_scoped_release released;

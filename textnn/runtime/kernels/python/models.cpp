@@ -7,13 +7,6 @@
 namespace textnn {
 namespace {
 
-template <typename T>
-T as(nb::handle given) {
-  T value;
-  check(nb::try_cast(given, value), "a weight or a setting is of the wrong type or shape");
-  return value;
-}
-
 Bag bag_of(nb::dict given) {
   Bag bag;
   bag.index = object_of<NgramIndex>(given["index"]);
