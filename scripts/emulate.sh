@@ -49,6 +49,7 @@ test_avx512() {
 #!/bin/busybox sh
 /bin/busybox mount -t devtmpfs none /dev
 cd /textnn
+export NPY_DISABLE_CPU_FEATURES=X86_V4  # NumPy sorts with an instruction that Bochs 2.7 refuses
 TEXTNN_EMULATED=avx512 PYTHONPATH=/packages /usr/bin/python3.11 ${tests[*]} -k "avx512 or fastest"
 echo "exit status \$?"
 /bin/busybox sleep 1
@@ -60,7 +61,7 @@ END
   cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 cd
   (cd "$root" && find . \( -name modules -o -name share -o -name boot -o -name '*.a' \) -prune -o -print |
     cpio --quiet --create --format newc) >cd/initrd
-  # Linux turns vectors off unless it is kept from the compacted XSAVE formats, whose sizes Bochs 2.7 misreports.
+  # The compacted XSAVE formats are off, since Linux drops AVX if an emulator misreports their sizes.
   echo "DEFAULT linux initrd=initrd console=ttyS0,115200 quiet mitigations=off clearcpuid=xsaves,xsavec" >cd/isolinux.cfg
   xorriso -as mkisofs -quiet -o cd.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table cd
   echo continue >commands
