@@ -7,6 +7,7 @@ import sysconfig
 import zipfile
 from base64 import urlsafe_b64encode
 from dataclasses import replace
+from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 
@@ -52,13 +53,13 @@ def write_wheel(run: Run, name: str, folder: Path) -> str:
     files[f"{package}/py.typed"] = b""
     files |= {f"{package}/runtime/{name}": data for name, data in runtime_files().items()}
 
-    # Each model has a version of its own, or pip would keep the one that is installed.
-    stem = f"{package}-1.0+m{sha256(files[f'{package}/model/{MANIFEST}']).hexdigest()[:10]}"
+    version = _version(run, files[f"{package}/model/{MANIFEST}"])
+    stem = f"{package}-{version}"
     is_pure = not any(name.endswith((".so", ".pyd")) for name in files)
     tag = "py3-none-any" if is_pure else _platform_tag()
     has_pieces = any(tokenizer.definition for tokenizer in run.tokenizers)
     metadata = [
-        *("Metadata-Version: 2.1", f"Name: {package}", f"Version: {stem.partition('-')[2]}", "Requires-Python: >=3.11"),
+        *("Metadata-Version: 2.1", f"Name: {package}", f"Version: {version}", "Requires-Python: >=3.11"),
         f"Summary: A {run.kinds} model, with the runtime of textnn {textnn.__version__}",
         *(f"Requires-Dist: {name}{bound}" for name, bound in _REQUIRES.items() if name != "tokenizers" or has_pieces),
     ]
@@ -106,9 +107,30 @@ def _standalone_class(run: Run) -> type:
     return Classifier if run.heads else LanguageModel
 
 
+def _version(run: Run, manifest: bytes) -> str:
+    """The training time as one number, which has no leading zero for pip to drop, and then a short checksum.
+
+    The checksum tells apart two models of the same second. It is no local version (`+...`), as PyPI refuses those.
+    """
+    checksum = int(sha256(manifest).hexdigest()[:6], 16)
+    return f"{_training_time(run):%Y%m%d%H%M%S}.{checksum}"
+
+
+def _training_time(run: Run) -> datetime:
+    if run.trained:
+        return datetime.fromisoformat(run.trained)
+    assert run.folder is not None  # only a run that was loaded lacks its date
+    return datetime.fromtimestamp((run.folder / MANIFEST).stat().st_mtime, UTC)
+
+
 def _platform_tag() -> str:
     python = f"cp{sysconfig.get_config_var('py_version_nodot')}"
-    return f"{python}-{python}{getattr(sys, 'abiflags', '')}-{re.sub(r'[-.]', '_', sysconfig.get_platform())}"
+    platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    if macos := re.fullmatch(r"macosx_(\d+)(?:_\d+)?_(\w+)", platform):
+        major, machine = int(macos[1]), macos[2]
+        if major >= 11 or machine == "arm64":  # from macOS 11, the first for arm64, pip accepts no minor version but 0
+            platform = f"macosx_{max(major, 11)}_0_{machine}"
+    return f"{python}-{python}{getattr(sys, 'abiflags', '')}-{platform}"
 
 
 def _text(lines: list[str]) -> bytes:
