@@ -1,39 +1,21 @@
-"""fastText's files in and out, the server, and the wheel, each beside its peer. Needs the bench and serve extras."""
+"""fastText's files in and out, and the wheel, each beside its peer. Needs the bench extra."""
 
 import json
 import os
-import re
-import selectors
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from itertools import cycle
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 
 import numpy as np
-import psutil
 from harness import labelled_rows, row, run_checks, textnn, train
 
 from textnn.api import Classifier
 from textnn.runs.format import load_run
 
 NINE = ("mr", "subj", "cr", "mpqa", "trec", "sst2", "sst1", "banking77", "clinc150")
-CONNECTIONS, ROUNDS, REQUESTS = 16, 10, 10_000
-WITH_EMPTY_ROUTE = """
-import fastapi, textnn.cli.app, textnn.server
-def create_app(run, create=textnn.server.create_app):
-    async def empty():
-        return fastapi.Response()
-    app = create(run)
-    app.post("/empty")(empty)
-    app.router.routes.insert(0, app.router.routes.pop())
-    return app
-textnn.server.create_app = create_app
-textnn.cli.app.main()
-"""
 
 
 def default_run(data: Path, name: str, scratch: Path) -> Path:
@@ -121,48 +103,6 @@ def taught(data: Path, scratch: Path) -> None:
     row("mean", f"{mean(scores):.1f}%")
 
 
-def load(port: int, route: str, texts: list[str], count: int) -> float:
-    """Requests a second. Each connection sends its next request when it has its answer."""
-    bodies = [json.dumps({"texts": [text]}).encode() for text in texts]
-    head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: ".encode()
-    requests = cycle([head + b"%d\r\n\r\n%b" % (len(body), body) for body in bodies])
-    waiting, sent, start = selectors.DefaultSelector(), CONNECTIONS, time.perf_counter()
-    for _ in range(CONNECTIONS):
-        waiting.register(connection := socket.create_connection(("127.0.0.1", port)), selectors.EVENT_READ, bytearray())
-        connection.sendall(next(requests))
-    while waiting.get_map():
-        for key, _ in waiting.select(10) or sys.exit("no answer in 10 s"):
-            assert isinstance(key.fileobj, socket.socket)
-            key.data.extend(key.fileobj.recv(1 << 16) or sys.exit("the server closed a connection"))
-            headers, ended, body = key.data.partition(b"\r\n\r\n")
-            if ended and b"content-length: %d\r\n" % len(body) in headers + ended:
-                assert headers.startswith(b"HTTP/1.1 200"), key.data
-                key.data.clear()
-                if (sent := sent + 1) <= count:
-                    key.fileobj.sendall(next(requests))
-                else:
-                    waiting.unregister(key.fileobj)
-                    key.fileobj.close()
-    return count / (time.perf_counter() - start)
-
-
-def served(data: Path, scratch: Path) -> None:
-    command = [sys.executable, "-c", WITH_EMPTY_ROUTE, "serve", str(default_run(data, "mr", scratch)), "--port", "0"]
-    texts, empty, full, memory = texts_of(data, "mr"), [], [], []
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            port = next(int(found) for line in server.stderr or () for found in re.findall(r":(\d+)/", line))
-            for _ in range(ROUNDS):
-                empty.append(load(port, "/empty", texts, REQUESTS // 4))
-                full.append(load(port, "/predict", texts, REQUESTS))
-                memory.append(psutil.Process(server.pid).memory_info().rss / 1e6)
-        finally:
-            server.terminate()
-    rates = f"{median(full):,.0f} against {median(empty):,.0f}: {median(full) / median(empty):.0%}"
-    row("requests a second, against an empty route", rates)
-    row(f"MB after {REQUESTS:,} and {ROUNDS * REQUESTS:,} predictions", f"{memory[0]:.1f}, {memory[-1]:.1f}")
-
-
 def wheel(data: Path, scratch: Path) -> None:
     run, texts, environment = default_run(data, "mr", scratch), texts_of(data, "mr"), scratch / "environment"
     textnn("export", run, "--format", "wheel", "--out", scratch / "out/reviews")
@@ -187,4 +127,4 @@ def wheel(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_checks(__doc__, imported, taught, served, wheel)
+    run_checks(__doc__, imported, taught, wheel)

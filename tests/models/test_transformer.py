@@ -209,10 +209,12 @@ def test_the_encoder_of_a_run_to_start_from_can_be_neither_added_nor_replaced(fi
 
 def test_a_server_explains_less_with_a_transformer(fit, bert):
     client = pytest.importorskip("fastapi.testclient").TestClient
-    from textnn.server import create_app
+    from textnn.server.app import create_app
+    from textnn.server.settings import Settings
 
     models, body = (fit("linear"), fit("linear", encoder=bert)), {"texts": ["soup " * 1000], "explain": True}
-    assert [client(create_app(model._run)).post("/predict", json=body).status_code for model in models] == [200, 413]
+    apps = [create_app(Settings(model.path), "127.0.0.1") for model in models]
+    assert [client(app, "http://localhost").post("/predict", json=body).status_code for app in apps] == [200, 413]
 
 
 def test_the_time_left_does_not_count_loading_a_teacher(fit, bert, encoded, files, monkeypatch):

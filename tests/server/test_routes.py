@@ -1,51 +1,36 @@
-import http.client
 import json
 import os
-import re
 import shutil
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import pytest
+
+from textnn.runtime.classifier import Prediction
 
 pytest.importorskip("fastapi")
 
 MARKUP = '<img src=x onerror="document.title=1">'
 
 
-@contextmanager
-def serving(path):
-    command = [sys.executable, "-m", "textnn", "serve", str(path), "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
-        try:
-            yield next(found for line in child.stderr for found in re.findall(r"http://\S+", line))
-        finally:
-            child.terminate()
-        assert "Traceback" not in child.stderr.read()
-
-
 @pytest.fixture(scope="module")
-def classifier(fit, topics):
+def classifier(fit, topics, serving):
     model = fit("linear", rows=[(text, MARKUP if label == "tech" else label) for text, label in topics])
-    with serving(model.path) as model.url:
-        yield model
+    with serving(model.path) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
-def language_model(fit):
+def language_model(fit, serving):
     model = fit("kneser_ney")
-    with serving(model.path) as model.url:
-        yield model
+    with serving(model.path) as server:
+        yield server
 
 
-def call(model, route, body=None):
-    connection = http.client.HTTPConnection(urlsplit(model.url).netloc, timeout=20)
-    connection.request("GET" if body is None else "POST", route, json.dumps(body) if isinstance(body, dict) else body)
-    response = connection.getresponse()
-    return response.status, json.loads(response.read())
+def call(server, route, body=None):
+    answer = server.call(route, body)
+    return answer.status, answer.json
 
 
 def test_predictions_are_those_of_the_command(classifier, cli):
@@ -76,7 +61,7 @@ def test_scores_and_samples_are_those_of_the_commands(language_model, cli):
 
 def test_requests_that_come_together_get_their_own_answers(classifier, topics):
     bodies = [{"texts": [text for text, _ in topics[n : n + n % 3]], "top_k": 1 + n % 2} for n in range(24)]
-    callers = [http.client.HTTPConnection(urlsplit(classifier.url).netloc, timeout=20) for _ in bodies]
+    callers = [classifier.connect() for _ in bodies]
     for caller, body in zip(callers, map(json.dumps, bodies), strict=True):
         caller.putrequest("POST", "/predict")
         caller.putheader("Content-Length", len(body))
@@ -88,11 +73,57 @@ def test_requests_that_come_together_get_their_own_answers(classifier, topics):
     ]
 
 
-def test_it_describes_itself(classifier, language_model):
-    assert call(classifier, "/health")[1]["status"] == "ok"
-    assert set(call(language_model, "/openapi.json")[1]["paths"]) == {"/score", "/sample", "/next_words", "/health"}
-    route = call(classifier, "/openapi.json")[1]["paths"]["/predict"]["post"]
+def test_health_and_every_answer_name_the_model(classifier, language_model):
+    manifest = json.loads((classifier.path / "model.json").read_bytes())
+    assert classifier.call("/health").json == {
+        "status": "ok",
+        "task": "classify",
+        "model": "<textnn classifier: linear, 3 labels>",
+        "labels": manifest["heads"][0]["labels"],
+        "id": manifest["checksum"],
+        "trained": manifest["trained"],
+    }
+    assert language_model.call("/health").json["labels"] == []
+    answers = [classifier.call(route) for route in ("/", "/health", "/metrics", "/nowhere")]
+    answers += [classifier.call("/predict", body) for body in ({"texts": ["a"]}, {"texts": 1})]
+    assert [answer.status for answer in answers] == [200, 200, 200, 404, 200, 422]
+    assert {answer.model for answer in answers} == {manifest["checksum"]}
+
+
+def test_openapi_describes_requests_and_answers(classifier, language_model):
+    paths = language_model.call("/openapi.json").json["paths"]
+    assert set(paths) == {"/score", "/sample", "/next_words", "/health", "/metrics"}
+    document = classifier.call("/openapi.json").json
+    route = document["paths"]["/predict"]["post"]
     assert route["requestBody"]["content"]["application/json"]["schema"]["required"] == ["texts"]
+
+    def fields(schema):
+        return document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]["properties"]
+
+    answer, error = (fields(route["responses"][s]["content"]["application/json"]["schema"]) for s in ("200", "default"))
+    assert set(fields(answer["results"]["items"])) == set(Prediction.__match_args__)
+    assert set(error) == {"detail"}
+    assert "X-Textnn-Model" in route["responses"]["200"]["headers"]
+
+
+def test_answers_fit_their_description(fit, topics, language_model, client):
+    from textnn.server import schemas
+
+    rows = [
+        {"text": text, "topic": label, "all": [label, "any"][: 1 + n % 2]} for n, (text, label) in enumerate(topics)
+    ]
+    heads = client(fit("linear", {"data.label": ["topic", "all"]}, rows).path)
+    answer = heads.post("/predict", json={"texts": ["soup"], "top_k": 2, "threshold": 1, "explain": True})
+    (prediction,) = schemas.Results[schemas.Prediction].model_validate_json(answer.text, strict=True).results
+    assert (list(prediction.heads), prediction.explanation[0].text) == (["topic", "all"], "soup")
+
+    for route, body, kind in [
+        ("/score", {"texts": ["a cat"], "per_token": True, "fluency": True}, schemas.Score),
+        ("/sample", {}, schemas.Sample),
+        ("/next_words", {"prefix": "the", "top_k": 1}, schemas.NextWord),
+    ]:
+        text = language_model.call(route, body).text
+        assert len(schemas.Results[kind].model_validate_json(text, strict=True).results) == 1
 
 
 REFUSALS = {
@@ -126,15 +157,16 @@ def test_a_bad_request_is_told_why(classifier, language_model, case):
 
 
 def test_a_caller_that_leaves_does_no_harm(classifier):
-    with socket.create_connection(("127.0.0.1", urlsplit(classifier.url).port)) as caller:
-        caller.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\n{")
+    with socket.create_connection(("127.0.0.1", classifier.port)) as caller:
+        caller.sendall(b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\n{")
     assert call(classifier, "/predict", {"texts": ["soup"]})[0] == 200
 
 
-def test_a_port_in_use_and_a_missing_extra_are_refused(classifier, cli, monkeypatch):
-    cli("serve", classifier.path, "--port", urlsplit(classifier.url).port).refused("can't listen", "--port")
-    monkeypatch.setitem(sys.modules, "uvicorn", None)
-    cli("serve", classifier.path).refused("serve extra")
+def test_a_port_in_use_and_a_missing_extra_are_refused(classifier, cli):
+    cli("serve", classifier.path, "--port", classifier.port).refused("can't listen", "--port")
+    code = "import sys; sys.modules['prometheus_client'] = None; import textnn.__main__"
+    ended = subprocess.run([sys.executable, "-c", code, "serve", classifier.path], capture_output=True, text=True)
+    assert (ended.returncode, "needs the serve extra" in ended.stderr) == (2, True)
 
 
 @pytest.fixture(scope="module")
@@ -163,14 +195,14 @@ def test_the_page_shows_labels_and_words_and_keeps_markup_as_text(classifier, br
 
 def test_the_page_offers_next_words(language_model, browser):
     page = browser.new_page()
-    page.goto(language_model.url)
+    page.goto(f"http://localhost:{language_model.port}/")
     page.fill("#text", "the old cat")
     page.click(".row:nth-child(2) button:text-is('chased')")
     assert page.input_value("#text") == "the old cat chased"
 
 
-def test_the_limit_on_probabilities_counts_every_head(fit, topics):
+def test_the_limit_on_probabilities_counts_every_head(fit, topics, serving):
     rows = [{"text": text, "topic": label, "code": f"c{n % 210}"} for n, (text, label) in enumerate(topics * 4)]
     model = fit("naive_bayes", {"data.label": ["topic", "code"], "data.split.valid": 0}, rows)
-    with serving(model.path) as model.url:
-        assert call(model, "/predict", {"texts": ["a"] * 1000, "top_k": "all"})[0] == 413
+    with serving(model.path) as server:
+        assert call(server, "/predict", {"texts": ["a"] * 1000, "top_k": "all"})[0] == 413
