@@ -123,6 +123,7 @@ BAGS = [
     {"type": "word_ngrams", "weighting": "tfidf", "skips": [2], "scale": 2},
     {"type": "char_ngrams", "weighting": "mean"},
     {"type": "word_ngrams", "weighting": "count", "sizes": [1]},
+    {"type": "char_ngrams", "weighting": "tfidf", "sizes": [1, 2]},
 ]
 ACTIVATIONS = ["identity", "tanh", "sigmoid", "elu", "softplus", "gelu", "square"]
 OPTIONS = [
@@ -241,6 +242,12 @@ def test_a_search_of_the_tree_finds_the_likeliest_of_all_labels(scale, top_k):
         if top_k:
             assert list(found.probabilities) == list(row["probabilities"])
             assert found.probabilities == pytest.approx(row["probabilities"], rel=1e-5)
+
+
+def test_the_earlier_label_wins_a_tie_though_it_lies_deeper():
+    model = tree_model(np.array([[1e6], [0], [0]]))  # the root is even, and the node below it is certain
+    assert model.probabilities("").tolist() == [[0, 0.5, 0.5]]
+    assert model.predict("")[0].label == "1"
 
 
 @pytest.mark.parametrize("children", [[[0, 1], [3, 3]], [[0, 3], [1, 2]], [[0, 1], [2, -1]], [[0, 1]]])
