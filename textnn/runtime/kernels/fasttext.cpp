@@ -135,10 +135,7 @@ FastText::FastText(std::shared_ptr<const Dictionary> dictionary, FastTextWeights
   } else {
     check(table.rows() == rows && table.columns() == dim, "the table does not fit the model");
   }
-  if (tree.size()) {
-    tree_.emplace(tree, output);
-    return;
-  }
+  if (tree.size()) tree_.emplace(tree, output);
   output_by_dim_.resize(output.size());
   for (size_t label = 0; label < labels; ++label) {
     for (size_t j = 0; j < dim; ++j) output_by_dim_[j * labels + label] = output.row(label)[j];
@@ -151,11 +148,8 @@ size_t FastText::logits(Texts texts, Matrix<float> out) const {
   for (size_t i = 0; i < texts.size(); ++i) {
     const float* hidden = mean_vector(texts[i], w);
     float* scores = out.row(i);
-    if (tree_) {
-      tree_->log_probs(hidden, w.branches, scores);
-    } else {
-      flat_scores(hidden, scores);
-    }
+    all_scores(hidden, scores);
+    if (tree_) tree_->descend(scores, w.branches);
     if (weights_.is_stepped) std::transform(scores, scores + out.columns(), scores, stepped);
     for (size_t label = 0; label < out.columns(); ++label) scores[label] *= weights_.temperatures[label];
   }
@@ -211,7 +205,7 @@ void FastText::add_rows(const Ids& rows, float* __restrict sum) const {
   }
 }
 
-void FastText::flat_scores(const float* hidden, float* __restrict scores) const {
+void FastText::all_scores(const float* hidden, float* __restrict scores) const {
   const size_t labels = outputs();
   std::fill_n(scores, labels, 0.f);
   for (size_t j = 0; j < weights_.output.columns(); ++j) {

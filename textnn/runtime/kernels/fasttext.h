@@ -58,12 +58,12 @@ class FastText : public Model {
 
   const float* mean_vector(std::string_view text, Workspace&) const;
   void add_rows(const std::vector<int32_t>& rows, float* sum) const;
-  void flat_scores(const float* hidden, float* scores) const;
+  void all_scores(const float* hidden, float* scores) const;
 
   std::shared_ptr<const Dictionary> dictionary_;
   FastTextWeights weights_;
   std::optional<LabelTree> tree_;
-  std::vector<float> output_by_dim_;  // (dim, labels), where there is no tree
+  std::vector<float> output_by_dim_;  // (dim, labels), which is the quicker way to score them all
 };
 
 }  // namespace textnn

@@ -33,23 +33,22 @@ LabelTree::LabelTree(Array<int32_t> children, Matrix<const float> weights)
   }
 }
 
-std::pair<LabelTree::Branch, LabelTree::Branch> LabelTree::children_of(Branch parent, const float* hidden) const {
+inline std::pair<LabelTree::Branch, LabelTree::Branch> LabelTree::children_of(Branch parent, float score) const {
   const size_t inner = parent.node - labels_;
-  const float score = dot(weights_.row(inner), hidden, weights_.columns());
   const float likelier = parent.log_prob - std::log(1 + std::exp(-std::abs(score)));
   return {{likelier - std::max(score, 0.f), children_[2 * inner]},
           {likelier + std::min(score, 0.f), children_[2 * inner + 1]}};
 }
 
-void LabelTree::log_probs(const float* hidden, std::vector<Branch>& branches, float* out) const {
+void LabelTree::descend(float* scores, std::vector<Branch>& branches) const {
   branches.resize(root().node + 1);
   branches.back() = root();
   for (int32_t node = root().node; node >= labels_; --node) {
-    const auto [left, right] = children_of(branches[node], hidden);
+    const auto [left, right] = children_of(branches[node], scores[node - labels_]);
     branches[left.node] = left;
     branches[right.node] = right;
   }
-  for (int32_t label = 0; label < labels_; ++label) out[label] = branches[label].log_prob;
+  for (int32_t label = 0; label < labels_; ++label) scores[label] = branches[label].log_prob;
 }
 
 // No node is likelier than its parent, so the likeliest branch, once it is a label, is the likeliest label left.
@@ -73,7 +72,8 @@ void LabelTree::search(const float* hidden, size_t count, std::vector<Branch>& b
       out.push_back({likeliest.node, std::exp(double(likeliest.log_prob))});
       --count;
     } else {
-      const auto [left, right] = children_of(likeliest, hidden);
+      const float score = dot(weights_.row(likeliest.node - labels_), hidden, weights_.columns());
+      const auto [left, right] = children_of(likeliest, score);
       add(left);
       add(right);
     }

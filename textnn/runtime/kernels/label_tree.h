@@ -16,15 +16,15 @@ class LabelTree {
   // Labels are numbered first, and the root last. Each inner node has two `children`, and a row of `weights`.
   LabelTree(Array<int32_t> children, Matrix<const float> weights);
 
-  // Writes every label's log-probability. `branches` is room to work in, here and below.
-  void log_probs(const float* hidden, std::vector<Branch>& branches, float* out) const;
+  // Turns every inner node's score into every label's log-probability. `branches` is room to work in, here and below.
+  void descend(float* scores, std::vector<Branch>& branches) const;
 
   // Appends the `count` likeliest labels, in order. It opens only the nodes that are likelier than the last of them.
   void search(const float* hidden, size_t count, std::vector<Branch>& branches, std::vector<Choice>& out) const;
 
  private:
   Branch root() const { return {0, 2 * labels_ - 2}; }
-  std::pair<Branch, Branch> children_of(Branch parent, const float* hidden) const;
+  std::pair<Branch, Branch> children_of(Branch parent, float score) const;
 
   Array<int32_t> children_;
   Matrix<const float> weights_;
