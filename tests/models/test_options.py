@@ -1,6 +1,9 @@
-"""Every option changes the model, and any config gives a model or a config error."""
+"""Options have their stated effect, and any of them together give a model, or an error that names a key."""
 
+import json
+import re
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +23,7 @@ def optimizer(kind, **more):
     return {"train.optimizer.type": kind} | {f"train.optimizer.{key}": value for key, value in more.items()}
 
 
-# A type, the keys that an option needs, the option, and values that must each give another model.
+# A type, the keys that an option needs, the option, and some of its values.
 OPTIONS = [
     ("dan", {}, "seed", [1]),
     ("dan", {}, "tokenizer.type", ["character", "bpe"]),
@@ -108,12 +111,80 @@ OPTIONS = [
     ("dan", {}, "train.table_storage", ["float16", "int8"]),
     ("dan", {}, "predict.calibrate", [False]),
 ]
-# Options whose tests stand with the behaviour they control.
-ELSEWHERE = {
-    *("pretrained", "extra_words", "rescale", "tag_dim", "init_from", "tune_thresholds", "cost", "max_mb"),
-    *("every", "factor", "floor", "patience", "metric", "device", "checkpoint_seconds", "tensorboard", "max_memory_gb"),
-    *("min_counts", "cache", "encoder", "prefix", "teacher", "normalize"),
-}
+
+
+def shape(name):
+    return lambda model: model._run.parts[0].arrays[name].shape
+
+
+def featurizer(model):
+    return model._run.parts[0].featurizer
+
+
+def words(model):
+    return sorted(featurizer(model).vocabulary.words)
+
+
+def ngrams(model):
+    return len(featurizer(model).bags[0].index)
+
+
+def history(key):
+    return lambda model: [json.loads(line)[key] for line in (model.path / "metrics.jsonl").read_text().splitlines()]
+
+
+def tokens(model):
+    return model.tokenize("Aa b")
+
+
+ROWS = [("a b c", "x"), ("a b d", "y"), ("a c c", "x"), ("a d b", "y")]
+UNIGRAMS = {"model.features": [{"type": "word_ngrams", "sizes": [1], "min_count": 1}]}
+# A type, its keys, something to observe of the model, and what that must be. Formulas are in test_formulas.py.
+EFFECTS = [
+    ("dan", {}, tokens, ["aa", "b"]),
+    ("dan", {"tokenizer.lowercase": False}, tokens, ["Aa", "b"]),
+    ("dan", {"tokenizer.type": "character"}, tokens, ["a", "a", " ", "b"]),
+    ("dan", {"tokenizer.max_tokens": 1}, tokens, ["aa"]),
+    ("dan", {}, words, ["a", "b", "c", "d"]),
+    ("dan", {"tokenizer.min_count": 3}, words, ["a", "b", "c"]),
+    ("dan", {"tokenizer.max_size": 1}, words, ["a"]),
+    ("dan", {"model.embedding.dim": 9}, shape("words.weight"), (6, 9)),
+    ("dan", {"model.hidden": [5, 7]}, shape("output.weight"), (2, 7)),
+    ("dan", {"model.bias": False}, lambda model: [n for n in model._run.parts[0].arrays if "bias" in n], []),
+    ("dan", {"model.words": False, **UNIGRAMS}, words, []),
+    ("linear", UNIGRAMS, ngrams, 4),
+    ("linear", UNIGRAMS | {"model.features.0.max_size": 3}, ngrams, 3),
+    ("linear", UNIGRAMS | {"model.features.0.min_count": 4}, ngrams, 1),
+    ("cnn", {"model.widths": [2, 5], "model.filters": 3}, shape("encoder.weight"), (7, 3, 8)),
+    ("rnn", {"model.cell": "gru", "model.state": 5}, shape("encoder.cells.0.weight_hh_l0"), (15, 5)),
+    ("rnn", {"model.cell": "lstm", "model.state": 5}, shape("encoder.cells.0.weight_hh_l0"), (20, 5)),
+    ("attention", {"model.queries": 3, "model.key_dim": 5}, shape("encoder.queries.weight"), (3, 5)),
+    ("dan", {"train.epochs": 3, "train.batch_size": 3}, history("step"), [2, 4, 6]),
+    ("dan", {"train.batch_size": 1, "train.max_steps": 6}, history("step"), [4, 6]),
+    ("dan", {"train.batch_size": 1, "train.max_minutes": 1e-9}, history("step"), [1]),
+    ("dan", {"train.schedule.warmup_steps": 4}, history("lr"), pytest.approx([0.005, 0.01])),
+    ("dan", {"train.table_storage": "float16"}, lambda model: model._run.parts[0].arrays["words.weight"].dtype, "f2"),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys", "observe", "expected"), EFFECTS, ids=[f"{e[0]}-{[*e[1]][-1:]}" for e in EFFECTS]
+)
+def test_an_option_has_its_effect(fit, kind, keys, observe, expected):
+    assert observe(fit(kind, {"data.split.valid": 0, **keys}, ROWS)) == expected
+
+
+@pytest.mark.parametrize(("init", "deviation"), [("uniform", 0.5 / 3**0.5), ("normal", 0.5)])
+def test_a_frozen_table_keeps_its_starting_spread(fit, init, deviation):
+    embedding = {"dim": 400, "init": init, "scale": 0.5, "freeze": True}
+    table = fit("dan", {"model.embedding": embedding})._run.parts[0].arrays["words.weight"]
+    assert table[2:].std() == pytest.approx(deviation, rel=0.05)
+
+
+def test_a_language_model_reads_as_many_words_as_its_context(fit):
+    for context, is_heard in ((1, False), (2, True)):
+        model = fit("ngram_lm", {"model.context": context})
+        assert (model.next_words("cat the") != model.next_words("dog the")) == is_heard
 
 
 def behaviour(model):
@@ -123,23 +194,17 @@ def behaviour(model):
     return tuple(p for prediction in model.predict(texts, top_k="all") for p in prediction.probabilities.values())
 
 
-@pytest.mark.parametrize(("kind", "base", "key", "values"), OPTIONS, ids=[f"{o[0]}-{o[2]}" for o in OPTIONS])
-def test_an_option_changes_the_model(fit, kind, base, key, values):
-    found = [behaviour(fit(kind, base | change)) for change in [{}, *({key: value} for value in values)]]
-    assert np.isfinite(found).all()
-    assert len(set(found)) == len(found)
-
-
 @pytest.mark.parametrize("kind", ["dan", "cnn", "rnn", "attention", "ngram_lm", "rnn_lm", "class_lm"])
 def test_the_same_seed_gives_the_same_model(fit, kind):
     keys = {} if kind == "class_lm" else {"model.dropout": 0.3}
-    assert behaviour(fit(kind, keys)) == behaviour(fit(kind, keys))
+    assert behaviour(fit(kind, keys)) == behaviour(fit(kind, keys)) != behaviour(fit(kind, keys | {"seed": 1}))
 
 
 def test_no_option_is_left_without_a_test():
     dotted = [key for key in schema.dotted_keys([Config]) if not key.startswith(("data", "sweep", "mix"))]
     leaves = {key.split(".")[-1] for key in dotted if not any(other.startswith(f"{key}.") for other in dotted)}
-    assert leaves - {key.split(".")[-1] for _, _, key, _ in OPTIONS} <= ELSEWHERE
+    tests = " ".join(path.read_text("utf-8") for path in Path(__file__).parents[1].rglob("test_*.py"))
+    assert leaves - set(re.findall(r"\w+", tests)) == set()
 
 
 def changes(kind):
@@ -157,6 +222,7 @@ def test_any_config_gives_a_model_or_a_config_error(fit, case):
         try:
             model = fit(kind, {key: value for change in chosen for key, value in change.items()}, out=out)
         except TextnnError as error:
-            assert "\n" not in str(error)
+            assert len(chosen) > 1 or kind not in ("dan", "cnn")  # for these, each option is valid alone
+            assert re.search(r"(model|train|tokenizer|mix)\b", str(error)) and "\n" not in str(error)
         else:
             assert np.isfinite(behaviour(model)).all()

@@ -1,6 +1,11 @@
 """A step must never make the host wait for a GPU, and a run must move between devices."""
 
+import os
+import subprocess
+import sys
 from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -94,3 +99,36 @@ def test_a_run_gives_the_same_answers_on_another_device(fit, kind, keys, here, t
         return [prediction.probability for prediction in model.predict(["", *(text for text, _ in topics[:9])])]
 
     assert answers(textnn.load(model.path, device=there)) == pytest.approx(answers(model), rel=1e-2)
+
+
+ON_AN_EMULATED_GPU = {
+    "models/test_contract.py": "(learns or copies) and not rnn",  # torch has no fused recurrence for such a device
+    "trainer/test_loop.py": "crashed_mix and refit and not last",
+    "models/test_transformer.py": "every_kind_of_head",
+    "trainer/test_devices.py": "emulation",
+}
+
+
+@pytest.mark.skipif("emulated_gpu" not in sys.modules, reason="runs under the emulated device")
+def test_the_emulation_holds_the_model_and_refuses_mixed_devices(fit, monkeypatch):
+    devices, update = set(), loop.update
+
+    def watched(optimizer, *others):
+        devices.update(weight.device.type for weight in optimizer.parameters.values())
+        update(optimizer, *others)
+
+    monkeypatch.setattr(loop, "update", watched)
+    fit("rnn", {"model.cell": "elman"})
+    assert devices == {"emulated"}
+    with pytest.raises(RuntimeError, match="two devices"):
+        torch.ones(2, device="emulated") + torch.ones(2)
+
+
+def test_the_gpu_paths_run_on_an_emulated_device():
+    here = Path(__file__).parent
+    chosen = " or ".join(f"({Path(name).name} and ({tests}))" for name, tests in ON_AN_EMULATED_GPU.items())
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "emulated_gpu", "-p", "no:cacheprovider", "-k", chosen]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(here), *sys.path])}
+    ended = subprocess.run([*command, *ON_AN_EMULATED_GPU], cwd=here.parent, env=env, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout[-3000:]
+    assert "skipped" not in ended.stdout.splitlines()[-1] or find_spec("transformers") is None
