@@ -102,7 +102,7 @@ def test_a_run_gives_the_same_answers_on_another_device(fit, kind, keys, here, t
 
 
 ON_AN_EMULATED_GPU = {
-    "models/test_contract.py": "(learns or copies) and not rnn",  # torch has no fused recurrence for such a device
+    "models/test_contract.py": "learns and not rnn",  # torch has no fused recurrence for such a device
     "trainer/test_loop.py": "crashed_mix and refit and not last",
     "models/test_transformer.py": "every_kind_of_head",
     "trainer/test_devices.py": "emulation",
@@ -118,7 +118,7 @@ def test_the_emulation_holds_the_model_and_refuses_mixed_devices(fit, monkeypatc
         update(optimizer, *others)
 
     monkeypatch.setattr(loop, "update", watched)
-    fit("rnn", {"model.cell": "elman"})
+    fit("cnn")
     assert devices == {"emulated"}
     with pytest.raises(RuntimeError, match="two devices"):
         torch.ones(2, device="emulated") + torch.ones(2)

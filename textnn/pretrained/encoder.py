@@ -24,7 +24,7 @@ from textnn.runtime.ragged import Array
 
 DEPTHS = (0.5, 0.75, 1.0)
 """The layers that are read, as shares of the depth. The last suits the encoder's own task, the others any task."""
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 16_384, "mps": 8192}
+_BATCH_TOKENS, _BATCH_TOKENS_ON_A_GPU = {"cpu": 1024, "mps": 8192}, 16_384
 _MOST_CHARACTERS_A_TOKEN = 50  # spares tokenising all of a huge text
 _LARGEST = torch.finfo(torch.float16).max
 _CODE_KEYS = ("auto_map", "attn_implementation", "experts_implementation", "quantization_config")
@@ -139,7 +139,7 @@ class Encoder:
         for window in dict.fromkeys(windows):
             by_length[len(window)].append(window)
         for length, group in sorted(by_length.items()):
-            size = max(1, _BATCH_TOKENS[self.device.type] // length)
+            size = max(1, _BATCH_TOKENS.get(self.device.type, _BATCH_TOKENS_ON_A_GPU) // length)
             yield from (group[at : at + size] for at in range(0, len(group), size))
 
     def encode(self, batch: Sequence[Window]) -> Array:
