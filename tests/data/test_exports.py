@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from textnn.data.amounts import decimal_mark, plain_number
 from textnn.data.formulas import guarded, unguarded
 from textnn.data.rows import DoubtfulColumns, InMemory
+from textnn.runtime.amounts import decimal_mark, plain_number
 
 STORIES = [f"my card {n} was charged for item{n} twice" for n in range(60)]
 TEAMS = ["billing", "cards", "loans"] * 20

@@ -18,7 +18,7 @@ from textnn.models.layers import Layer
 from textnn.models.network import with_dropout
 from textnn.objectives import objective_of
 from textnn.ops.table import Tape
-from textnn.runtime.features import Fields
+from textnn.runtime.features import Features
 from textnn.runtime.heads import OneLabel
 from textnn.runtime.ragged import Ragged
 from textnn.trainer.loop import update
@@ -173,7 +173,7 @@ def test_dropout_on_words_and_on_ngrams():
     torch.manual_seed(0)
     text = Ragged.of([range(20_000)])
     config = LinearConfig(word_dropout=0.3, features=[{"type": "word_ngrams", "dropout": 0.6}])
-    kept = with_dropout(Fields(text, (text.weighted(np.ones(20_000)),)), config)
+    kept = with_dropout(Features(text, (text.weighted(np.ones(20_000)),)), config)
     assert [len(kept.words.ids), len(kept.bags[0].ids)] == pytest.approx([14_000, 8_000], rel=0.03)
     assert_allclose(kept.bags[0].weights, 1 / 0.4)
 

@@ -19,9 +19,10 @@ from textnn.runtime import fasttext, native
 from textnn.runtime.classifier import Classifier, Prediction
 from textnn.runtime.engine import Engine, covers
 from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, logit_count
+from textnn.runtime.inputs import Columns
 from textnn.runtime.ngrams import NgramKind, word_hashes
 from textnn.runtime.results import head_results, records
-from textnn.runtime.run import Columns, FittedPart, Run
+from textnn.runtime.run import FittedPart, Run
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
 
 pytestmark = pytest.mark.skipif(native.kernels is None, reason="installed without a compiler")

@@ -7,17 +7,58 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 import textnn
-from textnn.cli import evaluate, export, filter, inspect, predict, report, review, sample, score, serve, sweep, train
+from textnn.cli import (
+    evaluate,
+    export,
+    filter,
+    init,
+    inspect,
+    predict,
+    report,
+    review,
+    sample,
+    score,
+    serve,
+    sweep,
+    train,
+)
 from textnn.cli.output import emit
 from textnn.runtime.errors import MachineError, TextnnError, enough_memory
-from textnn.runtime.progress import printable
+from textnn.runtime.progress import one_job, printable
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """An unknown option, such as --text, is often a key of the config."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # typer does not export the class
+            name = getattr(error, "option_name", "") if type(error).__name__ == "NoSuchOption" else ""
+            if key := name and _key_for(name):
+                how = "--set " * any(option.name == "settings" for option in error.ctx.command.params)  # type: ignore[attr-defined]
+                raise TextnnError(
+                    f"there is no option {name}. That is a key of the config: write {how}{key}=VALUE."
+                ) from None
+            raise
+
+
+def _key_for(option: str) -> str | None:
+    from textnn.config.keys import dotted_keys
+    from textnn.config.schema import Config
+
+    name = option.lstrip("-").removesuffix("-column").removesuffix("-col").replace("-", "_")
+    return min((key for key in dotted_keys([Config]) if f".{key}".endswith(f".{name}")), key=len, default=None)
+
+
+app = typer.Typer(
+    cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
@@ -27,7 +68,7 @@ app.command("filter")(filter.filter_rows)
 app.command()(sample.sample)
 app.command()(serve.serve)
 app.command()(inspect.inspect)
-app.command()(train.init)
+app.command()(init.init)
 app.command()(review.review)
 app.command()(sweep.sweep)
 app.command()(report.report)
@@ -71,7 +112,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so that no half-written file is left
     try:
-        with enough_memory():
+        with enough_memory(), one_job():
             _dispatch(sys.argv[1:])
     except MachineError as error:
         _fail(f"error: {error}", 1)

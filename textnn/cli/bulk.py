@@ -15,6 +15,7 @@ from textnn.cli.options import data_config, open_run
 from textnn.cli.output import emit
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.inputs import Inputs, as_inputs
 
 if TYPE_CHECKING:
     from textnn.data.rows import Source
@@ -29,8 +30,7 @@ _JSON_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 class Answers:
     """How one command answers."""
 
-    of: Callable[[list[str], list[str] | None], "Results"]
-    """From texts and their tags."""
+    of: Callable[[Inputs], "Results"]
     shown: Callable[[dict[str, Any], str], str]
     """One row's fields and its text, as a line for a person."""
     flat: Callable[["Results"], "Results"] = lambda fields: fields
@@ -68,7 +68,7 @@ class Bulk:
             elif os.path.isfile(text):  # noqa: PTH113 (never raises)
                 progress.warn(f"{text} is taken as a text. To read the file, pass --input {text}")
         if self.texts and self.output is None and self.into is None:
-            rows = records(answers.of(self.texts, None))
+            rows = records(answers.of(self._arguments))
             emit("\n".join(map(progress.as_json, rows) if self.json else map(answers.shown, rows, self.texts)))
             return
         from textnn.tools.batches import Batches
@@ -78,6 +78,10 @@ class Bulk:
             self._print(batches, answers)
         else:
             self._write(self.output, batches, answers)
+
+    @property
+    def _arguments(self) -> Inputs:
+        return as_inputs(self.texts, self.run.columns, self.run.max_text_chars)
 
     @property
     def _source(self) -> str:
@@ -113,7 +117,7 @@ class Bulk:
         from textnn.tools import shards
 
         outputs = self._shards(output, batches)
-        example = answers.of([""], [""] if self.run.columns.tags else None)
+        example = answers.of(self.run.columns.empty_row())
         counts: list[int] = []
 
         def write(shard: "Shard") -> None:
@@ -162,7 +166,7 @@ class Bulk:
 
         if self.texts:
             rows = Carried([{"text": text} for text in self.texts], {"text": "text"}) if self.into else Carried()
-            yield Batch(self.texts, None, [], rows)
+            yield Batch(self._arguments, [], rows)
         elif inputs == ["-"] and batches.config.format in (None, "text"):
             batches.noted = True
             yield from _typed(batches.read(inputs, wanted), batches.config.format is None)
@@ -172,7 +176,7 @@ class Bulk:
     def _answered(self, batches: Iterator["Batch"], answers: Answers, form: str) -> Iterator[tuple["Batch", "Results"]]:
         for batch in batches:
             if batch.texts:
-                fields = self._shaped(answers.of(batch.texts, batch.tags), answers, form)
+                fields = self._shaped(answers.of(batch.inputs), answers, form)
                 _blank(fields, batch.broken)
                 self._refuse_clashes(list(batch.rows.titles), fields)
                 yield batch, fields

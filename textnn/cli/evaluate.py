@@ -1,10 +1,11 @@
 """`textnn eval`."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from textnn.cli.options import Json, RunPath, open_run, refuse_other_rows
+from textnn.cli.options import Fallback, Json, RunPath, open_run, refuse_other_rows
 from textnn.cli.output import emit, emit_json
 from textnn.cli.results import in_full
 from textnn.runtime.errors import TextnnError
@@ -26,6 +27,14 @@ def evaluate(
     threshold: Annotated[
         float | None, Option(metavar="P", help="Check a threshold: how many rows it answers, and how many rightly.")
     ] = None,
+    fallback: Fallback = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also give the figures for each of its values, or each month.")
+    ] = None,
+    against: Annotated[Path | None, Option(metavar="RUN", help="Compare with another run, on the same rows.")] = None,
+    fail_if_worse: Annotated[
+        bool, Option("--fail-if-worse", help="Exit with 1 if this run is surely worse than that of --against.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Measure a trained model on labelled rows, or on text.
@@ -34,9 +43,10 @@ def evaluate(
       textnn eval runs/reviews
       textnn eval runs/reviews march.csv data.label=stars
       textnn eval runs/spam --target-precision 0.95
+      textnn eval runs/new march.csv --by team --against runs/old
     """
     from textnn.config.loading import is_override
-    from textnn.tools.evaluate import figures_of, warn_of_seen_rows
+    from textnn.tools.evaluate import Question, figures_of, warn_of_seen_rows
 
     rest = list(arguments or [])
     data = rest.pop(0) if rest and not is_override(rest[0]) else None
@@ -45,9 +55,14 @@ def evaluate(
         refuse_other_rows(overrides)
     if data == "":
         raise TextnnError("DATA is empty. Name the rows to score, or leave it out.")
-    figures = figures_of(run, data, overrides, target_precision, threshold)
+    if fail_if_worse and against is None:
+        raise TextnnError("--fail-if-worse needs a run to be worse than. Add --against RUN.")
+    others = [open_run(other, rest)[0] if other else None for other in (fallback, against)]
+    figures = figures_of(run, data, overrides, Question(target_precision, threshold, others[0], by, others[1]))
     if json:
         warn_of_seen_rows(figures)
         emit_json(figures)
     else:
         emit(in_full(figures))
+    if fail_if_worse and figures["against"]["interval"][1] < 0:
+        raise Exit(1)

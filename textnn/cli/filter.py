@@ -74,11 +74,11 @@ def _measure(run: "Run", label: str | None, limits: list[float | None]) -> "Meas
     if not run.heads:
         if label is not None:
             raise TextnnError("a language model has no labels, and filters by fluency. Leave out --label.")
-        return lambda texts, _: np.array([score.fluency for score in model.score(texts, fluency=True)])
+        return lambda inputs: np.array([score.fluency for score in model.score(inputs["text"], fluency=True)])
     head, column = _column(run, label)
     if run.heads[head].kind != "number" and any(limit is not None and not 0 <= limit <= 1 for limit in limits):
         raise TextnnError(f"the score is the probability of {label}. Give --min and --max from 0 to 1.")
-    return lambda texts, tags: model.head_probabilities(texts, tags)[head][:, column]
+    return lambda inputs: model.head_probabilities(inputs)[head][:, column]
 
 
 def _column(run: "Run", label: str | None) -> tuple[int, int]:

@@ -1,12 +1,16 @@
 """`textnn inspect`."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from textnn.cli.output import emit, emit_json, table
+from textnn.cli.inspect_run import inspect_run
+from textnn.cli.output import emit, emit_json, paragraph, percent, table
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing, printable
 
@@ -18,18 +22,34 @@ _MOST_LABELS = 30
 
 def inspect(
     data: Annotated[
-        str, typer.Argument(metavar="DATA", help="A file, folder, glob, hf:NAME, demo:docstrings or demo:pydoc.")
+        str,
+        typer.Argument(
+            metavar="DATA|RUN", help="A file, folder, glob, hf:NAME, demo:docstrings or demo:pydoc; or a run."
+        ),
     ],
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="KEY=VALUE", help="Data and tokenizer keys, such as data.test=test.csv."),
+        typer.Argument(metavar="[DATA] KEY=VALUE", help="After a run, new rows. Then data and tokenizer keys."),
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the figures as one JSON object.")] = False,
     dump: Annotated[bool, typer.Option("--dump", help="Print each row's text and label as JSON.")] = False,
 ) -> None:
-    """Show how data is read, what it holds and what is wrong with it."""
+    """Show how data is read and what is wrong with it; describe a model; or look for drift in new rows.
+
+    \b
+      textnn inspect tickets.csv
+      textnn inspect runs/tickets
+      textnn inspect runs/tickets march.csv
+    """
     if json and dump:
         raise TextnnError("--json and --dump print different things. Give only one of them.")
+    from textnn.runs.folder import RunFolder
+
+    if os.path.isdir(data) and RunFolder(Path(data)).is_started:  # noqa: PTH112 (never raises)
+        if dump:
+            raise TextnnError("--dump prints the rows of DATA, and this is a run. Remove it.")
+        inspect_run(Path(data), overrides or [], json)
+        return
     from textnn.config.loading import load_reading
 
     reading = load_reading(overrides or [], data)
@@ -48,6 +68,8 @@ def inspect(
         emit(table(["", ""], _figures(found)))
         if found.labels and not found.value_range:
             emit("\n" + _label_table(found))
+        if found.other_columns:
+            emit("\n" + _other_columns(found))
 
 
 def _figures(found: "Inspection") -> Iterator[tuple[str, str]]:
@@ -73,6 +95,19 @@ def _figures(found: "Inspection") -> Iterator[tuple[str, str]]:
 
 def _label_table(found: "Inspection") -> str:
     shown = list(found.labels.items())[:_MOST_LABELS]
-    rows = [(listing([name]), count, f"{count / found.rows:6.1%}") for name, count in shown]
+    rows = [(listing([name]), count, percent(count / found.rows)) for name, count in shown]
     more = len(found.labels) - len(shown)
-    return table(["label", "rows", " share"], rows) + (f"\nand {more:,} more, in --json" if more else "")
+    return table(["label", "rows", "share"], rows) + (f"\nand {more:,} more, in --json" if more else "")
+
+
+def _other_columns(found: "Inspection") -> str:
+    columns = found.other_columns
+    rows = ([own.name, own.holds, own.values, percent(own.accuracy)] for own in columns)
+    lines = [table(["other column", "holds", "values", "accuracy from it alone"], rows)]
+    if fields := [own.name for own in columns if own.holds != "dates" and not (own.is_field or own.gives_label_away)]:
+        lines.append(
+            paragraph("A model can read these beside the text, with", shlex.quote(f"data.fields=[{','.join(fields)}]"))
+        )
+    for own in (own for own in columns if own.holds == "dates"):
+        lines.append(paragraph("To validate on the latest rows, set", shlex.quote(f"data.split.time={own.name}")))
+    return "\n".join(lines)

@@ -32,6 +32,11 @@ Output = Annotated[
 ]
 Keep = Annotated[str | None, Option(metavar="COLUMNS|all", help="Input columns to carry through, with commas between.")]
 Into = Annotated[str | None, Option(metavar="KEY", help="Write each input row whole, with the results under KEY.")]
+Reject = Annotated[
+    float | None,
+    Option(min=0, max=1, metavar="SHARE", help="Give no label to foreign texts, and so to this share of its own."),
+]
+Fallback = Annotated[Path | None, Option(metavar="RUN", help="A run that answers the texts under the threshold.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A data key for the input, or train.device.")
 ]

@@ -1,107 +1,75 @@
 """Evaluations, laid out for a person."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from textnn.cli.output import table
-from textnn.runtime.progress import printable
-from textnn.tools.report.emphasis import is_lopsided, leading, rarer_of_two, rounded
+from textnn.cli.output import Figure, paragraph, percent, table
+from textnn.runtime.progress import counted, printable
+from textnn.tools.report.emphasis import is_lopsided, leading, rounded
+from textnn.tools.report.verdict import ranking, score, verdict
 
 Figures = dict[str, Any]
-_PER_LABEL = {
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "support": "rows",
-    "average_precision": "average precision",
-    "roc_auc": "ROC AUC",
-}
-_REACHED = {"answers": "answers", "right": "right", "precision": "precision", "recall": "recall"}
-
-
-def headline(figures: Figures) -> str:
-    """Of the unseen rows, where the model was trained on others."""
-    lead = leading(figures)
-    if lead is not figures:
-        return f"{_score(lead)} ({figures['trained_on']:,} more rows are left out, as the model was trained on them)"
-    if figures.get("trained_on") and figures["unseen"] is None:
-        return f"the model was trained on these rows, so this says nothing of new ones: {_score(figures)}"
-    return _score(figures)
-
-
-def _score(figures: Figures) -> str:
-    if "perplexity" in figures:
-        alone = figures["line_perplexity"]
-        return (
-            f"perplexity {figures['perplexity']:,.2f}"
-            + (f" ({alone:,.2f} with each line alone)" if alone != figures["perplexity"] else "")
-            + f" on {figures['tokens']:,} tokens, vocabulary {figures['vocabulary']:,}, "
-            f"{figures['oov_rate']:.1%} unknown"
-        )
-    if "rmse" in figures:
-        return (
-            f"RMSE {rounded(figures['rmse'])} on {figures['rows']:,} rows"
-            + (f" (always giving the mean: {rounded(figures['baseline_rmse'])})" if "baseline_rmse" in figures else "")
-            + f"; MAE {rounded(figures['mae'])}, Pearson {figures['pearson']:.3f}, Spearman {figures['spearman']:.3f}"
-        )
-    interval = ", 95% interval {:.1%} to {:.1%}".format(*figures["accuracy_interval"]) if "heads" not in figures else ""
-    name = "all labels right" if "micro_f1" in figures else "mean accuracy" if "heads" in figures else "accuracy"
-    rest = f"macro-F1 {figures['macro_f1']:.3f}, loss {figures['loss']:.3f}"
-    if is_lopsided(figures):
-        accuracy = f"{name} {figures['accuracy']:.1%}, where {_baseline(figures)}"
-        return f"{_ranking(figures)} on {figures['rows']:,} rows; {accuracy}; {rest}"
-    return f"{name} {figures['accuracy']:.1%} on {figures['rows']:,} rows{interval}; {rest}"
+_SHARES = {"accuracy": "accuracy", "path_accuracy": "all levels right", "micro_f1": "micro-F1"}
+_AMOUNTS = {"rmse": "RMSE", "perplexity": "perplexity", "bits_per_character": "bits per character"}
 
 
 def in_full(figures: Figures) -> str:
+    """An answer to an option comes last, where the eye is left."""
     lead = leading(figures)
+    blocks = [paragraph(*verdict(figures)), *_details(lead)]
     if lead is not figures:
-        return f"{_in_full(lead, headline(figures))}\n\nWith the rows that it was trained on: {_score(figures)}"
-    seen = f"\nIt was trained on {figures['trained_on']:,} of these lines" if figures.get("unseen") else ""
-    return _in_full(figures, headline(figures) + seen)
-
-
-def _in_full(figures: Figures, opening: str) -> str:
-    blocks = [opening]
-    if "perplexity" in figures:
-        blocks.append(
-            f"{figures['bits_per_character']:.3f} bits per character\n\n"
-            "Each line's end counts as one token and one character, and blank lines are left out.\n"
-            "Perplexity takes every unknown word for one token; bits per character also pay for its spelling."
-        )
-    elif "heads" in figures:
-        blocks += [f"== {printable(name)} ==\n{_in_full(own, _score(own))}" for name, own in figures["heads"].items()]
-    elif "per_label" in figures:
-        if not is_lopsided(figures):
-            blocks[0] += "\n" + "; ".join(filter(None, (_ranking(figures), _baseline(figures))))
-        blocks += _tables(figures)
+        blocks.append(paragraph("With the rows that it was trained on:", score(figures)))
+    elif figures.get("unseen"):
+        blocks.append(f"It was trained on {figures['trained_on']:,} of these lines.")
+    for name, shown in (("by", _by), ("fallback", _fallback), ("against", _against)):
+        if name in figures:
+            blocks.append(shown((figures | lead)[name]))
     return "\n\n".join(blocks)
 
 
-def _ranking(figures: Figures) -> str:
-    if figures["roc_auc"] is None:
-        return ""
-    rarer = rarer_of_two(figures)
-    name = f"average precision for {printable(rarer)}" if rarer else "mean average precision"
-    return f"{name} {figures['average_precision']:.3f}, ROC AUC {figures['roc_auc']:.3f}"
+def _details(figures: Figures) -> Iterator[str]:
+    if "perplexity" in figures:
+        yield paragraph(
+            f"That is {figures['bits_per_character']:.3f} bits per character, which also pays for spelling the unknown",
+            "words. Each line's end counts as one token and one character, and blank lines are left out.",
+        )
+    elif "heads" in figures:
+        for name, own in figures["heads"].items():
+            yield f"== {printable(name)} ==\n{paragraph(*verdict(own))}"
+            yield from _details(own)
+    elif "rmse" in figures:
+        yield f"Mean absolute error {rounded(figures['mae'])}, and Pearson correlation {figures['pearson']:.3f}."
+    else:
+        yield from _of_labels(figures)
 
 
-def _baseline(figures: Figures) -> str:
-    return f"always giving the commonest answer gets {figures['baseline_accuracy']:.1%}"
-
-
-def _tables(figures: Figures) -> list[str]:
-    labels = [[name, *_cells(own, _PER_LABEL)] for name, own in figures["per_label"].items()]
-    tables = [table(["label", *_PER_LABEL.values()], labels)]
+def _of_labels(figures: Figures) -> Iterator[str]:
+    shares = {
+        "precision": "precision",
+        "recall": "recall",
+        "f1": "F1",
+        "average_precision": "avg. precision",
+        "roc_auc": "ROC AUC",
+    }
+    rows = (
+        [name, own["support"], *(percent(own.get(key)) for key in shares)] for name, own in figures["per_label"].items()
+    )
+    yield table(["label", "rows", *shares.values()], rows)
+    if figures.get("roc_auc") is not None and not is_lopsided(figures):
+        yield paragraph(f"{ranking(figures)}.")
     if confused := figures.get("most_confused"):
-        tables.append("Most confused:\n" + table(["label", "taken for", "rows"], [c.values() for c in confused]))
+        yield "Most confused:\n" + table(["label", "taken for", "rows"], [pair.values() for pair in confused])
     if coverage := figures.get("coverage"):
-        rows = table(["--threshold", "share answered", "accuracy"], [point.values() for point in coverage])
-        tables.append(f"When it may abstain (calibration error {figures['calibration_error']:.3f}):\n{rows}")
+        points = ([own["threshold"], percent(own["coverage"]), percent(own["accuracy"])] for own in coverage)
+        opening = paragraph(
+            f"Its probabilities are off by {100 * figures['calibration_error']:.1f} points on average.",
+            "If it answers only when it is sure:",
+        )
+        yield f"{opening}\n{table(['--threshold', 'rows answered', 'accuracy'], points)}"
     if "at_precision" in figures:
-        tables.append(_at_precision(figures))
-    if "at_threshold" in figures:
-        tables.append(f"At --threshold {figures['at_threshold']['threshold']:g}: {_answered(figures['at_threshold'])}.")
-    return tables
+        yield _at_precision(figures)
+    if point := figures.get("at_threshold"):
+        yield paragraph(f"At --threshold {point['threshold']:g}: {_answered(point)}.")
 
 
 def _answered(point: Figures) -> str:
@@ -132,9 +100,53 @@ def _at_precision(figures: Figures) -> str:
     for name, label in figures["per_label"].items():
         own = label["at_precision"]
         missing = "too few rows" if own["too_few"] else "none"
-        rows.append([name, missing if own["threshold"] is None else str(own["threshold"]), *_cells(own, _REACHED)])
-    return f"{overall}\nFor each label alone:\n" + table(["label", "threshold", *_REACHED.values()], rows)
+        threshold = Figure(missing if own["threshold"] is None else own["threshold"])
+        rows.append([name, threshold, own["answers"], own["right"], percent(own["precision"]), percent(own["recall"])])
+    header = ["label", "threshold", "answers", "right", "precision", "recall"]
+    return f"{paragraph(overall)}\nFor each label alone:\n{table(header, rows)}"
 
 
-def _cells(figures: Figures, columns: dict[str, str]) -> list[object]:
-    return ["-" if figures[key] is None else figures[key] for key in columns]
+def _by(groups: dict[str, Figures]) -> str:
+    first = next(iter(groups.values()))
+    name = next(name for name in ("path_accuracy", "micro_f1", "accuracy", *_AMOUNTS) if name in first)
+    others = ["macro_f1"] if "macro_f1" in first else []
+    rows = []
+    for value, own in groups.items():
+        interval = " to ".join(_written(name, end) for end in own.get(f"{name}_interval", ())) or "-"
+        cells = [_written(name, own[name]), Figure(interval), *(percent(own[key]) for key in others)]
+        rows.append([value or "(empty)", own["rows"], *cells])
+    return table(["value", "rows", (_SHARES | _AMOUNTS)[name], "95% interval", *["macro-F1"] * len(others)], rows)
+
+
+def _fallback(found: Figures) -> str:
+    rows = (
+        [own["threshold"], percent(own["share"]), percent(own["accuracy"]), Figure(f"{own['ms_per_text']:.3g}")]
+        for own in found["curve"]
+    )
+    if found["deferred"] is None:
+        opening = "The figures above are of the run alone. With the fallback:"
+    else:
+        opening = f"The figures above are of the two runs together, with {found['deferred']:.1%} of the rows deferred."
+    return f"{paragraph(opening)}\n{table(['--threshold', 'deferred', 'accuracy', 'ms a text'], rows)}"
+
+
+def _against(found: Figures) -> str:
+    metric, (low, high) = found["metric"], found["interval"]
+    judgement = "This run is better" if low > 0 else "This run is worse" if high < 0 else "Neither run is surely better"
+    unit, scale = (" points", 100) if metric not in _AMOUNTS else ("", 1)
+    gain, low, high = (f"{scale * value:+.3g}" for value in (found["difference"], low, high))
+    text = paragraph(
+        f"{judgement} on the {counted(found['rows'], 'row')} that neither was trained on.",
+        f"Its {(_SHARES | _AMOUNTS).get(metric, metric)} is {_written(metric, found['score'])}, and the other's",
+        f"{_written(metric, found['other_score'])}: a gain of {gain}{unit} (95% interval {low} to {high},",
+        f"p = {found['p_value']:.2g}).",
+    )
+    changes = [
+        [own["label"], own["rows"], percent(own["f1"]), percent(own["other_f1"])]
+        for own in [*found["gained"], *found["lost"][::-1]]
+    ]
+    return text + (f"\n{table(['label that changed most', 'rows', 'F1', 'other F1'], changes)}" if changes else "")
+
+
+def _written(metric: str, value: float) -> Figure:
+    return Figure(rounded(value)) if metric in _AMOUNTS else percent(value)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from textnn.cli.options import Json, RunPath, data_config, open_run, refuse_other_rows
-from textnn.cli.output import emit, emit_json, table
+from textnn.cli.output import emit, emit_json, percent, table
 from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def review(
     from textnn.runtime import progress
     from textnn.runtime.results import records
     from textnn.tools.corrections import write_corrections
-    from textnn.tools.review import Review, read_rows
+    from textnn.tools.review import read_rows, reviewed
     from textnn.tools.shards import checked_file
 
     run, settings = open_run(path, overrides)
@@ -54,20 +54,17 @@ def review(
     config = data_config(settings)
     source = rereadable(data, config)
     rows = read_rows(run.as_classifier("review"), source, config)
-    found = Review(run, rows)
-    found.judge(run, ~found.remembered)
-    if found.remembered.any():
-        from textnn.pipeline.folds import judges
-
-        for judge, fold in judges(run, rows, found.remembered):
-            found.judge(judge, fold)
+    found = reviewed(run, rows)
     fields, disputed = found.ranked(most or (None if json or file else _SHOWN_ROWS))
     if rows.labels():
+        progress.note(
+            f"The model disputes the labels of {found.disputed:,} of the {progress.counted(len(rows), 'row')}."
+        )
         progress.note(_HONEST_TEST)
     if file:
         keys = write_corrections(run, source, config, bool(rows.labels()), fields | {"disputed": disputed}, *file)
         command = shlex.join(["textnn", "train", str(output), *keys])
-        advice = "and join them to your other rows" if most else f"then: {command}"
+        advice = "and join them to your other rows" if most and run.has_true_labels else f"then: {command}"
         progress.note(f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, {advice}")
     if json:
         for record in records(fields):
@@ -77,10 +74,11 @@ def review(
 
 
 def _table(fields: "Results") -> str:
-    titles = {"source": "source", "row": "row", "head": "head", "label": "label", "label_probability": "probability"}
-    titles |= {"suggested": "suggested", "probability": "probability", "text": "text"}
+    titles = {"source": "source", "row": "row", "head": "head", "label": "label", "label_probability": "P(label)"}
+    titles |= {"suggested": "suggested", "probability": "P(suggested)", "text": "text"}
     filled = [name for name in titles if any(value is not None for value in fields.get(name, ()))]
-    return table([titles[name] for name in filled], zip(*(map(_cell, fields[name]) for name in filled), strict=True))
+    columns = (map(percent if "probability" in name else _cell, fields[name]) for name in filled)
+    return table([titles[name] for name in filled], zip(*columns, strict=True))
 
 
 def _cell(value: Any) -> object:

@@ -1,5 +1,6 @@
 """`textnn score`."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from typer import Option
@@ -42,13 +43,15 @@ def score(
         progress.note(model._model.describe_fast())
     names = ["log_prob", "tokens", "oov", "perplexity", *["fluency"] * fluency]
 
-    def columns(texts: list[str], _: object) -> dict[str, Any]:
-        scores = model.score(texts, per_token, spelling, fluency, fast)
+    def columns(inputs: Mapping[str, list[str]]) -> dict[str, Any]:
+        scores = model.score(inputs["text"], per_token, spelling, fluency, fast)
         fields = {name: [getattr(found, name) for found in scores] for name in names}
         if per_token:
             fields["per_token"] = [list(map(vars, found.per_token or ())) for found in scores]
         return fields
 
+    if not (json or output or into):
+        progress.note("Columns: log-probability, tokens, unknown tokens, perplexity" + ", fluency" * fluency)
     bulk.answer(Answers(columns, _shown))
 
 

@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from textnn.cli.options import Json, Out, Overrides
-from textnn.cli.output import emit, emit_json, table
-from textnn.cli.results import headline
+from textnn.cli.output import emit, emit_json, paragraph, table
 from textnn.runtime.errors import Interrupted, TextnnError
+from textnn.tools.report.verdict import verdict
 
 
 def sweep(
@@ -59,7 +59,7 @@ def sweep(
     emit(table(["trial", f"valid {outcome.metric}", "spread", "seconds", *ranked[0].values], rows))
     emit(progress.printable(f"The best config is {out / BEST_CONFIG}, and its run {best.path}"))
     if test:
-        emit(f"Test: {headline(test)}")
+        emit(paragraph(*verdict(test, "test rows")))
 
 
 def _is_sweep_of(config: Path, folder: Path) -> bool:

@@ -1,6 +1,8 @@
-"""`textnn train` and `textnn init`."""
+"""`textnn train`."""
 
 import os
+import shlex
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from textnn.cli.options import Json, Out, Overrides
-from textnn.cli.output import emit, emit_json, table
-from textnn.cli.results import headline
-from textnn.runtime.errors import Interrupted
+from textnn.cli.output import Figure, emit, emit_json, paragraph, percent, table
+from textnn.runtime import progress
+from textnn.runtime.errors import Interrupted, TextnnError
 from textnn.runtime.progress import printable
+from textnn.tools.report.emphasis import rounded
+from textnn.tools.report.verdict import verdict
 
 if TYPE_CHECKING:
     from textnn.pipeline.request import Request
@@ -41,34 +45,56 @@ def train(
         str | None, Option(metavar="SOURCE", help="A pretrained transformer to add, frozen: hf:NAME or a folder.")
     ] = None,
     teacher: Annotated[
-        str | None, Option(metavar="RUN", help="A run that labels data.unlabelled, for this one to learn from.")
+        str | None,
+        Option(metavar="RUN|ENCODER", help="A run to learn from; or a pretrained transformer, to train such a run on."),
+    ] = None,
+    labels: Annotated[
+        str | None,
+        Option(
+            metavar="FILE|NAME,NAME", help="The labels' names, or a YAML file of them, for --teacher to learn from."
+        ),
     ] = None,
     max_mb: Annotated[
         float | None, Option(metavar="N", help="Make the best model whose run takes at most N megabytes.")
     ] = None,
+    verbose: Annotated[bool, Option("--verbose", help="Also show the recipe, its parts and each epoch.")] = False,
+    quiet: Annotated[bool, Option("--quiet", help="Show only the result.")] = False,
     json: Json = False,
 ) -> None:
     """Train a classifier or a language model.
 
+    The columns are found by their names and contents. To name them, add data.text=COLUMN and data.label=COLUMN.
+
     \b
       textnn train reviews.csv
+      textnn train tickets.csv data.text=body data.label=team
       textnn train cnn.yaml data.train=reviews.csv train.epochs=3 --out runs/cnn
       torchrun --nproc-per-node 4 -m textnn train cnn.yaml data.train=reviews.csv
     """
     from textnn.pipeline.request import Request
     from textnn.runs.folder import RunFolder, choose_mode
 
+    if verbose and quiet:
+        raise TextnnError("--verbose shows more, and --quiet less. Choose one.")
     mode = choose_mode(resume, overwrite)
-    request = Request.of(source, overrides, task, pretrained, encoder, teacher, max_mb)
-    out = out or request.default_out(mode)
-    if not _is_one_of_several():
-        RunFolder(out).check_free(mode)  # before torch, which takes seconds to import
-    try:
-        result = _run(request, out, mode)
-    except Interrupted as stop:
-        raise Exit(stop.status) from None
-    if result is not None:
-        _show(result, json)
+    with progress.quiet(quiet), progress.one_job(verbose):
+        request = Request.of(source, overrides, task, pretrained, encoder, teacher, max_mb, labels)
+        out = out or request.default_out(mode)
+        if not _is_one_of_several():
+            RunFolder(out).check_free(mode)  # before torch, which takes seconds to import
+        try:
+            result = _run(request, out, mode)
+        except Interrupted as stop:
+            raise Exit(stop.status) from None
+        if result is None:
+            return
+        from textnn.pipeline.compare import compare
+
+        comparison = compare(result, result.lesson) if result.lesson else None
+    if json:
+        emit_json(_as_json(result, comparison))
+    else:
+        emit("\n".join(_summary(result, comparison)))
 
 
 def _is_one_of_several() -> bool:
@@ -78,7 +104,6 @@ def _is_one_of_several() -> bool:
 def _run(request: "Request", out: Path, mode: "Mode") -> "Result | None":
     from textnn.pipeline import train as training
     from textnn.runs.folder import RunFolder
-    from textnn.runtime import progress
     from textnn.trainer.distributed import ALONE, joined
 
     with joined() if _is_one_of_several() else nullcontext(ALONE) as ranks, progress.quiet(not ranks.leads):
@@ -98,63 +123,96 @@ def _run(request: "Request", out: Path, mode: "Mode") -> "Result | None":
             raise
 
 
-def _show(result: "Result", json: bool) -> None:
-    from textnn.pipeline.compare import compare
+def _as_json(result: "Result", comparison: dict[str, Any] | None) -> dict[str, Any]:
+    parts, context = result.run.parts, result.context
+    return {
+        "run": str(result.path),
+        "best_epoch": parts[0].best_epoch,
+        "parameters": sum(part.parameters for part in parts),
+        "steps": context.log.steps,
+        "ranks": context.ranks.size,
+        "seconds": result.seconds,
+        "valid": result.figures("valid"),
+        "test": result.figures("test"),
+        **({"comparison": comparison} if comparison else {}),
+    }
+
+
+def _summary(result: "Result", comparison: dict[str, Any] | None) -> Iterator[str]:
+    """How good the model is, where it is, and what to do next."""
     from textnn.runs.folder import RunFolder
 
-    out = result.path
-    comparison = result.lesson and compare(result.lesson, result.run, out, result.context)
-    parts, config = result.run.parts, result.context.config
-    valid, test = result.figures("valid"), result.figures("test")
-    samples = RunFolder(out).read_evaluation().get("samples")
-    best_epoch = parts[0].best_epoch
-    parameters = sum(part.parameters for part in parts)
-    if json:
-        facts = {"run": str(out), "best_epoch": best_epoch, "parameters": parameters, "steps": result.context.log.steps}
-        scores = {"valid": valid, "test": test} | ({"comparison": comparison} if comparison else {})
-        emit_json({**facts, "ranks": result.context.ranks.size, "seconds": result.seconds, **scores})
-        return
-    kept = f", the weights of epoch {best_epoch}" if best_epoch and len(parts) == 1 else ""
-    emit(f"Saved in {printable(str(out))}: {parameters:,} parameters{kept}, {result.seconds:.1f} s")
-    validation = "Validation, before the refit" if config.train.refit else "Validation"
-    if (split := config.data.split).folds:
-        validation += (
-            f", on fold {split.fold} alone of {split.folds} (`textnn sweep` with sweep.folds averages them all)"
+    run, folder, valid, test = result.run, RunFolder(result.path), result.figures("valid"), result.figures("test")
+    if valid:
+        yield paragraph(*verdict(valid, "validation rows"))
+        yield paragraph(*_about_validation(result))
+    if test:
+        yield paragraph(*verdict(test, "test rows"))
+    if not (valid or test):
+        yield paragraph(
+            "No rows with true labels were held out, so there is no score."
+            if run.heads
+            else "No text was held out, so there is no score."
         )
-    for name, figures in ((validation, valid), ("Test", test)):
-        if figures:
-            emit(f"{name}: {headline(figures)}")
+    for head in (head for head in run.heads if head.kept_threshold is not None):
+        yield paragraph(
+            f"It gives no {head.name} under a probability of {head.kept_threshold:g}, for predict.target_precision."
+        )
     if comparison:
-        emit(_side_by_side(comparison))
-    if samples:
-        emit("\n  ".join(["Samples:", *map(printable, samples)]))
+        yield _side_by_side(comparison)
+    if samples := folder.read_evaluation().get("samples"):
+        yield "\n  ".join(["Samples:", *map(printable, samples)])
+    yield paragraph(f"Saved in {result.path} ({folder.megabytes:,.1f} MB), after {result.seconds:,.1f} s.")
+    yield f"Next: {printable(_next_command(result, has_score=bool(valid or test)))}"
+
+
+def _about_validation(result: "Result") -> Iterator[str]:
+    config, parts = result.context.config, result.run.parts
+    split = config.data.split
+    if config.data.valid:
+        yield "The validation rows are those of data.valid."
+    else:
+        how = "the latest of the data" if split.time is not None else "held out of the data"
+        yield (
+            f"The validation rows were {how}, and not learned from until they were scored."
+            if config.train.refit
+            else f"The validation rows were {how}."
+        )
+    if config.data.valid and config.train.refit:
+        yield "They were not learned from until they were scored."
+    if split.folds:
+        yield f"They are fold {split.fold} alone of {split.folds}: `textnn sweep` with sweep.folds averages them all."
+    if parts[0].best_epoch and len(parts) == 1:
+        yield f"The weights are those of epoch {parts[0].best_epoch}."
+
+
+def _next_command(result: "Result", has_score: bool) -> str:
+    from textnn.runs.folder import portable
+
+    run, data = shlex.quote(str(result.path)), result.context.config.data
+    if not result.run.heads:
+        return f"textnn sample {run}"
+    if has_score:
+        return f"textnn eval {run}"
+    texts = shlex.quote(portable(next(iter(data.unlabelled or data.train), "DATA")))
+    return (
+        f"textnn review {run} {texts} -n 200 --output to_label.csv"
+        if result.lesson or data.label_names
+        else f"textnn eval {run} DATA"
+    )
 
 
 def _side_by_side(comparison: dict[str, Any]) -> str:
-    metric, split = comparison["metric"], "test" if comparison["split"] == "test" else "validation"
-    rows = []
-    for name, agreement in (("teacher", ""), ("student", comparison["agreement"])):
+    metric, rows = comparison["metric"], []
+    for name in ("teacher", "student"):
         own = comparison[name]
-        score = "-" if own[metric] is None else own[metric]
-        rows.append([name, score, agreement, own["mb"], round(own["texts_per_second"])])
-    header = ["", f"{split} {metric}", f"agreement on {comparison['agreement_texts']:,} texts", "MB", "texts a second"]
-    return "\n" + table(header, rows)
-
-
-def init(
-    model: Annotated[
-        str,
-        Option(
-            metavar="TYPE",
-            help="linear, dan, cnn, rnn, attention, naive_bayes, transformer; ngram_lm, rnn_lm, class_lm, kneser_ney.",
-        ),
-    ] = "dan",
-) -> None:
-    """Print a commented config to start from.
-
-    \b
-      textnn init --model cnn > cnn.yaml
-    """
-    from textnn.config.starters import commented_config
-
-    emit(commented_config(model).rstrip())
+        score = percent(own[metric]) if metric != "rmse" or own[metric] is None else Figure(rounded(own[metric]))
+        rows.append([name, own["run"], score, Figure(f"{own['mb']:,.1f}"), round(own["texts_per_second"])])
+    shown = table(
+        ["", "run", {"rmse": "RMSE", "macro_f1": "macro-F1"}.get(metric, metric), "MB", "texts a second"], rows
+    )
+    agreement, texts = comparison["agreement"], progress.counted(comparison["agreement_texts"], "text")
+    if agreement is None:
+        return shown
+    alike = f"their answers correlate at {agreement:.3f}" if metric == "rmse" else f"they agree on {agreement:.1%}"
+    return f"{shown}\nOf {texts} that neither learned from, {alike}."

@@ -40,7 +40,7 @@ class NetworkConfig(FeedForwardConfig, _TrainedClassifier):
 
     @property
     def safe_weight(self) -> float:
-        return 3.0 if self.embedding.pretrained else 1.0
+        return 3.0 if self.embedding.pretrained or self.embedding.encoded else 1.0
 
     def network_keys(self) -> "NetworkConfig":
         """Those of the embedding, the bags and the hidden layers."""
@@ -67,7 +67,7 @@ class LinearConfig(_TrainedClassifier):
             for bag in self.features:
                 bag.refuse("dropout", because="beside cost")
         if not self.words:
-            _need_features(self)
+            self.refuse("word_dropout", because="when words is false")
         return self
 
     @property
@@ -96,9 +96,8 @@ class DanConfig(NetworkConfig):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.words:
-            _need_features(self)
-            self.refuse("pooling", because="when words is false")
-            keys = ("dropout", "subwords", "pretrained", "freeze")
+            self.refuse("pooling", "word_dropout", because="when words is false")
+            keys = ("dropout", "subwords", "pretrained", "encoded", "freeze")
             self.embedding.refuse(*keys, under="embedding.", because="when words is false")
         return self
 
@@ -113,6 +112,8 @@ class CnnConfig(NetworkConfig):
     """The number of filters of each width."""
     pooling: Annotated[Many[Pooling], Field(min_length=1)] = ("max",)
     """How a filter's values are pooled over time. Several are put side by side."""
+    layers: Annotated[int, Field(ge=1, le=2)] = 1
+    """With 2, a residual layer reads the filters' values at each word, and two words to either side."""
 
     block_keys: ClassVar[tuple[str, ...]] = ()  # the filters use the activation too
 
@@ -215,18 +216,17 @@ class FastTextConfig(ModelSection):
     features: ClassVar[tuple[BagConfig, ...]] = ()
     words: ClassVar[bool] = False
     has_own_tokenizer: ClassVar[bool] = True
+    is_plain_text: ClassVar[bool] = True
+
+    @property
+    def reads_text(self) -> bool:
+        return True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.minn > self.maxn > 0:
             raise ValueError("minn is over maxn. Lower it, or set maxn to 0 for no character n-grams.")
         return self
-
-
-def _need_features(config: LinearConfig | DanConfig) -> None:
-    if not config.features:
-        raise ValueError("words is false and there are no features, so nothing is read. Add features.")
-    config.refuse("word_dropout", because="when words is false")
 
 
 ClassifierConfig = (

@@ -14,6 +14,8 @@ class Conventions:
     """Whether a learned tokenizer or dictionary leaves out what only one text has."""
     minds_ancestors: bool = True
     """Whether the columns of a teacher or a parent are looked for, and the rows that it saw kept from validation."""
+    tidies: bool = True
+    """Whether `data.tidy` has its effect."""
 
 
 CURRENT = Conventions()

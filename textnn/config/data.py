@@ -1,9 +1,10 @@
 """The `data` section: where the rows are, how to read them and how to split them."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from textnn.config.label_names import label_names
 from textnn.config.section import Count, Flag, Many, Section, Seed, Share
 
 SplitName = Literal["train", "valid", "test"]
@@ -21,6 +22,8 @@ class SplitConfig(Section):
     """A column, such as a thread or an author, whose rows stay on one side."""
     column: Column | None = None
     """A column that names each row's split: train, valid or test."""
+    time: Column | None = None
+    """A column of dates or numbers. The latest rows are held out, test rows last."""
     folds: Annotated[int, Field(ge=2)] | None = None
     """Cut the rows into this many folds, and validate on one of them in place of the `valid` share."""
     fold: Annotated[int, Field(ge=0)] = 0
@@ -30,6 +33,8 @@ class SplitConfig(Section):
     def _check(self) -> Self:
         if self.valid + self.test >= 1:
             raise ValueError("valid and test leave no rows to train on. Make their sum less than 1.")
+        if self.time is not None:
+            self.refuse("column", "folds", because="beside time")
         if self.fold >= (self.folds or 1):
             raise ValueError(f"fold {self.fold} does not exist. Set folds to more than {self.fold}.")
         return self
@@ -46,10 +51,24 @@ class DataConfig(Section):
     """Texts with no labels, for a teacher to label."""
     text: Many[Column] = ()
     """The text column, by name or by position from 0. Several are joined. Found if not given."""
+    pair: Many[Column] = ()
+    """Two text columns that are compared, in place of `text`."""
+    pair_vectors: str | None = None
+    """Pretrained word vectors, by which a pair is compared too. `--pretrained` sets it."""
+    fields: Many[Column] = ()
+    """Columns of categories or numbers, which the model reads beside the text."""
+    categories: Many[Column] = ()
+    """Those of the fields that are categories, though their values look like numbers."""
     label: Many[Column] = ()
     """The label column. Several give a head each. Found if not given."""
     label_type: Literal["auto", "single", "multi", "number"] = "auto"
     """Whether a row has one label, any number of them, or a real value. Under `auto`, whole numbers are classes."""
+    nested: Literal["auto"] | Flag = "auto"
+    """Whether the label columns are the levels of one tree, the broadest first. `auto` looks at the rows."""
+    label_map: dict[str, str | None] = Field(default={})
+    """Labels to rename or merge, or with null to leave out. The run keeps it for later files."""
+    label_names: dict[str, str] = Field(default={})
+    """Each label's name and its description, for an encoder to learn from with few labelled rows or none."""
     weight: Column | None = None
     """A column of numbers from 0 up, which say how much each training row counts; "" reads none."""
     tags: Column | None = None
@@ -78,6 +97,35 @@ class DataConfig(Section):
     """Encode the rows into a cache on disk, and not in memory. `auto` does so above 64 MB."""
     split: SplitConfig = SplitConfig()
     """How rows are held out of `data.train`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.pair and len(self.pair) != 2:
+            raise ValueError("pair must name two columns, as in data.pair=[question1,question2].")
+        if self.pair and (self.text or self.tags is not None):
+            raise ValueError("pair names the texts, and can't go with text or tags. Remove one.")
+        if self.label_names:
+            self.refuse("pair", "tags", because="beside label_names")
+            if self.label[1:] or self.label_type not in ("auto", "single"):
+                raise ValueError("label_names is for one label a row. Remove label_type, and name one label column.")
+        if not set(self.categories) <= set(self.fields):
+            raise ValueError("categories names a column that is not among the fields. Add it to data.fields.")
+        return self
+
+    @field_validator("label_names", mode="before")
+    @classmethod
+    def _describe_labels(cls, labels: Any) -> Any:
+        return label_names(labels) if labels and not isinstance(labels, str) else labels
+
+    @field_validator("label_map", mode="before")
+    @classmethod
+    def _spell_labels(cls, labels: Any) -> Any:
+        """YAML reads a label such as 1 or true as a number or a flag."""
+
+        def spelt(label: Any) -> Any:
+            return str(label).lower() if isinstance(label, int | float) else label
+
+        return {spelt(old): spelt(new) for old, new in labels.items()} if isinstance(labels, dict) else labels
 
     @field_validator("encoding")
     @classmethod

@@ -24,6 +24,8 @@ class ModelSection(Section):
     can_adapt: ClassVar[bool] = True
     """Whether it can start from the run of `train.init_from`."""
     has_own_tokenizer: ClassVar[bool] = False
+    is_plain_text: ClassVar[bool] = False
+    """Whether it must stay a model of one text and its own logits, with no pair, fields or offsets."""
     label_types: ClassVar[tuple[str, ...]] = ("single", "multi", "number")
 
     @property
@@ -35,6 +37,11 @@ class ModelSection(Section):
     def safe_weight(self) -> float:
         """Where a fitted weight starts, and what it is pulled to. Beside a bag's 1, these do well on most data."""
         return 1.0
+
+    @property
+    def reads_text(self) -> bool:
+        """A model of a pair may read only what the two texts share."""
+        return bool(getattr(self, "words", True) or getattr(self, "features", True))
 
     def check_beside(self, data: DataConfig, train: TrainConfig, prefix: str) -> None:
         """Refuse the keys that the other sections leave without effect, or that have none on this model."""
@@ -59,6 +66,8 @@ class EmbeddingConfig(Section):
     """Start from a GloVe or word2vec file, another run, a model's folder or `hf:NAME[@REVISION]`."""
     extra_words: Annotated[int, Field(ge=0)] = 0
     """Also keep this many of the source's first words, though training may never see them."""
+    encoded: Flag = False
+    """Start from each token as the encoder of `pretrained`, or else the teacher's, gives it, cut to `dim` numbers."""
     rescale: Flag = False
     """Centre the pretrained vectors and give them the standard deviation `scale`."""
     freeze: Flag = False
@@ -66,7 +75,7 @@ class EmbeddingConfig(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.pretrained is None:
+        if self.pretrained is None and not self.encoded:
             self.refuse("extra_words", "rescale", because="without pretrained")
         if not self.dropout:
             self.refuse("dropout_per", because="without dropout")

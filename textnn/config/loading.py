@@ -19,7 +19,7 @@ from textnn.runtime.errors import TextnnError
 Settings = dict[str, Any]
 
 _PATH_KEY = re.compile(
-    r"data\.(train|valid|test|unlabelled)|train\.(init_from|teacher)|(mix\.\d+\.)?model\.(embedding\.pretrained|encoder)"
+    r"data\.(train|valid|test|unlabelled|pair_vectors)|train\.(init_from|teacher)|(mix\.\d+\.)?model\.(embedding\.pretrained|encoder)"
 )
 
 

@@ -23,8 +23,10 @@ class TransformerConfig(ModelSection):
     """A pretrained encoder, frozen, under a linear head. It needs the `encoder` extra."""
 
     type: Literal["transformer"] = "transformer"
-    encoder: str = "hf:sentence-transformers/all-MiniLM-L6-v2"
+    encoder: str = "hf:intfloat/e5-small-v2"
     """`hf:NAME` or a folder."""
+    depth: Count | None = None
+    """How many of the encoder's first layers are kept. By default, all."""
     prefix: str | None = None
     """Put before each text. By default, the one that the encoder expects."""
     max_tokens: Count = 1024

@@ -19,6 +19,16 @@ _LANGUAGE_KEYS = ("train.softmax", "train.negatives", "predict.cache")
 _CLASSIFIER_KEYS = (
     *("data.label", "data.tags", "data.label_separator", "data.label_type", "data.weight", "tokenizer.max_tokens"),
     *("train.loss", "train.label_smoothing", "train.class_weights", "predict.calibrate", "predict.tune_thresholds"),
+    *(
+        "data.pair",
+        "data.fields",
+        "data.nested",
+        "data.label_map",
+        "data.label_names",
+        "train.transfer_texts",
+        "predict.favour_rare",
+        "predict.target_precision",
+    ),
 )
 
 
@@ -42,6 +52,10 @@ class PredictConfig(Section):
     """Fit a temperature on the validation rows, so that a probability of 0.9 is right nine times in ten."""
     tune_thresholds: Flag = False
     """Choose thresholds for the best validation F1: of each label where rows have several, or the rarer of two."""
+    favour_rare: Flag = False
+    """Raise the scores of labels that have few training rows, where a row has one label."""
+    target_precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Keep in the run the threshold at which this share of the answers is right. It applies where none is given."""
     cache: Annotated[int, Field(ge=0, le=100_000)] = 0
     """How many recent positions a language model remembers in running text, if that helps on the validation text."""
 
@@ -174,6 +188,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
+        if self.train.teacher is None:
+            self.train.refuse("transfer_texts", under="train.", because="without a teacher")
         if self.data.valid:
             self.data.split.refuse("folds", under="data.split.", because="beside data.valid")
         for index, extra in enumerate(self.mix):
@@ -195,7 +211,8 @@ class Config(Section):
         for part in self.parts:
             self._refuse_other_task(part)
             part.model.check_beside(self.data, part.train, part.prefix)
-            if part.tokenizer.type == "pretrained" and not self.tokenizer_source(part):
+            is_encoded = (embedding := embedding_of(part.model)) and embedding.encoded
+            if part.tokenizer.type == "pretrained" and not (is_encoded or self.tokenizer_source(part)):
                 raise ValueError(
                     f"{part.prefix}tokenizer.type is pretrained, but {part.prefix}model.embedding.pretrained "
                     "names no source. Name one, or choose another tokenizer."
@@ -223,6 +240,12 @@ class Config(Section):
     def _check_classifier(self, part: Part) -> None:
         if part.train.metric == "perplexity":
             raise ValueError(f"{part.prefix}train.metric: a classifier has no perplexity. Use loss.")
+        if not (
+            part.model.reads_text or self.data.pair or self.data.fields or self.train.init_from or self.train.teacher
+        ):
+            raise ValueError(
+                f"{part.prefix}model: words is false and there are no features, so nothing is read. Add features."
+            )
         if all(other.model.has_own_tokenizer for other in self.parts):
             because = f"on {part.model.type}, which has a tokenizer of its own"
             keys = [key for key in TokenizerConfig.model_fields if key != "normalize" or self.tokenizer.normalize]
@@ -230,7 +253,8 @@ class Config(Section):
         if not any(reads_words(other.model) for other in self.parts):
             self.data.refuse("tags", under="data.", because="on a model that reads only n-grams")
             because = "on a model that reads only n-grams, which have their own"
-            cuts = ("min_count",) if self.tokenizer.type == "bpe" else ("min_count", "max_size")
+            limits_others = self.tokenizer.type == "bpe" or self.data.pair or self.data.fields or self.train.init_from
+            cuts = ("min_count",) if limits_others else ("min_count", "max_size")
             self.tokenizer.refuse(*cuts, under="tokenizer.", because=because)
 
 

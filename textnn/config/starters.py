@@ -60,26 +60,27 @@ def starter(kind: object) -> dict[str, Any]:
     return settings
 
 
-def commented_config(kind: str) -> str:
-    """The starter, with every other key that its model can use commented out at its default."""
-    settings = starter(kind)
-    settings["data"] = {"train": "demo:pydoc" if check(Config, settings, kind).is_language else "demo:docstrings"}
-    config = check(Config, settings, kind)
-    heading = [f"# {type(config.model).__doc__}", "# Train it with: textnn train THIS_FILE data.train=YOUR_DATA"]
-    return "\n".join(heading + _lines(config, "", config.unused_keys())) + "\n"
+def commented_config(kind: str, every_key: bool = False) -> str:
+    """The starter. With `every_key`, each other that its model can use is commented out at its default."""
+    config = check(Config, starter(kind), kind)
+    heading = [
+        f"# {type(config.model).__doc__}",
+        "# Train it with: textnn train THIS_FILE data.train=YOUR_DATA",
+        *([] if every_key else [f"# To list every other key: textnn init --model {config.model.type} --all"]),
+    ]
+    return "\n".join(heading + _lines(config, "", config.unused_keys(), every_key)) + "\n"
 
 
-def _lines(section: Section, prefix: str, unused: set[str]) -> list[str]:
+def _lines(section: Section, prefix: str, unused: set[str], every_key: bool) -> list[str]:
     lines, indent = [], "  " * prefix.count(".")
     fields = type(section).model_fields
     for key in sorted(fields, key=lambda key: key != "type"):
-        if prefix + key in (*unused, *_UNPRINTED):
+        value, given = getattr(section, key), key in section.model_fields_set
+        if prefix + key in (*unused, *_UNPRINTED) or not (given or every_key):
             continue
-        value = getattr(section, key)
-        given = key in section.model_fields_set
         mark = "" if given else "# "
         if isinstance(value, Section):
-            if inner := _lines(value, f"{prefix}{key}.", unused):
+            if inner := _lines(value, f"{prefix}{key}.", unused, every_key):
                 lines += [*([] if prefix else [""]), f"{indent}{mark}{key}:", *inner]
             continue
         shown = section.model_dump(mode="json", include={key}, exclude_unset=given)[key]

@@ -15,6 +15,6 @@ class TokenizerConfig(Section):
     min_count: Count = 1
     """Tokens seen fewer times in training become the unknown word."""
     max_size: Count | None = None
-    """Keep only this many of the most frequent tokens."""
+    """Keep only this many of the most frequent tokens, and of a field's values and a pair's words."""
     max_tokens: Count | None = None
     """A classifier reads only this many tokens of each text."""

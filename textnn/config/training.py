@@ -186,7 +186,9 @@ class TrainConfig(Section):
     init_from: str | None = None
     """A finished run to start from. Its architecture is kept, and its vocabulary and labels extended."""
     teacher: str | None = None
-    """A finished run that labels `data.unlabelled`, for this one to learn from."""
+    """A finished run that labels `data.unlabelled`, for this one to learn from; or an encoder to train one on."""
+    transfer_texts: Annotated[int, Field(ge=0, le=10_000_000)] = 0
+    """How many texts are made up from the training texts, for the teacher to label too."""
     device: Annotated[str, Field(pattern=DEVICES)] = "auto"
     """`auto` (CUDA if there is one, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -242,6 +244,7 @@ RUN_WIDE = (
     "refit",
     "init_from",
     "teacher",
+    "transfer_texts",
     "device",
     "precision",
     "table_storage",

@@ -17,8 +17,9 @@ from textnn.runtime import progress
 from textnn.runtime.backoff import BackoffModel
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
+from textnn.runtime.inputs import Columns
 from textnn.runtime.ragged import Array
-from textnn.runtime.run import Columns, FittedPart, Run
+from textnn.runtime.run import FittedPart, Run
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
 from textnn.runtime.vocabulary import LINE_END, RESERVED, UNKNOWN, Vocabulary
 

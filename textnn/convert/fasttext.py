@@ -13,8 +13,9 @@ from textnn.runtime import fasttext, progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.fasttext import CENTROIDS, LABEL_PREFIX, packed, unpacked
 from textnn.runtime.heads import OneLabel, SeveralLabels
+from textnn.runtime.inputs import Columns
 from textnn.runtime.ragged import Array
-from textnn.runtime.run import Columns, FittedPart, Run
+from textnn.runtime.run import FittedPart, Run
 
 _MAGIC, _VERSION = struct.pack("<i", 793712314), 12
 _ARGUMENTS, _SIZES, _ENTRY = "<12id", "<3i2q", "<q?"

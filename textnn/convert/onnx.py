@@ -68,7 +68,7 @@ def _probabilities(run: Run, texts: list[str]) -> Array:
     if not run.heads:
         model = Mixture(run)
         return np.exp(model.next_log_probs(model.vocabulary.encode(model.tokenizer(texts))))
-    return np.hstack(Classifier(run).head_probabilities(texts))
+    return np.hstack(Classifier(run).head_probabilities({"text": texts}))
 
 
 def _export_graph(run: Run, graph: torch.nn.Module, path: Path) -> None:

@@ -10,8 +10,9 @@ from textnn.models import family_of
 from textnn.objectives import objective_of
 from textnn.ops.bags import Padded
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import Fields
+from textnn.runtime.features import Features
 from textnn.runtime.heads import logit_count
+from textnn.runtime.nested import PATHS
 from textnn.runtime.run import Run
 
 Inputs = dict[str, Tensor]
@@ -34,13 +35,13 @@ class _ClassifierGraph(_RunGraph):
         logits = sum(terms[1:], terms[0]).split([len(head.labels) for head in self.heads], dim=1)
         return torch.cat([objective_of(head).link(own) for head, own in zip(self.heads, logits, strict=True)], dim=1)
 
-    def _fields(self, inputs: Inputs, number: int) -> Fields:
+    def _fields(self, inputs: Inputs, number: int) -> Features:
         def padded(field: str) -> Any:
             name = f"part{number}_{field}"
             return Padded(inputs[f"{name}_ids"], inputs[f"{name}_weights"]) if f"{name}_ids" in inputs else None
 
         bags = tuple(padded(f"bag{place}") for place in range(self.bag_counts[number]))
-        return Fields(padded("words"), bags, spellings=padded("spellings"))
+        return Features(padded("words"), bags, spellings=padded("spellings"))
 
 
 class _LanguageGraph(_RunGraph):
@@ -53,6 +54,11 @@ class _LanguageGraph(_RunGraph):
 
 
 def graph_of(run: Run) -> nn.Module:
-    if run.columns.tags:
-        raise TextnnError("ONNX export can't carry data.tags. Train without it, or use textnn.load.")
+    unheld = {
+        "data.tags": run.columns.tags,
+        "a pair or fields": run.columns.needs_records,
+        "nested labels": PATHS in run.arrays,
+    }
+    for what in filter(unheld.get, unheld):
+        raise TextnnError(f"ONNX export can't carry {what}. Export a wheel, or use textnn.load.")
     return (_ClassifierGraph if run.heads else _LanguageGraph)(run).eval()

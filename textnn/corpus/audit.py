@@ -18,9 +18,9 @@ from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.spool import Sorter, changes
 from textnn.corpus.targets import are_measurements
 from textnn.data.labels import SEPARATORS
-from textnn.data.names import MISSING
 from textnn.data.reader import numbers, strings
 from textnn.data.survey import is_number
+from textnn.runtime.amounts import MISSING
 from textnn.runtime.progress import counted, listing
 from textnn.runtime.ragged import Array, Ragged, offsets_of
 
@@ -123,7 +123,9 @@ class Audit:
         if empty := self.empty.total():
             warnings.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
-            warnings.append(f"{_rows_have(unlabelled)} no label, and will be left out")
+            warnings.append(
+                f"{_rows_have(unlabelled)} no label, and will be left out. Only a student, of --teacher, can use those"
+            )
         warnings += _entity_warnings(self._entities)
         classes = self.classes()
         for column, counts in classes.items():

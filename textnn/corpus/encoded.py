@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
 
 from textnn.config.models import ModelConfig, reads_words
 from textnn.corpus.cache import Cache, as_row, from_row
@@ -14,11 +15,14 @@ from textnn.corpus.counting import frequent_ngrams, frequent_words
 from textnn.corpus.examples import Examples
 from textnn.runtime import progress
 from textnn.runtime.context import with_line_ends
-from textnn.runtime.features import Featurizer, Fields, Tokenized
+from textnn.runtime.features import Features, Featurizer, Tokenized
 from textnn.runtime.ngrams import NgramIndex, NgramKind
-from textnn.runtime.ragged import Array, Ragged
+from textnn.runtime.ragged import Array, Ragged, offsets_of
+from textnn.runtime.roles import Role
 from textnn.runtime.tokenizer import Tokenizer, Tokens
 from textnn.runtime.vocabulary import Vocabulary
+
+_ROWS_FOR_A_ROLE = 8192  # at a time
 
 T = TypeVar("T")
 Layer = Tokenizer | Literal["tags"]
@@ -26,23 +30,23 @@ Layer = Tokenizer | Literal["tags"]
 
 
 @dataclass(frozen=True)
-class CachedFields:
+class CachedFeatures:
     """The cache holds counts of n-grams, which serve any weighting, so each batch is weighed as it is taken."""
 
-    counted: Fields
+    counted: Features
     features: Featurizer
 
     def __len__(self) -> int:
         return len(self.counted)
 
-    def take(self, rows: Array | slice) -> Fields:
+    def take(self, rows: Array | slice) -> Features:
         return self.features.weigh(self.counted.take(rows))
 
     def blocks(self, most_ids: int, most_rows: int) -> Iterator[slice]:
         return self.counted.blocks(most_ids, most_rows)
 
 
-Encoded = Fields | CachedFields
+Encoded = Features | CachedFeatures
 
 
 @dataclass(frozen=True)
@@ -133,6 +137,22 @@ class Corpus:
 
         return self.remembered((by, index), make)
 
+    def role_bags(self, role: Role) -> list[Ragged]:
+        def pieces() -> Iterator[list[Array]]:
+            for piece in self.rows.pieces("Encoding"):
+                for first in range(0, len(piece), _ROWS_FOR_A_ROLE):
+                    with Examples(piece.table.slice(first, _ROWS_FOR_A_ROLE)).inputs() as inputs:
+                        bags = role.bags(inputs)
+                    yield [np.asarray(array) for bag in bags for array in (bag.ids, bag.lengths, bag.weights)]
+
+        def make() -> list[Ragged]:
+            description = role.saved(lambda array: xxh3_64_hexdigest(array.tobytes()))
+            arrays = self.cache("role", description).arrays(pieces)
+            triples = zip(arrays[::3], arrays[1::3], arrays[2::3], strict=True)
+            return [Ragged(ids, offsets_of(lengths), weights) for ids, lengths, weights in triples]
+
+        return self.remembered(role, make)
+
     def encoded(self, model: ModelConfig, features: Featurizer) -> Encoded:
         by, spellings = features.tokenizer, None
         if features.subwords is not None:
@@ -145,8 +165,9 @@ class Corpus:
         if features.tags is not None and self.rows.has_tags:
             tags = self._ids("tags", features.tags, by.config.max_tokens)
         counts = tuple(self.ngram_counts(by, bag.index) for bag in features.bags)
-        counted = Fields(words, counts, tags, spellings)
-        return CachedFields(counted, features) if self.rows.is_cached else features.weigh(counted)
+        roles = tuple(bag for role in features.roles for bag in self.role_bags(role))
+        counted = Features(words, counts, tags, spellings, roles)
+        return CachedFeatures(counted, features) if self.rows.is_cached else features.weigh(counted)
 
     def running_text(self, features: Featurizer) -> RunningText:
         by, vocabulary = features.tokenizer, features.vocabulary
@@ -167,8 +188,8 @@ class Corpus:
     def _tokenize(self) -> Iterator[pa.Table]:
         """A row for each piece."""
         for piece in self.rows.pieces("Tokenising"):
-            with piece.texts_and_tags() as columns:
-                texts = Tokenized.of(self._tokenizers, *columns)
+            with piece.inputs() as inputs:
+                texts = Tokenized.of(self._tokenizers, inputs)
             cells = {"sizes": np.array([texts.truncated, max(len(each.texts.ids) for each in texts.tokens.values())])}
             layers: list[tuple[Layer, Tokens | None]] = [*texts.tokens.items(), ("tags", texts.tags)]
             for by, tokens in layers:

@@ -11,15 +11,15 @@ import pyarrow.compute as pc
 import xxhash
 
 from textnn.corpus.cache import Cache
-from textnn.corpus.fingerprints import fingerprints, near_copy_fingerprints
+from textnn.corpus.fingerprints import fingerprints, row_keys
 from textnn.corpus.spool import changes
 from textnn.data.names import SPLITS, plain
 from textnn.data.reader import numbers, strings
 from textnn.data.rows import Rows
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import MisalignedTags
 from textnn.runtime.files import EXACT, FINGERPRINT_VERSION
+from textnn.runtime.inputs import BadInput, Inputs, is_input
 from textnn.runtime.ragged import Array, Ragged, offsets_of
 
 PIECE_BYTES = 8 << 20
@@ -48,6 +48,7 @@ class Examples:
 
     @staticmethod
     def join(pieces: Sequence["Examples"]) -> "Examples":
+        pieces = list(filter(None, pieces)) or pieces[:1]
         if len(pieces) == 1:
             return pieces[0]
         table = pa.concat_tables([piece.table for piece in pieces], promote_options="default")
@@ -111,8 +112,24 @@ class Examples:
         return self.cache.at("lowest keys", most).array(make)
 
     def texts_at(self, rows: Sequence[int] | Array) -> list[str]:
-        text = self.table["text"]
-        return [text[int(row)].as_py() for row in (rows if self.kept is None else np.flatnonzero(self.kept)[rows])]
+        return self.cells_at("text", rows)
+
+    def inputs_at(self, rows: Sequence[int] | Array) -> Inputs:
+        return {role: self.cells_at(role, rows) for role in self._input_roles}
+
+    def cells_at(self, role: str, rows: Sequence[int] | Array) -> list[str]:
+        cells = self.table[role]
+        return [cells[int(row)].as_py() for row in (rows if self.kept is None else np.flatnonzero(self.kept)[rows])]
+
+    def distinct_cells(self, role: str) -> tuple[list[str], Array]:
+        """The values of a column, and each row's place among them."""
+        encoded = pa.chunked_array([batch[0] for batch in self._batches(self.table.select([role]))]).dictionary_encode()
+        encoded = encoded.combine_chunks()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+    def place_of(self, row: int) -> str:
+        """Where a row came from, for a message."""
+        return f"{self.cells_at('source', [row])[0]}, line {self.cells_at('line', [row])[0]}"
 
     def labels(self) -> list[LabelColumn]:
         return [self._labels(column) for column in label_columns(self.table)]
@@ -127,6 +144,17 @@ class Examples:
         masks = self.is_labelled()
         return self.where(np.any(masks, axis=0)) if masks else self
 
+    def without_labels(self) -> "Examples":
+        labels = [name for name in self.table.column_names if name.startswith(("label", "soft_label"))]
+        return Examples(self.table.drop_columns(labels), self.cache.at("texts"), self.kept)
+
+    def with_labels(self, *columns: Sequence[list[str] | None]) -> "Examples":
+        """Of rows in memory that have none."""
+        table = self.table
+        for place, column in enumerate(columns):
+            table = table.append_column(f"label{place}", pa.array(column, pa.list_(pa.string())))
+        return Examples(table)
+
     def marked(self, column: str) -> Array:
         """A mask from a column that only some sources have: `taught`, by a teacher, or `made_up`."""
         if column not in self.table.column_names:
@@ -139,14 +167,13 @@ class Examples:
         return np.nan_to_num(self.numbers("weight"), nan=1.0) if "weight" in self.table.column_names else None
 
     @contextmanager
-    def texts_and_tags(self) -> Iterator[tuple[list[str], list[str] | None]]:
-        """Of one piece. Tags that turn out not to fit their text are named by their line."""
+    def inputs(self) -> Iterator[Inputs]:
+        """Of one piece. A row that turns out to be faulty is named by its line."""
         assert self.kept is None
         try:
-            yield self.table["text"].to_pylist(), self.table["tags"].to_pylist() if self.has_tags else None
-        except MisalignedTags as error:
-            source, line = (self.table[name][error.row].as_py() for name in ("source", "line"))
-            raise TextnnError(f"{source}, line {line}: {error.problem}") from None
+            yield {role: self.table[role].to_pylist() for role in self._input_roles}
+        except BadInput as error:
+            raise TextnnError(f"{self.place_of(error.row)}: {error.problem}") from None
 
     @cached_property
     def digest(self) -> bytes:
@@ -163,11 +190,16 @@ class Examples:
                 optional.append(np.flatnonzero(mask & (column.labels.lengths == 0)))
             for array in optional:
                 digest.update(b"" if array is None else array.data)
-            for batch in self._batches(self.table.select(["tags"])) if self.has_tags else ():
-                digest.update(fingerprints(batch["tags"]).data)
+            for role in self._input_roles[1:]:
+                for batch in self._batches(self.table.select([role])):
+                    digest.update(fingerprints(batch[role]).data)
             return digest.hexdigest()
 
         return bytes.fromhex(self.cache.at("digest").value(make))
+
+    @property
+    def _input_roles(self) -> list[str]:
+        return list(filter(is_input, self.table.column_names))
 
     @property
     def _mask(self) -> Array:
@@ -175,7 +207,7 @@ class Examples:
 
     def _batches(self, table: pa.Table) -> Iterator[pa.RecordBatch]:
         start = 0
-        for batch in table.to_batches():
+        for batch in table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]:
             yield batch if self.kept is None else batch.filter(numbers(self.kept[start : start + len(batch)]))
             start += len(batch)
 
@@ -207,11 +239,10 @@ def as_table(rows: Rows) -> pa.Table:
         "line": rows.line,
         "row": rows.number,
         "text": rows.text,
-        "key": near_copy_fingerprints(rows.text),
-        "exact_key": fingerprints(rows.text),
-        "tags": rows.tags,
-        "group": None if rows.group is None else fingerprints(rows.group),
-        "split": None if rows.split is None else _split_codes(rows),
+        **row_keys(rows.text, rows.roles),
+        **rows.roles,
+        "group": fingerprints(rows.roles["group"]) if "group" in rows.roles else None,
+        "split": _split_codes(rows) if "split" in rows.roles else None,
         "weight": rows.weight,
         **{f"soft_label{head}": lists for head, lists in rows.probabilities.items()},
         **{f"label{head}": labels for head, labels in enumerate(rows.labels)},
@@ -221,11 +252,11 @@ def as_table(rows: Rows) -> pa.Table:
     )
 
 
-def made_up(texts: Sequence[str]) -> Examples:
+def made_up(inputs: Inputs) -> Examples:
     """Rows with no labels yet, which are nobody's words."""
-    numbered = np.arange(1, len(texts) + 1)
-    table = as_table(Rows("a made-up text", numbered, strings(texts), [], number=numbered))
-    return Examples(table.append_column("made_up", numbers(np.ones(len(texts), bool))))
+    numbered, roles = np.arange(1, len(inputs["text"]) + 1), {role: strings(own) for role, own in inputs.items()}
+    table = as_table(Rows("a made-up text", numbered, roles.pop("text"), [], roles, number=numbered))
+    return Examples(table.append_column("made_up", numbers(np.ones(len(numbered), bool))))
 
 
 def label_columns(table: pa.Table) -> list[str]:
@@ -234,14 +265,13 @@ def label_columns(table: pa.Table) -> list[str]:
 
 def _split_codes(rows: Rows) -> Array:
     """The split that each row's cell in `data.split.column` names."""
-    assert rows.split is not None
-    encoded = rows.split.dictionary_encode()
+    encoded = rows.roles["split"].dictionary_encode()
     names = encoded.dictionary.to_pylist()
     codes = np.array([SPLIT_CODES.get(SPLITS.get(plain(name), ""), -1) for name in names], np.int8)
     splits = codes[encoded.indices.to_numpy()]
     if len(unknown := np.flatnonzero(splits < 0)):
         line = rows.line[unknown[0]]
-        cell = rows.split[int(unknown[0])].as_py()[:60]
+        cell = rows.roles["split"][int(unknown[0])].as_py()[:60]
         raise TextnnError(
             f"{rows.source}, line {line}: data.split.column holds {cell!r}. Write train, valid or test there."
         )

@@ -1,7 +1,7 @@
 """From sources to examples: in memory while they are small, and else in the cache."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import chain
 
@@ -27,14 +27,16 @@ def read_examples(
     inherited: Columns | None = None,
     split: SplitName = "train",
     known: Sequence[Sequence[str]] = (),
+    extra: Mapping[str, tuple[str, str | int]] = {},
 ) -> tuple[Columns, Examples]:
     """The columns that were read, and every row, labelled or not. The arguments are those of `Reader`."""
     place = None if config.cache is False else Place(sources)
     keys = config.model_dump(exclude={"train", "valid", "test", "unlabelled", "cache", "max_labels", "split"})
-    settings = keys, config.split.group, config.split.column, inherited, split, list(map(list, known))
+    roles = config.split.group, config.split.column, config.split.time, extra
+    settings = keys, roles, inherited, split, list(map(list, known))
     if place is not None and (recalled := _recall(place.earlier().at(*settings), purpose)):
         return recalled
-    reader = Reader(sources, config, purpose, inherited, split, known=known)
+    reader = Reader(sources, config, purpose, inherited, split, known=known, extra=extra)
     if split == "train" or isinstance(sources[0], str):  # rows that Python hands over to be scored need no word
         for note in reader.notes:
             progress.note(note)

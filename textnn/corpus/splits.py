@@ -16,9 +16,11 @@ from textnn.corpus.targets import numbers_in
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.files import FINGERPRINT_VERSION
+from textnn.runtime.inputs import BadInput
 from textnn.runtime.ragged import Array, Ragged
 
 _MOST_BANDS, _LEAST_BAND_ROWS = 10, 20
+_LEAST_VARIETY = 0.2
 _NO_GROUP = np.uint64(xxhash.xxh3_64_intdigest(b""))
 
 
@@ -66,14 +68,57 @@ def _assign(rows: Examples, shares: SplitConfig, numbers: bool, version: int) ->
         return rows.numbers("split")
     if not (shares.valid or shares.test or shares.folds):
         return np.full(len(rows), TRAIN, np.int8)
+    if "time" in names:
+        groups = rows.numbers("group") if "group" in names else None
+        return split_by_time(moments_of(rows, "time", shares.time), groups, shares)
     strata = (_bands if numbers else _strata)(rows.labels()[0]) if "label0" in names else None
     labels = [] if numbers else [column.labels for column in rows.labels()]
     if "group" in names:
         strata = np.zeros(len(rows), np.int8) if strata is None else strata
-        return split_groups(rows.keys(version), rows.numbers("group"), strata, shares, labels)
+        return split_groups(_unit_keys(rows, version), rows.numbers("group"), strata, shares, labels)
     if strata is None:
         return split_blocks(len(rows), shares)
-    return split_rows(rows.cache.at("keys", version).array(lambda: rows.keys(version)), strata, shares, labels)
+    return split_rows(rows.cache.at("keys", version).array(lambda: _unit_keys(rows, version)), strata, shares, labels)
+
+
+def _unit_keys(rows: Examples, version: int) -> Array:
+    """Rows that differ only in their fields stay together too, unless most rows share a few texts."""
+    keys = rows.keys(version)
+    if "words_key" not in rows.table.column_names:
+        return keys
+    texts = rows.numbers("words_key")
+    return texts if len(np.unique(texts)) >= _LEAST_VARIETY * len(np.unique(keys)) else keys
+
+
+def moments_of(rows: Examples, role: str, column: object) -> Array:
+    from textnn.data.dates import moments
+
+    cells, places = rows.distinct_cells(role)
+    try:
+        return moments(cells, str(column))[places]
+    except BadInput as error:
+        raise TextnnError(f"{rows.place_of(int(np.argmax(places == error.row)))}: {error.problem}") from None
+
+
+def split_by_time(moments: Array, groups: Array | None, config: SplitConfig) -> Array:
+    """The latest rows are for testing, and those just before for validation. Rows of one moment stay together.
+
+    So do those of a group, which go by its first row.
+    """
+    if groups is not None:
+        names, members = np.unique(groups, return_inverse=True)
+        starts = np.full(len(names), np.inf)
+        np.minimum.at(starts, members, moments)
+        moments = np.where(groups == _NO_GROUP, moments, starts[members])
+    _, places, sizes = np.unique(-moments, return_inverse=True, return_counts=True)
+    splits, done = np.full(len(sizes), TRAIN, np.int8), 0
+    for code, share in ((TEST, config.test), (VALID, config.valid)):
+        count = _front(sizes[done:-1].astype(float), share * len(moments))
+        if share and not count:
+            raise TextnnError(f"{config.time} has too few distinct values to split by. Check data.split.time.")
+        splits[done : done + count] = code
+        done += count
+    return splits[places]
 
 
 def _bands(column: LabelColumn) -> Array:

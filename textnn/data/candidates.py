@@ -1,12 +1,15 @@
 """The columns that could hold the text or the labels, by their names and contents. More than one is a question."""
 
+import re
 from collections.abc import Callable
+from itertools import combinations
 
-from textnn.data.names import LABEL, MEASURES, REPLIES, TEXT, plain, words
+from textnn.data.names import BODIES, LABEL, MEASURES, PAIRS, REPLIES, SIDES, SUBJECTS, TEXT, plain, words
 from textnn.data.rows import Request
 from textnn.data.survey import Profile
 
 _CLEARLY = 1.5
+_FEW_SUBJECTS = 0.2  # as a share of the rows that have one
 _ROWS_FOR_LABELS_TO_REPEAT = 50
 
 
@@ -78,3 +81,29 @@ def usual(columns: list[Profile], names: frozenset[str]) -> list[Profile]:
 
 def _preferring(columns: list[Profile], test: Callable[[Profile], bool]) -> list[Profile]:
     return list(filter(test, columns)) or columns
+
+
+def subject_and_body(free: list[Profile]) -> list[Profile]:
+    """Or nothing. A subject that takes a few values may be the label, or give it away."""
+    subjects = [
+        column
+        for column in usual(free, SUBJECTS)
+        if column.wordy and len(column.values) > _FEW_SUBJECTS * column.values.total()
+    ]
+    bodies = [column for column in usual(free, BODIES) if column.wordy and not column.holds_objects]
+    return [*subjects, *bodies] if len(subjects) == len(bodies) == 1 else []
+
+
+def likely_pair(columns: list[Profile], text: list[int]) -> list[Profile]:
+    """Two texts whose names say that they belong together, one of which was taken for the text."""
+    for first, second in combinations(sorted(columns, key=lambda column: column.position), 2):
+        is_named_so = (first.position in text or second.position in text) and _are_paired(first.name, second.name)
+        if is_named_so and all(own.values and not (own.numeric or own.like_ids) for own in (first, second)):
+            return [first, second]
+    return []
+
+
+def _are_paired(*names: str) -> bool:
+    first, second = (set(words(re.sub(r"(\d+)$", r" \1", name))) for name in names)
+    sides = {" ".join(sorted(first - second)), " ".join(sorted(second - first))}
+    return sides in SIDES or sides in PAIRS

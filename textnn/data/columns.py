@@ -1,20 +1,23 @@
 """Which columns hold the text and the labels: as the config says, as in training, or by name and content."""
 
+import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
-from textnn.data.candidates import label_candidates, text_candidates, usual
+from textnn.data.candidates import label_candidates, likely_pair, subject_and_body, text_candidates, usual
 from textnn.data.formulas import unguarded
 from textnn.data.labels import LabelSource, known_share
-from textnn.data.measures import is_measure, unlike_classes
-from textnn.data.names import ANNOTATIONS, IDS, LABEL, TEXT, VERDICTS, plain, words
+from textnn.data.measures import holds_measurements, is_measure, unlike_classes
+from textnn.data.names import ANNOTATIONS, IDS, LABEL, SUBJECTS, TEXT, VERDICTS, plain, words
 from textnn.data.rows import Columns, DoubtfulColumns, DoubtfulLabels, NoLabels, Request
 from textnn.data.survey import Profile, Survey
 from textnn.data.table import Table
+from textnn.runtime.amounts import decimal_mark
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.progress import listing
+from textnn.runtime.inputs import Field, field_role, text_role
+from textnn.runtime.progress import counted, listing
 
 _MOSTLY = 0.5
 
@@ -26,6 +29,9 @@ class Chooser:
         self._table, self._survey, self._request = table, survey, request
         self._inherited = request.inherited or Columns((), ())
         self._doubts: list[str] = []
+        self.remarks: list[str] = []
+        self.is_pair = bool(request.config.pair) or self._inherited.is_pair
+        self.lacks_texts = False
         self._inner = range(len(names) - table.inner, len(names))
         keys = [key for key in table.partition if key not in names]
         self.constants = {position: table.partition[key] for position, key in enumerate(keys, len(names))}
@@ -39,33 +45,132 @@ class Chooser:
         """The label columns whose cell is spread over several of the table's."""
 
     def choose(self) -> tuple[list[int], list[int], dict[str, int]]:
-        """The text, the labels, and those of "tags", "group", "split", "weight" and "answer" that are read."""
+        """The text, the labels, and the other roles that are read."""
         request, config, inherited = self._request, self._request.config, self._inherited
         for wanted in (config.label or [*inherited.label, "label", "labels"]) if request.wants_labels else ():
             self._fold(str(wanted))
             self._group(str(wanted))
-        text = self.given("data.text", config.text)
+        if self.is_pair and request.text and len(request.text) != 2:
+            raise self._error("the model compares a pair of texts. Name their two columns with data.pair.")
+        text = self.given("data.pair" if config.pair else "data.text", request.text)
         labels = self.given("data.label", config.label if request.wants_labels else ())
-        if both := set(text) & set(labels):
-            raise self._error(f"data.text and data.label both name {self.shown(min(both))}. Change one.")
-        roles = {role: self.given(key, [column])[0] for role, (key, column) in request.roles.items()}
-        text = text or self._called(inherited.text)
+        roles = self._fields()
+        named_twice = [at for at, count in Counter([*text, *labels, *roles.values()]).items() if count > 1]
+        if named_twice:
+            keys = {"data.text": text, "data.label": labels, "data.fields": list(roles.values())}
+            both = " and ".join(key for key, positions in keys.items() if named_twice[0] in positions)
+            raise self._error(f"{both} both name {self.shown(named_twice[0])}. Change one.")
+        for role, (key, column) in request.roles.items():
+            roles[role] = self._position(key, column) if role in request.extra else self.given(key, [column])[0]
+        text = text or self._inherited_text(roles)
         for role, name in (("tags", inherited.tags), ("weight", request.weight)):
             if role not in roles and name is not None and (found := self._called([name])):
                 roles[role] = found[0]
         named = labels or self._called(inherited.label) or self._called(["label"]) or self._called_labels()
+        is_found = not text
         expected = () if request.adapting else inherited.text
-        text = text or self._in_place_of(expected, self._called(["text"]) or self._find_text())
+        text = (
+            text or self._subject_and_body() or self._in_place_of(expected, self._called(["text"]) or self._find_text())
+        )
         failure = DoubtfulColumns if self._doubts else DoubtfulLabels
         if request.wants_labels and not labels:
             labels = self._find_labels(named)
+        if is_found and labels and request.adapting and config.tidy:
+            self._ask_about_a_pair(text)
         if self._doubts:
             raise failure(f"{self._table.name}: {' '.join(self._doubts)}")
         if request.wants_labels:
             self._check_labels(labels)
         if labels and (answer := self._verdicts()) in self._free:
             roles["answer"] = answer
+        if is_found and len(text) > 1:
+            text = self._joined(text, bool(labels))
+        if len(text) > 1 and (self.is_pair or request.purpose == "predict"):
+            roles |= {text_role(place): position for place, position in enumerate(text)}
         return text, labels, roles
+
+    def fields(self, roles: Mapping[str, int]) -> tuple[Field, ...]:
+        """As they were in training, or else by their values."""
+        config, inherited = self._request.config, self._inherited
+        positions = [position for role, position in roles.items() if role.startswith("field.")]
+        categories = {self._position("data.categories", column) for column in config.categories}
+        found = []
+        for place, position in enumerate(positions):
+            name = self.own_name(position) or f"field_{place + 1}"
+            if len(positions) == len(inherited.fields):
+                mark = inherited.fields[place].decimal_mark
+                found.append(Field(name, mark and (config.decimal_mark or mark)))
+            elif position in categories or not holds_measurements(self.profile(position)):
+                found.append(Field(name))
+            elif mark := config.decimal_mark or decimal_mark(self.profile(position).values):
+                found.append(Field(name, mark))
+            else:
+                raise self._error(
+                    f"the numbers of {name} have a mark that may be a decimal one or stand between thousands. "
+                    "Set data.decimal_mark to '.' or ','."
+                )
+        return tuple(found)
+
+    def unread(self) -> list[Profile]:
+        return [column for column in self._candidates() if column.values]
+
+    def _fields(self) -> dict[str, int]:
+        request, inherited = self._request, self._inherited
+        names = [field.name for field in inherited.fields]
+        positions = self.given("data.fields", request.config.fields)
+        if positions and not request.adapting and len(positions) != len(names):
+            raise self._error(
+                f"the model reads {counted(len(names), 'field')}, and data.fields names {len(positions)}."
+            )
+        return {field_role(place): at for place, at in enumerate(positions or self._needed(names, "data.fields"))}
+
+    def _needed(self, names: Sequence[str], key: str) -> list[int]:
+        for name in names:
+            if not self._matches(name):
+                raise TextnnError(
+                    f"{self._table.name} has no column {name}, which the model reads. It has {self._listed}. "
+                    f"If the column has another name here, set {key}."
+                )
+        return self.given(key, names)
+
+    def _inherited_text(self, roles: dict[str, int]) -> list[int]:
+        """A later file may lack some of the columns that are joined."""
+        names = self._inherited.text
+        if self._inherited.is_pair:
+            return self._needed(names, "data.pair")
+        found = {place: at for place, name in enumerate(names) for at in self._called([name])}
+        if found and len(found) < len(names):
+            lacking = listing(name for place, name in enumerate(names) if place not in found)
+            self._table.warnings.append(
+                f"the text in training joins the columns {listing(names)}, and {self._table.name} lacks {lacking}, "
+                "which is read as empty. If it has another name here, set data.text."
+            )
+            self.lacks_texts = True
+            roles |= {text_role(place): at for place, at in found.items() if len(found) == 1}
+        return list(found.values())
+
+    def _subject_and_body(self) -> list[int]:
+        request = self._request
+        if not (request.adapting and request.wants_labels and request.config.tidy):
+            return []
+        if not any(words(self.names[position])[-1] in SUBJECTS for position in self._free):
+            return []
+        return self._take([column.position for column in subject_and_body(self._candidates())])
+
+    def _joined(self, text: list[int], has_labels: bool) -> list[int]:
+        if not has_labels:
+            return text[1:]
+        subject, body = map(self.shown, text)
+        self.remarks.append(f"{subject} and {body} are joined (data.text={shlex.quote(body)} reads that alone)")
+        return text
+
+    def _ask_about_a_pair(self, text: list[int]) -> None:
+        if pair := likely_pair([*map(self.profile, text), *self._candidates()], text):
+            both = shlex.quote(f"[{','.join(self.own_name(c.position) or str(c.position) for c in pair)}]")
+            raise DoubtfulColumns(
+                f"{self._table.name}: the columns {listing(column.name for column in pair)} look like a pair. Set "
+                f"data.pair={both} to compare them, data.text={both} to join them, or data.text to one of them."
+            )
 
     def given(self, key: str, columns: Sequence[str | int]) -> list[int]:
         positions = [self._position(key, column) for column in columns]
@@ -111,7 +216,9 @@ class Chooser:
             )
         if matches:
             return matches[0]
-        several = key in ("data.text", "data.label") and all(map(self._matches, str(column).split(",")))
+        several = key in ("data.text", "data.label", "data.pair", "data.fields") and all(
+            map(self._matches, str(column).split(","))
+        )
         close = [f"the list [{column}]"] if several else get_close_matches(str(column), self.names, 1)
         advice = f"Did you mean {close[0]}?" if close else f"Set it to one of: {self._listed}."
         raise TextnnError(f"{self._table.name} has no column {column}, which {key} names. {advice}")
@@ -211,17 +318,19 @@ class Chooser:
                 f"{self.shown(nested[0].position)} holds objects, which are not labels. Export a column of plain "
                 "labels (JSON-MIN or CSV, in Label Studio), set data.label to another column, or pass --task lm."
             )
-        return self._settle("label", label_candidates(free, request))
+        may_be_known = request.adapting and len(request.known) == 1 and request.config.tidy
+        holders = [column for column in free if may_be_known and self._share(column, request.known[0]) > _MOSTLY]
+        return self._settle("label", holders or label_candidates(free, request))
+
+    def _share(self, column: Profile, known: Sequence[str]) -> float:
+        labels = [*known, *self._request.label_map]
+        return known_share(column.cells, self._request.config, self._inherited.label_separator, labels)
 
     def _holding(self, known: Sequence[str], named: list[int]) -> list[int]:
         """The column that holds a head's labels: the one of its name, or else the only one."""
-
-        def share(column: Profile) -> float:
-            return known_share(column.cells, self._request.config, self._inherited.label_separator, known)
-
-        if named and (not self.profile(named[0]).values or share(self.profile(named[0]))):
+        if named and (not self.profile(named[0]).values or self._share(self.profile(named[0]), known)):
             return self._take(named)
-        columns = [column for column in self._candidates() if share(column) > _MOSTLY]
+        columns = [column for column in self._candidates() if self._share(column, known) > _MOSTLY]
         if not columns and not self._doubts:
             raise NoLabels(
                 f"{self._table.name}: no column holds the model's labels ({listing(known, 4)}). "
@@ -252,7 +361,7 @@ class Chooser:
     def _settle(self, role: str, columns: list[Profile]) -> list[int]:
         if len(columns) > 1:
             candidates = listing((self.own_name(column.position) or column.position for column in columns), 20)
-            several = "to join" if role == "text" else "for a head each"
+            several = "to join, or data.pair to two to compare" if role == "text" else "for a head each"
             self._doubts.append(
                 f"{'The' if self._doubts else 'the'} {role} could be any of the columns {candidates}. "
                 f"Set data.{role} to one, or to a list of them {several}."

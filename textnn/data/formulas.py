@@ -2,7 +2,7 @@
 
 import re
 
-from textnn.data.amounts import is_amount
+from textnn.runtime.amounts import is_amount
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?\s*")

@@ -13,8 +13,8 @@ from functools import lru_cache
 from typing import Any
 
 from textnn.config.data import DataConfig
-from textnn.data.amounts import decimal_mark, is_amount, plain_number, units
 from textnn.data.table import Cells, Entries, Frozen, JsonNumber, as_text, frozen
+from textnn.runtime.amounts import decimal_mark, is_amount, plain_number, units
 
 Labels = dict[str, float] | None
 """Each name's probability, the likeliest first. It is empty where no label applies, and None where one is missing."""
@@ -45,8 +45,15 @@ class LabelReader:
     """Reads the cells of one column, by what all its distinct `cells` show. `known` are a trained model's labels."""
 
     def __init__(
-        self, name: str, cells: Sequence[Frozen], config: DataConfig, separator: str | None, known: Sequence[str] = ()
+        self,
+        name: str,
+        cells: Sequence[Frozen],
+        config: DataConfig,
+        separator: str | None,
+        known: Sequence[str] = (),
+        label_map: Mapping[str, str | None] = {},
     ) -> None:
+        self._map = {_map_key(old): new for old, new in label_map.items()}
         self._name, self._type, self._separator = name, config.label_type, separator
         self._literal = config.label_separator == ""
         self._known, self._tidy = set(known), config.tidy
@@ -67,6 +74,10 @@ class LabelReader:
         self.soft = any(share < 1 for labels in readable for share in labels.values())
         names = {name for labels in readable for name in labels}
         self._spellings = _spellings(sorted(names, key=lambda name: (-len(name), name)), known)
+        self._has_several = self._type == "multi" or (not self.soft and any(len(labels) > 1 for labels in readable))
+        found = set(map(_map_key, names)) if label_map else set()
+        self.unmapped = {old for old in label_map if _map_key(old) not in found}
+        """The labels of the map that no cell has."""
         self._remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(self.frozen)
 
     def __call__(self, cell: Any) -> Labels:
@@ -74,7 +85,19 @@ class LabelReader:
 
     def frozen(self, cell: Frozen) -> Labels:
         """The same, for a cell as a survey holds it."""
-        return self._labels(self._value(cell))
+        labels = self._labels(self._value(cell))
+        return self._mapped(labels) if self._map and labels else labels
+
+    def drops(self, cell: Any) -> bool:
+        """Whether the map takes all of a cell's labels away."""
+        return bool(self._map and self._labels(self._value(frozen(cell)))) and self(cell) is None
+
+    def _mapped(self, labels: dict[str, float]) -> Labels:
+        merged: dict[str, float] = {}
+        for old, share in labels.items():
+            if (new := self._map.get(_map_key(old), old)) is not None:
+                merged[new] = min(1.0, merged.get(new, 0) + share)
+        return dict(sorted(merged.items(), key=lambda entry: -entry[1])) if merged or self._has_several else None
 
     def _value(self, cell: Frozen) -> Frozen:
         if not isinstance(cell, str):
@@ -214,6 +237,10 @@ def _by_folded_case(known: Sequence[str]) -> dict[str, str]:
     """The labels that no other differs from only in case."""
     counts = Counter(name.casefold() for name in known)
     return {name.casefold(): name for name in known if counts[name.casefold()] == 1}
+
+
+def _map_key(name: str) -> str:
+    return _plain_form(_tidied(name)).casefold()
 
 
 def _plain_form(name: str) -> str:

@@ -2,14 +2,15 @@
 
 import math
 import re
+from collections import Counter
 
 from textnn.config.data import DataConfig
-from textnn.data.amounts import decimal_mark, is_amount
 from textnn.data.labels import MOST_GRADES, as_number, has_decimal_commas
-from textnn.data.names import IDS, MISSING, words
+from textnn.data.names import IDS, words
 from textnn.data.survey import Profile
+from textnn.runtime.amounts import MISSING, decimal_mark, is_amount, number_in
 
-_FEWEST_VALUES = 5
+_FEWEST_VALUES, _MOST_SLIPS = 5, 0.05
 _SHARE = r"(0?\.\d+|[01](\.0+)?)(e-\d+)?"
 _SHARES = re.compile(rf"(?=.*\.\d)(([^:=]+[:=] ?)?{_SHARE}([\s,;|]+|$)){{2,}}")
 
@@ -64,3 +65,11 @@ def _holds_counts(column: Profile) -> bool:
     numbers = [as_number(value) for value in counts]
     sparse = max(numbers) - min(numbers) > 2 * len(numbers)
     return sparse and 3 * list(counts.values()).count(1) > len(counts) and len(set(map(len, counts))) > 1
+
+
+def holds_measurements(column: Profile) -> bool:
+    """Whether a field is one of numbers. A few words among them are slips, and codes such as 02139 are categories."""
+    filled = Counter({value: rows for value, rows in column.values.items() if not MISSING.fullmatch(value)})
+    others = sum(rows for value, rows in filled.items() if number_in(value, ".") is None and not is_amount(value))
+    is_padded = any(re.fullmatch(r"0\d+", value) for value in filled)
+    return not is_padded and 3 * others < filled.total() and others <= max(1, _MOST_SLIPS * filled.total())

@@ -22,10 +22,15 @@ LABEL = _names("label labels class classes category categories sentiment target 
 USUAL = TEXT | LABEL | _names("id idx index title subject headline question answer rating stars score split")
 MEASURES = _names("score rating stars value y")
 IDS = _names("id ids idx index uuid guid date time timestamp at url link")
+ROW_IDS = _names("id uuid guid key number ref reference")
 REPLIES = _names("reply replies response responses answer answers resolution")
 VERDICTS = _names("accept reject ignore")
-MISSING = re.compile(r"(?i)nan?|n/a|null|none|-?inf|#.+[!?a]|[-?]")
-"""What people and programs write where a number is missing."""
+SUBJECTS = _names("subject title headline heading summary")
+BODIES = _names("body text description content message review abstract article details")
+PAIRS = [{"premise", "hypothesis"}, {"query", "passage"}, {"query", "document"}, {"claim", "evidence"}]
+"""The names of two texts that are meant to be compared."""
+SIDES = [{"1", "2"}, {"a", "b"}, {"left", "right"}, {"l", "r"}, {"first", "second"}, {"", "2"}, {"", "pair"}]
+"""What tells apart the names of two such texts, as in `sentence1` and `sentence2`."""
 ANNOTATIONS = _names("annotation annotations completions responses result results")
 _FILLERS = _names("data set split rows examples samples")
 

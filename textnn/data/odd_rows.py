@@ -5,11 +5,11 @@ import re
 from collections.abc import Collection
 from itertools import islice
 
-from textnn.data.amounts import is_amount
 from textnn.data.labels import as_decimal
-from textnn.data.names import MISSING, USUAL, plain, words
+from textnn.data.names import USUAL, plain, words
 from textnn.data.survey import Profile, Survey, clipped, is_number
 from textnn.data.table import Cells
+from textnn.runtime.amounts import MISSING, is_amount
 
 _FEWEST_ROWS, _MOST_ODD_ROWS = 4, 4
 _ROWS_TO_TRUST_A_SUM = 10

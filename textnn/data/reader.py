@@ -1,6 +1,6 @@
 """Sources in, Arrow batches of rows out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Literal
@@ -24,8 +24,6 @@ from textnn.runtime.ragged import offsets_of
 
 BATCH_ROWS, BATCH_CHARACTERS = 1 << 16, 4 << 20
 _MOST_NOTES = 4
-_ABSENT = {"weight": "1", "tags": ""}
-"""What a row has, if its file lacks a column that another file has."""
 
 
 class Reader:
@@ -41,7 +39,8 @@ class Reader:
 
     `inherited` names the columns to look for first, and `known` the labels of each, whose spelling is followed.
     A training file that lacks those columns is read as any new file.
-    `split` picks among the splits of a source that has them. `keep` names columns to carry through.
+    `split` picks among the splits of a source that has them. `keep` names columns to carry through, and `extra` further
+    roles to read, each with its option and its column.
     """
 
     def __init__(
@@ -53,22 +52,26 @@ class Reader:
         split: SplitName = "train",
         keep: Sequence[str] | Literal["all"] = (),
         known: Sequence[Sequence[str]] = (),
+        extra: Mapping[str, tuple[str, str | int]] = {},
     ) -> None:
         if not sources:
             raise TextnnError(f"There is no data to read. Name a file, or set data.{split}.")
         adapting = split == "train" and purpose not in ("score", "predict")
-        self._request = request = Request(config, purpose, inherited, split, keep, known, adapting)
+        self._request = request = Request(config, purpose, inherited, split, keep, known, adapting, extra)
         self.name = listing(source if isinstance(source, str) else source.name for source in sources)
         self._skipped_files: list[str] = []
         self.plans = self._sniffed(source_tables(sources, request))
         filled = [plan for plan in self.plans if plan.text]
         columns = (filled or self.plans)[0].columns
         cells = [[c for plan in filled for c in plan.label_cells[i]] for i in range(len(columns.label))]
-        self.columns = replace(columns, label_separator=_label_separator(cells, columns, request))
+        separator, label_map = _label_separator(cells, columns, request), dict(request.label_map)
+        self.columns = replace(columns, label_separator=separator, label_map=label_map)
         self._labels = [
-            LabelReader(name, cells[i], config, self.columns.label_separator, known[i] if i < len(known) else ())
+            LabelReader(name, cells[i], config, separator, known[i] if i < len(known) else (), label_map)
             for i, name in enumerate(columns.label)
         ]
+        if adapting and config.label_map and not inherited and all(map(any, cells)):
+            self._check_label_map()
         self.notes = self._describe(filled, request)
         """What was read and what was chosen, in lines for the user."""
         self.plan = repr([self._request.purpose, self.columns, *(plan.description for plan in filled)])
@@ -83,6 +86,7 @@ class Reader:
 
     def __iter__(self) -> Iterator[Rows]:
         roles = {role for plan in self.plans for role in plan.roles} - {"answer"}
+        roles = {role for role in roles if self.columns.is_pair or not role.startswith("text.")}
         return (self._batch(plan, rows, roles) for plan, rows in self.groups() if rows)
 
     def groups(self) -> Iterator[tuple[Plan, list[Row]]]:
@@ -114,7 +118,7 @@ class Reader:
 
     def _batch(self, plan: Plan, rows: list[Row], roles: set[str]) -> Rows:
         lines, row_numbers, texts, labels, _ = zip(*rows, strict=True)
-        others = {role: role_cells(plan, rows, role) for role in roles}
+        others = {role: role_cells(plan, rows, role) for role in sorted(roles)}
         weights = others.pop("weight", None)
         by_column = list(zip(*labels, strict=True))
         return Rows(
@@ -125,8 +129,12 @@ class Reader:
             probabilities={i: _probabilities(each) for i, each in enumerate(by_column) if self._labels[i].soft},
             weight=None if weights is None else np.array([row_weight(cell) for cell in weights], np.float32),
             number=np.array(row_numbers, np.int64),
-            **{role: strings(cells) for role, cells in others.items()},
+            roles={role: strings(cells) for role, cells in others.items()},
         )
+
+    def _check_label_map(self) -> None:
+        if self._labels and (unknown := set.intersection(*(labels.unmapped for labels in self._labels))):
+            progress.warn(f"data.label_map names {listing(sorted(unknown))}, which no row of {self.name} has")
 
     def _sniffed(self, tables: list[Table]) -> list[Plan]:
         """The first table that has rows settles the purpose, and names the columns for the rest."""
@@ -181,11 +189,16 @@ def column_names(sources: Sequence[Source], config: DataConfig) -> list[str | in
 
 
 def role_cells(plan: Plan, rows: Sequence[Row], role: str) -> list[str]:
-    """Each row's tags, group, split or weight."""
+    """Each row's cell in one of the plan's roles."""
     if role not in plan.roles:
-        return [_ABSENT[role]] * len(rows)
+        return ["1" if role == "weight" else ""] * len(rows)  # its file lacks a column that another has
     text_of, position = unguarded_text if plan.guarded else as_text, plan.roles[role]
-    return ["" if row[4] is None else text_of(plan.with_constants(row[4])[position]).strip() for row in rows]
+    cells = ["" if row[4] is None else plan.with_constants(row[4])[position] for row in rows]
+    kind, _, place = role.partition(".")
+    if kind == "field":
+        field = plan.columns.fields[int(place)]
+        return [field.value_of(text_of(cell) if type(cell) is str else cell) for cell in cells]
+    return list(map(text_of, cells)) if kind == "text" else [text_of(cell).strip() for cell in cells]
 
 
 def _after(plan: Plan, request: Request) -> Request:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from textnn.data.files import UNDECODED
@@ -13,6 +13,7 @@ from textnn.data.rows import Request
 from textnn.data.sniff import Plan
 from textnn.data.table import Cells, Keyed, Malformed, Record, as_text, is_empty, too_long
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.inputs import field_role, joined
 from textnn.runtime.progress import counted, listing
 
 _MOST_PLACES = 8
@@ -23,6 +24,7 @@ _OMISSIONS = {  # what is counted, and the warning
     "beyond": ("row", "cells beyond the last column are not read, in {count}: {places}"),
     "no text": ("object", "the text's key is missing from {count}, so the text is empty: {places}"),
     "odd": ("row", "left out {count}, which data.tidy=false would read: {places}"),
+    "dropped": ("row", "left out {count} whose label data.label_map drops"),
     "rejected": ("row", "left out {count} whose answer is not accept (data.label=answer learns that): {places}"),
 }
 
@@ -33,7 +35,7 @@ Row = tuple[int, int, str | None, list[Labels], Any]
 class Pass:
     def __init__(self, request: Request, labels: Sequence[LabelReader]) -> None:
         self._config, self._purpose, self._labels = request.config, request.purpose, labels
-        self._carrying = bool(request.keep)
+        self._carrying, self._is_training = bool(request.keep), request.inherited is None
         self._number = 0
         self._places: dict[str, list[str]] = defaultdict(list)
         self.omitted: Counter[str] = Counter()
@@ -64,6 +66,9 @@ class Pass:
                         self._omit("rejected", plan.place(line))
                         continue
                     labels = self._labels_of(plan, cells)
+                    if labels and self._is_dropped(plan, cells, labels):
+                        self._omit("dropped", plan.place(line))
+                        continue
             except BadRow as fault:
                 if self._config.on_error == "stop":
                     advice = "To leave such rows out, set data.on_error=skip."
@@ -72,7 +77,7 @@ class Pass:
                 if self._purpose == "predict":
                     yield line, self._number, None, [], None
                 continue
-            text = text_of(cells[texts[0]]) if len(texts) == 1 else _joined(text_of(cells[i]) for i in texts)
+            text = text_of(cells[texts[0]]) if len(texts) == 1 else joined(text_of(cells[i]) for i in texts)
             if len(text) > limit:
                 raise too_long(plan.place(line), limit)
             if not text and isinstance(record, Keyed) and record.cells and record.cells.keys().isdisjoint(texts):
@@ -89,11 +94,26 @@ class Pass:
             self._places[kind].append(place)
 
     def _labels_of(self, plan: Plan, cells: Cells) -> list[Labels]:
-        """A weight is checked here too, where its row can still be left out."""
+        """A weight and the fields are checked here too, where their row can still be left out."""
         labels = [read(label_cell(cells, source)) for read, source in zip(self._labels, plan.labels, strict=False)]
         if "weight" in plan.roles:
             row_weight(cells[plan.roles["weight"]])
+        for place, field in enumerate(plan.columns.fields):
+            try:
+                if field.decimal_mark:
+                    field.value_of(cells[plan.roles[field_role(place)]])
+            except ValueError as error:
+                way_out = f" If it holds categories, set data.categories={field.name}." * self._is_training
+                raise BadRow(f"{error}{way_out}") from None
         return labels
+
+    def _is_dropped(self, plan: Plan, cells: Cells, labels: list[Labels]) -> bool:
+        """Whether `data.label_map` has left it no label in any column."""
+        if any(own is not None for own in labels):
+            return False
+        return any(
+            read.drops(label_cell(cells, source)) for read, source in zip(self._labels, plan.labels, strict=False)
+        )
 
     def _records(self, plan: Plan) -> Iterator[Record]:
         """`predict` has a row for each of the input's, so that its results can be pasted beside them."""
@@ -172,13 +192,9 @@ def _decoded(record: Record) -> Record:
     if cells is None or isinstance(cells, Malformed):
         return record
     written = cells.written if isinstance(cells, Keyed) else None
-    undecoded = UNDECODED in (written or _joined(map(as_text, cells)))
+    undecoded = UNDECODED in (written or joined(map(as_text, cells)))
     return (line, Malformed("this row can't be decoded.")) if undecoded else record
 
 
 def _repeats(names: tuple[str, ...], cells: Sequence[Any]) -> bool:
     return len(names) > 1 and names == tuple(as_text(cell).strip() for cell in cells[: len(names)])
-
-
-def _joined(texts: Iterable[str]) -> str:
-    return " ".join(filter(None, texts))

@@ -11,7 +11,7 @@ from textnn.config.data import DataConfig
 from textnn.config.data import SplitName as SplitName
 from textnn.data.files import File
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.run import Columns as Columns
+from textnn.runtime.inputs import Columns as Columns
 
 Purpose = Literal["classify", "score", "language", "predict", "detect"]
 
@@ -38,9 +38,8 @@ class Rows:
     text: pa.Array
     labels: list[pa.Array]
     """For each label column, every row's list of names. Null is no label; empty is that none applies."""
-    tags: pa.Array | None = None
-    group: pa.Array | None = None
-    split: pa.Array | None = None
+    roles: Mapping[str, pa.Array] = field(default_factory=dict)
+    """The other columns that were read: a model's further inputs, and those of `Request.roles`."""
     probabilities: Mapping[int, pa.Array] = field(default_factory=dict)
     """For each column of soft labels, by its place among `labels`: lists of the same lengths."""
     weight: NDArray[Any] | None = None
@@ -76,6 +75,8 @@ class Request:
     """For each label column, the labels of the earlier run or the training file."""
     adapting: bool = False
     """The inherited columns are those of a parent or a teacher, which a new training file need not have."""
+    extra: Mapping[str, tuple[str, str | int]] = field(default_factory=dict)
+    """Further roles, such as the column of `eval --by`. They may share a column with another."""
 
     @property
     def wants_labels(self) -> bool:
@@ -83,7 +84,17 @@ class Request:
 
     @property
     def names_a_table(self) -> bool:
-        return bool(self.config.header is not None or self.config.text or self.config.label)
+        return bool(self.config.header is not None or self.text or self.config.label)
+
+    @property
+    def text(self) -> Sequence[str | int]:
+        """The text columns that the config names."""
+        return self.config.pair or self.config.text
+
+    @property
+    def label_map(self) -> Mapping[str, str | None]:
+        is_given = self.config.label_map or not self.inherited
+        return self.config.label_map if is_given else self.inherited.label_map  # type: ignore[union-attr]
 
     @property
     def roles(self) -> dict[str, tuple[str, str | int]]:
@@ -93,6 +104,8 @@ class Request:
         if self.split == "train" and self.purpose != "predict":
             roles["split"] = "data.split.column", config.split.column
             roles |= {"group": ("data.split.group", config.split.group), "weight": ("data.weight", config.weight)}
+            roles["time"] = "data.split.time", config.split.time
+        roles |= self.extra
         return {role: (key, column) for role, (key, column) in roles.items() if column not in (None, "")}
 
     @property
@@ -108,9 +121,10 @@ class Request:
     def expected_names(self) -> list[str]:
         """The names that would mark a header, beside the usual ones."""
         given = [
-            *self.config.text,
+            *self.text,
+            *self.config.fields,
             *(self.config.label if self.wants_labels else ()),
             *(c for _, c in self.roles.values()),
         ]
-        inherited = [*self.inherited.text, *self.inherited.label] if self.inherited else []
+        inherited = [*self.inherited.by_role.values(), *self.inherited.label] if self.inherited else []
         return [name for name in [*given, *inherited] if isinstance(name, str)]

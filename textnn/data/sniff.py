@@ -4,7 +4,7 @@ The first rows show the titles and the header. One pass over the rest, made only
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 from typing import Any
@@ -64,6 +64,8 @@ class Plan:
     """The cells that folders named `key=value` give to every row."""
     kept: Mapping[str, int] = field(default_factory=dict)
     """The columns that were named to be carried through."""
+    unread: Callable[[], list[Profile]] = list
+    """Gives the columns that have no role."""
 
     @property
     def constant_columns(self) -> dict[str, str | None]:
@@ -113,7 +115,14 @@ def find_header(table: Table, request: Request) -> tuple[Header, Survey]:
 
 def _fixed_plan(table: Table, header: Header, survey: Survey, request: Request) -> Plan:
     labels = [1] if request.wants_labels and header.width > 1 else []
-    if keys := listing(key for key, _ in request.roles.values()):
+    inherited, config = request.inherited or _TEXT_ALONE, request.config
+    if inherited.needs_records:
+        raise TextnnError(
+            f"{table.name} has no columns: it reads as {table.form}. The model needs records, with the columns "
+            f"{listing(inherited.by_role.values())}. Give a table, or set data.format."
+        )
+    named = [key for key, is_set in (("data.pair", config.pair), ("data.fields", config.fields)) if is_set]
+    if keys := listing([*named, *(key for key, _ in request.roles.values())]):
         raise TextnnError(f"{table.name} has no columns: it reads as {table.form}. Remove {keys}, or give a table.")
     if request.purpose in ("classify", "score") and not labels:
         raise NoLabels(
@@ -140,19 +149,28 @@ def _chosen_plan(table: Table, header: Header, survey: Survey, request: Request)
     tags, weight = (saved(role, [roles[role]])[0] if role in roles else None for role in ("tags", "weight"))
     cells = list(map(distinct, labels))
     table.settle()
-    shown = {"text": text, "label": labels, "weight": [roles["weight"]] if weight else []}
+    shown = {
+        "pair" if chooser.is_pair else "text": text,
+        "label": labels,
+        "weight": [roles["weight"]] if weight else [],
+    }
     named = [f"{role}: {listing(map(chooser.shown, positions))}" for role, positions in shown.items() if positions]
+    if fields := chooser.fields(roles):
+        kinds = (f"{own.name} ({'numbers' if own.decimal_mark else 'categories'})" for own in fields)
+        named.append(f"fields: {listing(kinds, 20)}")
+    texts = request.inherited.text if request.inherited and chooser.lacks_texts else saved("text", text)
     return Plan(
         table,
         header,
-        f"{table.name}: {'; '.join([table.form, *header.remarks, *named])}",
-        Columns(saved("text", text), saved("label", labels), tags, weight=weight),
+        f"{table.name}: {'; '.join([table.form, *header.remarks, *named, *chooser.remarks])}",
+        Columns(texts, saved("label", labels), tags, None, weight, chooser.is_pair, fields),
         text,
         list(map(chooser.source, labels)),
         cells,
         roles,
         guarded=_is_guarded(table, map(chooser.profile, text), bool(labels), request),
         constants=chooser.constants,
+        unread=chooser.unread,
         kept=_kept(chooser, request),
     )
 
@@ -273,7 +291,8 @@ def _names_all(names: Sequence[str], request: Request) -> bool:
     """Whether all the columns that `predict` reads are among these."""
     inherited, config = request.inherited or _TEXT_ALONE, request.config
     kept = () if request.keep == "all" else request.keep
-    return {*(config.text or inherited.text), config.tags or inherited.tags, *kept} <= {*names, None}
+    fields = config.fields or [own.name for own in inherited.fields]
+    return {*(request.text or inherited.text), *fields, config.tags or inherited.tags, *kept} <= {*names, None}
 
 
 def _grid_header(table: Table, request: Request) -> tuple[Header, Survey]:

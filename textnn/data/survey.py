@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 
-from textnn.data.amounts import is_amount
 from textnn.data.labels import as_decimal, parsed
-from textnn.data.names import MISSING
 from textnn.data.table import Cells, Entries, Frozen, Keyed, as_text, frozen
+from textnn.runtime.amounts import MISSING, is_amount
 
 # Characters of distinct cells. A column that has used up its room is judged by the rows so far.
 _ROOM_IN_ALL, _MOST_ROOM, _LEAST_ROOM, _ROOM_OF_AN_ENTRY = 64 << 20, 2 << 20, 20_000, 30

@@ -8,17 +8,20 @@ import numpy as np
 
 from textnn.corpus.examples import Examples
 from textnn.corpus.seen import count_seen, may_have_seen
-from textnn.metrics.outcomes import Figures, Outcomes
+from textnn.metrics.estimates import Estimate
+from textnn.metrics.labels import LabelOutcomes
+from textnn.metrics.language import LOG_PROB, TOKENS, line_counts, perplexities
+from textnn.metrics.outcomes import Figures, Outcomes, effective_rows, wilson_interval
 from textnn.metrics.thresholds import Answers
 from textnn.objectives import targets_of
 from textnn.objectives.tallies import Tallies, mean_metrics
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.files import EXACT
-from textnn.runtime.heads import Head
 from textnn.runtime.language_model import perplexity
 from textnn.runtime.logits import Scorer
 from textnn.runtime.mixture import Mixture
+from textnn.runtime.nested import PATHS
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
 
@@ -58,8 +61,8 @@ def logits_on(run: Run, rows: Examples) -> Iterator[Array]:
     """For consecutive rows."""
     scorer = Scorer(run)
     for piece in rows.pieces("Scoring"):
-        with piece.texts_and_tags() as (texts, tags):
-            yield from scorer.blocks(texts, tags)
+        with piece.inputs() as inputs:
+            yield from scorer.blocks(inputs)
 
 
 def origins(rows: Examples, chosen: list[int]) -> list[tuple[str, int]]:
@@ -93,10 +96,10 @@ def _classifier(
     for outcome in outcomes:
         for warning in outcome.warnings():
             progress.warn(warning)
-    return _of_heads(run.heads, outcomes, rows), _of_heads(run.heads, of_part, rows) if of_part else None
+    return _of_heads(run, outcomes, rows), _of_heads(run, of_part, rows) if of_part else None
 
 
-def _of_heads(heads: Sequence[Head], outcomes: Sequence[Outcomes], rows: Examples) -> Evaluation:
+def _of_heads(run: Run, outcomes: Sequence[Outcomes], rows: Examples) -> Evaluation:
     by_head, details, answers = {}, {}, {}
     for outcome in outcomes:
         name, mistakes = outcome.head.name, outcome.mistakes(_LISTED_ROWS)
@@ -106,11 +109,38 @@ def _of_heads(heads: Sequence[Head], outcomes: Sequence[Outcomes], rows: Example
         if (own := outcome.answers()) is not None:
             answers[name] = own
     figures = next(iter(by_head.values()))
-    if len(heads) > 1:
+    if len(run.heads) > 1:
         scored = len(np.unique(np.concatenate([outcome.rows for outcome in outcomes])))
         first = {"per_label": figures["per_label"]} if "per_label" in figures else {}
         figures = {"rows": scored, **mean_metrics(outcomes), **first, "heads": by_head}
+    if PATHS in run.arrays:
+        figures |= path_figures(outcomes)
     return Evaluation(figures, {"heads": details}, answers)
+
+
+def path_estimate(levels: Sequence[Outcomes]) -> Estimate:
+    return Estimate.of_share("path_accuracy", *_paths(levels))
+
+
+def path_figures(levels: Sequence[Outcomes]) -> Figures:
+    accuracy, weights = path_estimate(levels).value, _paths(levels)[2]
+    return {
+        "path_accuracy": accuracy,
+        "path_accuracy_interval": wilson_interval(accuracy, effective_rows(weights)),
+        "baseline_path_accuracy": levels[-1].baseline,  # type: ignore[attr-defined]
+    }
+
+
+def _paths(levels: Sequence[Outcomes]) -> tuple[Array, Array, Array]:
+    """The rows, whether each has every level right that it has a label for, and their weights."""
+    rows = np.unique(np.concatenate([level.rows for level in levels]))
+    right, weights = np.ones(len(rows), bool), np.zeros(len(rows))
+    for level in levels:
+        assert isinstance(level, LabelOutcomes)
+        places = rows.searchsorted(level.rows)
+        right[places] &= level.correct
+        weights[places] = level.weights
+    return rows, right, weights
 
 
 def _language_model(run: Run, rows: Examples, unseen: Array | None) -> tuple[Evaluation, Evaluation | None]:
@@ -121,32 +151,14 @@ def _language_model(run: Run, rows: Examples, unseen: Array | None) -> tuple[Eva
     worst: list[tuple[bool, float, int]] = []
     for piece in rows.pieces("Scoring"):
         lines = piece.table["text"].to_pylist()
-        scores = model.score_lines(lines, running=model.across_lines)
-        alone = model.score_lines(lines, running=False) if model.across_lines else scores
-        spans = np.array([len(line) + 1 for line in lines])
-        counts = np.ones(len(lines)), scores.tokens, scores.unknown, spans
-        columns = np.array([*counts, scores.log_probs, alone.log_probs, scores.spelling])
-        totals += [columns.sum(axis=1), columns[:, unseen[done : done + len(lines)]].sum(axis=1)]
-        each, short = perplexity(-scores.log_probs / scores.tokens), scores.tokens < 4  # one odd word damns those
+        counts = line_counts(model, lines)
+        totals += [counts.sum(axis=1), counts[:, unseen[done : done + len(lines)]].sum(axis=1)]
+        each, short = perplexity(-counts[LOG_PROB] / counts[TOKENS]), counts[TOKENS] < 4  # one odd word damns those
         ranked = np.lexsort([-each, short])[:_LISTED_ROWS]
         worst += zip(short[ranked].tolist(), each[ranked].tolist(), (done + ranked).tolist(), strict=True)
         done += len(lines)
     worst = sorted(worst, key=lambda line: (line[0], -line[1]))[:_LISTED_ROWS]
     named = _named(rows, [place for _, _, place in worst])
     details = {"surprising": [line | {"perplexity": p} for line, (_, p, _) in zip(named, worst, strict=True)]}
-    whole = Evaluation(_perplexities(len(model.vocabulary), totals[0]), details)
-    return whole, Evaluation(_perplexities(len(model.vocabulary), totals[1]), details) if unseen.any() else None
-
-
-def _perplexities(vocabulary: int, totals: Array) -> Figures:
-    lines, tokens, unknown, characters, log_prob, line_log_prob, spelling = totals.tolist()
-    return {
-        "rows": int(lines),
-        "tokens": int(tokens),
-        "vocabulary": vocabulary,
-        "perplexity": float(perplexity(-log_prob / tokens)),
-        "oov_rate": unknown / tokens,
-        "loss": -log_prob / tokens,
-        "line_perplexity": float(perplexity(-line_log_prob / tokens)),
-        "bits_per_character": float(-(log_prob + spelling) / np.log(2) / characters),
-    }
+    whole = Evaluation(perplexities(len(model.vocabulary), totals[0]), details)
+    return whole, Evaluation(perplexities(len(model.vocabulary), totals[1]), details) if unseen.any() else None

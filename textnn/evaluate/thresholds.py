@@ -12,13 +12,13 @@ _NO_ROWS = {"threshold": None, "share": 0.0, "precision": None, "interval": None
 
 
 def with_thresholds(
-    evaluation: Evaluation, heads: Sequence[Head], target: float | None, threshold: float | None
+    evaluation: Evaluation, heads: Sequence[Head], target: float | None, thresholds: Sequence[float | None]
 ) -> Figures:
     """A threshold for the `target` is chosen on the unseen rows alone, wherever it stands in the figures."""
     figures = copy.deepcopy(evaluation.figures)
     for scored, answers in ((figures, evaluation.answers), (figures.get("unseen"), evaluation.unseen_answers)):
         if scored is not None:
-            _add(scored, heads, answers, evaluation.unseen_answers, target, threshold)
+            _add(scored, heads, answers, evaluation.unseen_answers, target, thresholds)
     return figures
 
 
@@ -28,10 +28,10 @@ def _add(
     answers: Mapping[str, Answers],
     unseen: Mapping[str, Answers],
     target: float | None,
-    threshold: float | None,
+    thresholds: Sequence[float | None],
 ) -> None:
     by_head = figures.get("heads", {heads[0].name: figures})
-    for head in heads:
+    for head, threshold in zip(heads, thresholds, strict=True):
         if (own := by_head.get(head.name)) is None:
             continue
         if threshold is not None and head.name in answers:

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from textnn.corpus.targets import Targets
+from textnn.metrics.estimates import Estimate
 from textnn.metrics.outcomes import BINS, Figures, Outcomes, effective_rows, mean_loss, wilson_interval
 from textnn.metrics.ranking import RANKING_METRICS, Curve, Ranking
 from textnn.metrics.thresholds import Answers, likeliest
@@ -70,9 +71,20 @@ class LabelOutcomes(Outcomes):
             **metrics,
             **{name: metrics.get(name) for name in RANKING_METRICS},
             "accuracy_interval": wilson_interval(metrics["accuracy"], effective_rows(self.weights)),
-            "baseline_accuracy": self._baseline(),
+            "baseline_accuracy": self.baseline,
             "per_label": self._per_label(),
         }
+
+    def headline(self) -> Figures:
+        metrics = self.metrics()
+        interval = wilson_interval(metrics["accuracy"], effective_rows(self.weights))
+        return {"rows": len(self.rows), **metrics, "accuracy_interval": interval}
+
+    def estimate(self) -> Estimate:
+        return Estimate.of_share("accuracy", self.rows, self.correct, self.weights)
+
+    def label_scores(self) -> dict[str, tuple[float, int]]:
+        return {label: (own["f1"], own["support"]) for label, own in self._per_label().items() if own["support"]}
 
     def details(self) -> Figures:
         curves = {self.names[label]: self._curve(label).points() for label in self._sought[:_DRAWN_CURVES]}
@@ -114,7 +126,7 @@ class LabelOutcomes(Outcomes):
     @cached_property
     def _rankings(self) -> dict[int, dict[str, float | None]]:
         true = self.label_counts[2][: len(self.head.labels)]
-        return {label: self._curve(label).metrics() for label in np.flatnonzero(true).tolist()}
+        return {label: self._curve(label).metrics() for label in np.flatnonzero(true).tolist() if self.ranking}
 
     def _curve(self, label: int) -> Curve:
         assert self.ranking is not None
@@ -134,7 +146,8 @@ class LabelOutcomes(Outcomes):
                 }
         return per_label
 
-    def _baseline(self) -> float:
+    @property
+    def baseline(self) -> float:
         """The accuracy of always giving the commonest answer. A set of labels is known by a sum of random codes."""
         codes = np.random.default_rng(0).integers(2**63, size=len(self.names), dtype=np.uint64)
         answers = np.unique(self.truth.sums(codes[self.truth.ids]), return_inverse=True)[1]
@@ -145,8 +158,14 @@ class SeveralLabelsOutcomes(LabelOutcomes):
     gives_one = False
 
     def figures(self) -> Figures:
-        right, given, true = (float(counts.sum()) for counts in self.label_counts)
-        return {**super().figures(), "micro_f1": 2 * right / (given + true or 1)}
+        return {**super().figures(), "micro_f1": self.estimate().value}
+
+    def headline(self) -> Figures:
+        return {**super().headline(), "micro_f1": self.estimate().value}
+
+    def estimate(self) -> Estimate:
+        right, asked = self.given.sums(self.hits.astype(np.int64)), self.given.lengths + self.truth.lengths
+        return Estimate.of_ratio("micro_f1", self.rows, 2 * right * self.weights, asked * self.weights)
 
 
 class OneLabelOutcomes(LabelOutcomes):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from textnn.corpus.targets import Targets
+from textnn.metrics.estimates import Estimate
 from textnn.metrics.outcomes import BINS, Figures, Outcomes
 from textnn.runtime.heads import Head
 from textnn.runtime.ragged import Array
@@ -28,7 +29,20 @@ class NumberOutcomes(Outcomes):
 
     def figures(self) -> Figures:
         baseline = math.sqrt(self.mean((self.truth - self.mean(self.truth)) ** 2))
-        return {"rows": len(self.rows), **self.metrics(), "baseline_rmse": baseline}
+        return {
+            "rows": len(self.rows),
+            **self.metrics(),
+            "baseline_rmse": baseline,
+            "rmse_interval": self.estimate().interval(),
+        }
+
+    def headline(self) -> Figures:
+        return self.figures()
+
+    def estimate(self) -> Estimate:
+        squares = Estimate.of_ratio("", self.rows, (self.given - self.truth) ** 2 * self.weights, self.weights)
+        root = math.sqrt(squares.value)
+        return Estimate("rmse", root, self.rows, squares.influences / (2 * root or 1), is_higher_better=False)
 
     def details(self) -> Figures:
         """The mean value beside the mean prediction, in bins that hold equally many predictions."""

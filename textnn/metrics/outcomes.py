@@ -2,21 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
 from textnn.corpus.targets import Targets
+from textnn.metrics.estimates import Z_95, Estimate
 from textnn.runtime.heads import Head
-from textnn.runtime.ragged import Array
+from textnn.runtime.ragged import Array, Ragged
 
 if TYPE_CHECKING:
     from textnn.metrics.thresholds import Answers
 
 Figures = dict[str, Any]
 BINS = 15
-Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,24 @@ class Outcomes(ABC):
 
     def mean(self, values: Array, among: Array | slice = slice(None)) -> float:
         return float(np.average(values[among], weights=self.weights[among]))
+
+    def take(self, places: Array) -> Self:
+        """Of some of its rows. They must have been tallied without `ranked`."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        by_row: dict[str, Any] = {name: own for name, own in values.items() if isinstance(own, np.ndarray | Ragged)}
+        return replace(self, **{name: own.take(places) for name, own in by_row.items()})
+
+    @abstractmethod
+    def headline(self) -> Figures:
+        """The few figures that `eval --by` gives."""
+
+    @abstractmethod
+    def estimate(self) -> Estimate:
+        """The metric by which two runs are compared."""
+
+    def label_scores(self) -> dict[str, tuple[float, int]]:
+        """The F1 and the rows of each label that some row has."""
+        return {}
 
     @abstractmethod
     def metrics(self) -> dict[str, float]:

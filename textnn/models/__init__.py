@@ -11,6 +11,8 @@ from textnn.runtime.errors import TextnnError
 
 if TYPE_CHECKING:
     from textnn.models.family import Family
+    from textnn.pretrained.encoder import Encoder
+    from textnn.runtime.run import Run
 
 
 def family_of(kind: str) -> "Family":
@@ -20,6 +22,10 @@ def family_of(kind: str) -> "Family":
     if registered_model(kind) is None:
         raise TextnnError(f"this run has a model of type {kind}, which is not built in. {HOW_TO_REGISTER}")
     return import_module("textnn.models.registered").FAMILY
+
+
+def encoders_in(run: "Run", device: str) -> list["Encoder"]:
+    return list(filter(None, (family_of(part.type).encoder_in(part, device) for part in run.active_parts)))
 
 
 def _one_thread() -> None:

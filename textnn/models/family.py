@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -17,12 +17,15 @@ from textnn.ops.devices import choose_device, predicting
 from textnn.ops.table import tables_of
 from textnn.pretrained.vectors import Vectors
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.features import Featurizer, Texts
+from textnn.runtime.features import Featurizer, Tokenized
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import FittedPart
 from textnn.runtime.tokenizer import Tokenizer
 from textnn.trainer.context import Context, Frozen, PartData
 from textnn.trainer.tasks import MOST_ROWS, MOST_TOKENS
+
+if TYPE_CHECKING:
+    from textnn.pretrained.encoder import Encoder
 
 BYTES_PER_ARRAY = 120
 """In the header of a file."""
@@ -59,17 +62,19 @@ class Size:
 class Predictor(Protocol):
     """A finished part of a classifier, in torch."""
 
-    def logits(self, texts: Texts) -> Array: ...
+    def logits(self, texts: Tokenized) -> Array: ...
 
-    def embed(self, texts: Texts) -> Array: ...
+    def embed(self, texts: Tokenized) -> Array: ...
 
 
 class Family(ABC):
-    """The defaults suit a torch module that reads `Fields`."""
+    """The defaults suit a torch module that reads `Features`."""
 
     can_be_quantized: ClassVar[bool] = True
     can_fork: ClassVar[bool] = True
     """Whether it may be fitted in a worker process."""
+    has_encoder: ClassVar[bool] = False
+    """Whether it turns a text into a vector, which `embed` can give."""
     tokenizer: ClassVar[Tokenizer | None] = None
     """Its own, in place of the config's."""
 
@@ -103,7 +108,8 @@ class Family(ABC):
         if featurizer.subwords is not None:
             limits["model.embedding.max_subwords"] = len(featurizer.subwords)
         if not featurizer.tokenizer.pieces:
-            limits["tokenizer.max_size"] = len(featurizer.vocabulary.words)
+            shared = [role.entries for role in featurizer.roles if not part.number]
+            limits["tokenizer.max_size"] = max([len(featurizer.vocabulary.words), *shared])
             if (embedding := embedding_of(part.model)) and embedding.extra_words:
                 limits["model.embedding.extra_words"] = len(featurizer.vocabulary.words)
         return limits
@@ -135,8 +141,9 @@ class Family(ABC):
         """Where the kernels don't serve it."""
         return _ModulePredictor(self.loaded(fitted, outputs, device), fitted.featurizer)
 
-    def prepare_to_score(self, fitted: FittedPart, rows: Any, device: str) -> None:  # noqa: B027
-        """Do ahead, with a bar, whatever makes scoring these rows slow."""
+    def encoder_in(self, fitted: FittedPart, device: str) -> "Encoder | None":
+        """A pretrained one, which is slow, and which a student can borrow from."""
+        return None
 
     def graph(self, fitted: FittedPart, outputs: int) -> nn.Module:
         """A module over `Padded` tensors, for an export to trace."""
@@ -177,14 +184,14 @@ class _ModulePredictor:
     model: Any
     featurizer: Featurizer
 
-    def logits(self, texts: Texts) -> Array:
+    def logits(self, texts: Tokenized) -> Array:
         return self._by_batch(self.model, texts)
 
-    def embed(self, texts: Texts) -> Array:
+    def embed(self, texts: Tokenized) -> Array:
         return self._by_batch(self.model.embed, texts)
 
-    def _by_batch(self, answer: Any, texts: Texts) -> Array:
-        fields = self.featurizer(texts.tokenized)
+    def _by_batch(self, answer: Any, texts: Tokenized) -> Array:
+        fields = self.featurizer(texts)
         with predicting():
             blocks = [answer(fields.take(rows)).cpu().numpy() for rows in fields.blocks(MOST_TOKENS, MOST_ROWS)]
         return np.concatenate(blocks)

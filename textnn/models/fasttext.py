@@ -19,7 +19,7 @@ from textnn.ops.table import Table, Tape
 from textnn.pretrained.vectors import Vectors
 from textnn.runtime import fasttext
 from textnn.runtime.fasttext import unpacked
-from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.features import Features, Featurizer
 from textnn.runtime.ragged import Ragged
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
 from textnn.trainer.context import Context, PartData
@@ -42,7 +42,7 @@ class FastText(nn.Module):
         self.ties: Ragged | None = None
         """For each row of the table, the rows that are added up in its place."""
 
-    def forward(self, batch: Fields, tape: Tape | None = None) -> Tensor:
+    def forward(self, batch: Features, tape: Tape | None = None) -> Tensor:
         (bag,) = batch.bags
         kept = 1 - self.dropout if self.training else 1
         if self.ties is not None:

@@ -10,10 +10,10 @@ from textnn.config.classifiers import LinearConfig
 from textnn.config.layers import EmbeddingConfig
 from textnn.config.schema import Part
 from textnn.models.family import Family, Learned, arrays_of
-from textnn.models.network import bag_vectors, train_classifier, with_dropout
+from textnn.models.network import RoleTables, bag_vectors, train_classifier, with_dropout
 from textnn.models.parent import Parent
 from textnn.ops.table import Table, Tape, tables_of
-from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.features import Features, Featurizer
 from textnn.runtime.run import FittedPart
 from textnn.trainer import svm
 from textnn.trainer.context import Context, PartData
@@ -31,12 +31,13 @@ class Linear(nn.Module):
         if features.tags is not None:
             self.tags = Table(len(features.tags), zeros)
         self.bags = nn.ModuleList(Table(len(bag.index), zeros) for bag in features.bags)
+        self.roles = RoleTables(features, zeros)
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, batch: Fields, tape: Tape | None = None) -> Tensor:
+    def forward(self, batch: Features, tape: Tape | None = None) -> Tensor:
         if self.training:
             batch = with_dropout(batch, self.config)
-        terms = bag_vectors(self.bags, batch, tape)
+        terms = bag_vectors(self.bags, batch, tape) + self.roles(batch, tape)
         if self.config.words:
             terms.append(self.words.sums(batch.words, tape))
         if batch.tags is not None:
@@ -71,10 +72,11 @@ class LinearFamily(Family):
 
 
 @torch.no_grad()
-def _solve(model: Linear, texts: Fields, problem: svm.LeastSquares, seed: int) -> None:
+def _solve(model: Linear, texts: Features, problem: svm.LeastSquares, seed: int) -> None:
     """The model's present weights are the start that the penalty pulls towards."""
     fields = {"words.weight": texts.words, "tags.weight": texts.tags}
     fields |= {f"bags.{place}.weight": bag for place, bag in enumerate(texts.bags)}
+    fields |= {f"roles.{place}.weight": bag for place, bag in enumerate(texts.roles)}
     tables = {name: table.weight for name, table in tables_of(model).items()}
     blocks = [field.matrix(len(table)) for name, table in tables.items() if (field := fields[name]) is not None]
     weights = torch.cat(list(tables.values()))

@@ -18,12 +18,13 @@ from textnn.corpus.targets import across_heads
 from textnn.models.family import CountedModule, Family, Learned, Size
 from textnn.models.parent import Parent
 from textnn.ops.bags import Padded, bag_sum
-from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.features import Features, Featurizer
 from textnn.runtime.ngrams import NgramIndex
 from textnn.runtime.ragged import Array, Ragged
 from textnn.runtime.run import FittedPart
 from textnn.trainer.context import Context, PartData
 
+_LABELS_A_VALUE = 30  # of a field, at most on average
 _MOST_DENSE = 10_000_000
 _LISTED = (0, 1, 2, 4, 8)  # how many labels an n-gram may list in an export. Fewer are faster
 _MOST_WHOLE = 4_000_000  # numbers in the rows of the n-grams that have more
@@ -41,15 +42,15 @@ class NaiveBayes(CountedModule):
     def __init__(self, config: NaiveBayesConfig, features: Featurizer, outputs: int) -> None:
         super().__init__()
         self.alpha, self.outputs = config.alpha, outputs
-        self.sizes = [len(bag.index) for bag in features.bags]
+        self.sizes = [len(bag.index) for bag in features.bags] + features.role_sizes
 
-    def count(self, blocks: Iterable[tuple[Fields, Ragged]], before: Counts | None = None) -> None:
+    def count(self, blocks: Iterable[tuple[Features, Ragged]], before: Counts | None = None) -> None:
         """From blocks of the training texts, with their label ids, each weighted by how many rows it counts for."""
         rows, sums = before or (np.zeros(self.outputs), [])
         for texts, labels in blocks:
             rows += np.bincount(labels.ids, labels.weights, self.outputs)
             by_label = labels.matrix(self.outputs).T.tocsr()
-            more = [by_label @ bag.matrix(size) for bag, size in zip(texts.bags, self.sizes, strict=True)]
+            more = [by_label @ bag.matrix(size) for bag, size in zip(texts.bags + texts.roles, self.sizes, strict=True)]
             sums = [total + added for total, added in zip(sums, more, strict=True)] if sums else more
         totals = np.zeros(self.outputs)
         for place, total in enumerate(sums):
@@ -63,9 +64,9 @@ class NaiveBayes(CountedModule):
         unseen = self.alpha / (totals + self.alpha * max(1, sum(self.sizes)))
         self.arrays["unseen"] = np.log(unseen).astype(np.float32)
 
-    def forward(self, batch: Fields) -> Tensor:
+    def forward(self, batch: Features) -> Tensor:
         logits = self.arrays["prior"]
-        for bag, gains in zip(batch.bags, self._gains, strict=True):
+        for bag, gains in zip(batch.bags + batch.roles, self._gains, strict=True):
             assert bag.weights is not None
             dense = isinstance(gains, Tensor)
             total = bag_sum(gains, bag).numpy() if dense else (bag.matrix(gains.shape[0]) @ gains).toarray()
@@ -96,6 +97,7 @@ class NaiveBayesFamily(Family):
         for bag, whole in zip(data.featurizer.bags, context.data[part.number].featurizer.bags, strict=True):
             labels = _labels_of_ngrams(whole.index, data, context)[: len(bag.index)]
             total += 4 * len(labels) + 8 * int(labels.sum())
+        total += sum(size * (4 + 8 * min(context.outputs, _LABELS_A_VALUE)) for size in data.featurizer.role_sizes)
         return Size(other_bytes=total)
 
     def fit(self, part: Part, data: PartData, context: Context) -> Learned:
@@ -113,7 +115,8 @@ class NaiveBayesFamily(Family):
     def emptied(self, fitted: FittedPart) -> FittedPart:
         """Without its n-grams."""
         kept = {"labels": 0, "gains": 0, "offsets": 1}
-        arrays = {name: array[: kept.get(name.partition(".")[2])] for name, array in fitted.arrays.items()}
+        names = {f"{place}.{name}": size for place in range(len(fitted.featurizer.bags)) for name, size in kept.items()}
+        arrays = {name: array[: names.get(name)] for name, array in fitted.arrays.items()}
         return replace(fitted, featurizer=fitted.featurizer.without_ngrams(), arrays=arrays)
 
     def graph(self, fitted: FittedPart, outputs: int) -> nn.Module:
@@ -126,11 +129,12 @@ def _counts_of(parent: Parent, outputs: int) -> Counts:
     """What it had counted, from the logarithms that a run stores."""
     arrays, labels, rows = parent.part.arrays, parent.label_places, np.zeros(outputs)
     rows[labels] = np.exp(arrays["prior"]) * len(parent.run.trained_on) * len(parent.heads)
-    sums = []
-    for bag, ngrams in enumerate(parent.ngram_places):
+    sums, new = [], parent.featurizer
+    sizes = [len(bag.index) for bag in new.bags] + new.role_sizes
+    for bag, ngrams in enumerate([*parent.ngram_places, *map(np.arange, parent.part.featurizer.role_sizes)]):
         counts = parent.part.model["alpha"] * np.expm1(arrays[f"{bag}.gains"].astype(np.float32))
         cells = labels[arrays[f"{bag}.labels"]], ngrams.repeat(np.diff(arrays[f"{bag}.offsets"]))
-        sums.append(sparse.csr_array((counts, cells), shape=(outputs, len(parent.featurizer.bags[bag].index))))
+        sums.append(sparse.csr_array((counts, cells), shape=(outputs, sizes[bag])))
     return rows, sums
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from textnn.config.classifiers import LinearConfig, NetworkConfig
+from textnn.config.layers import EmbeddingConfig
 from textnn.config.schema import Part
 from textnn.models.family import Family, Learned, arrays_of
 from textnn.models.layers import FeedForward, linear
@@ -18,7 +19,7 @@ from textnn.ops.bags import Bags, on
 from textnn.ops.devices import choose_device
 from textnn.ops.dropout import survivors
 from textnn.ops.table import Table, Tape, vector_dropout
-from textnn.runtime.features import Featurizer, Fields
+from textnn.runtime.features import Features, Featurizer
 from textnn.runtime.ragged import Ragged
 from textnn.runtime.vocabulary import UNKNOWN
 from textnn.trainer import loop
@@ -37,7 +38,7 @@ class Network(nn.Module):
         super().__init__()
         self.config, self.encoder = config, encoder
         trained = config.embedding.model_copy(update={"freeze": False})
-        self.width = len(features.bags) * trained.dim
+        self.width = (len(features.bags) + len(features.role_sizes)) * trained.dim
         if encoder is not None:
             assert isinstance(encoder.width, int)
             self.width += encoder.width
@@ -46,21 +47,22 @@ class Network(nn.Module):
         if features.tags is not None:
             self.tags = Table(len(features.tags), trained.model_copy(update={"dim": config.tag_dim}))
         self.bags = nn.ModuleList(Table(len(bag.index), trained) for bag in features.bags)
+        self.roles = RoleTables(features, trained)
         self.hidden = FeedForward(self.width, config)
         self.output = linear(self.hidden.width, outputs, config)
 
-    def forward(self, batch: Fields, tape: Tape | None = None) -> Tensor:
+    def forward(self, batch: Features, tape: Tape | None = None) -> Tensor:
         return self.output(self.hidden(self.embed(batch, tape)))
 
-    def embed(self, batch: Fields, tape: Tape | None = None) -> Tensor:
+    def embed(self, batch: Features, tape: Tape | None = None) -> Tensor:
         if self.training:
             batch = with_dropout(batch, self.config)
-        vectors = bag_vectors(self.bags, batch, tape)
+        vectors = bag_vectors(self.bags, batch, tape) + self.roles(batch, tape)
         if self.encoder is not None:
             vectors.insert(0, self.encoder(*self._word_vectors(batch, tape), tape))
         return torch.cat(vectors, dim=1) if len(vectors) > 1 else vectors[0]
 
-    def _word_vectors(self, batch: Fields, tape: Tape | None) -> tuple[Tensor, Bags]:
+    def _word_vectors(self, batch: Features, tape: Tape | None) -> tuple[Tensor, Bags]:
         rows, texts = self.words.lookup(batch.words, batch.spellings, tape)
         if not isinstance(texts, Ragged):
             return rows, texts
@@ -71,6 +73,18 @@ class Network(nn.Module):
             word_of, tag_of = (on(rows, half) for half in np.divmod(pairs, max(1, len(tags))))
             rows = torch.cat([rows.index_select(0, word_of), tags.index_select(0, tag_of)], dim=1)
         return rows, Ragged(places, texts.offsets)
+
+
+class RoleTables(nn.ModuleList):
+    """A table for each bag of a pair or a field."""
+
+    def __init__(self, features: Featurizer, config: EmbeddingConfig) -> None:
+        super().__init__(Table(size, config) for size in features.role_sizes)
+        self.dropouts = [share for role in features.roles for share in role.dropouts]
+
+    def forward(self, batch: Features, tape: Tape | None) -> list[Tensor]:
+        bags = map(_thinned, batch.roles, self.dropouts) if self.training else batch.roles
+        return [table.sums(bag, tape) for table, bag in zip(self, bags, strict=True) if isinstance(table, Table)]
 
 
 class SteppedClassifier(Family):
@@ -84,6 +98,8 @@ class SteppedClassifier(Family):
 
 
 class NetworkFamily(SteppedClassifier):
+    has_encoder = True
+
     @abstractmethod
     def encoder(self, dim: int, config: Any) -> nn.Module | None:
         """For vectors of this width."""
@@ -103,21 +119,24 @@ def train_classifier(model: nn.Module, part: Part, data: PartData, context: Cont
     return loop.train(task, part, context, parent.pace(part, context) if parent else 1.0)
 
 
-def bag_vectors(tables: nn.ModuleList, batch: Fields, tape: Tape | None) -> list[Tensor]:
+def bag_vectors(tables: nn.ModuleList, batch: Features, tape: Tape | None) -> list[Tensor]:
     return [t.sums(bag, tape) for t, bag in zip(tables, batch.bags, strict=True) if isinstance(t, Table)]
 
 
-def with_dropout(batch: Fields, config: LinearConfig | NetworkConfig) -> Fields:
+def with_dropout(batch: Features, config: LinearConfig | NetworkConfig) -> Features:
     """Leave out words, with their tags, and n-grams. The n-grams that stay are scaled up to make good."""
-    words, tags, bags = batch.words, batch.tags, []
+    words, tags = batch.words, batch.tags
     if config.word_dropout:
         kept = survivors(len(words.ids), config.word_dropout)
         words = words.keep(kept)
         tags = None if tags is None else tags.keep(kept)
-    for bag, feature in zip(batch.bags, config.features, strict=True):
-        if feature.dropout:
-            bag = bag.keep(survivors(len(bag.ids), feature.dropout))
-            assert bag.weights is not None
-            bag = bag.weighted(bag.weights / (1 - feature.dropout))
-        bags.append(bag)
-    return replace(batch, words=words, bags=tuple(bags), tags=tags)
+    bags = tuple(_thinned(bag, feature.dropout) for bag, feature in zip(batch.bags, config.features, strict=True))
+    return replace(batch, words=words, bags=bags, tags=tags)
+
+
+def _thinned(bag: Ragged, dropout: float) -> Ragged:
+    if not dropout:
+        return bag
+    bag = bag.keep(survivors(len(bag.ids), dropout))
+    assert bag.weights is not None
+    return bag.weighted(bag.weights / (1 - dropout))

@@ -1,7 +1,8 @@
 """What the heads of one label and of several labels share."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from textnn.config.schema import Part
 from textnn.config.training import NUMBER_METRICS, TrainConfig
 from textnn.corpus.examples import LabelColumn
 from textnn.corpus.targets import Targets
-from textnn.objectives.objective import Objective
+from textnn.objectives.objective import Objective, Verdicts
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head
@@ -25,6 +26,9 @@ _SURE = 0.9  # an SVM's target this near to ±1 is a margin: a soft label of und
 
 
 class LabelsObjective(Objective):
+    scores_in_log_odds: ClassVar[int] = 1
+    """How many of the scores make up the log-odds that a threshold cuts."""
+
     def extended(self, column: LabelColumn) -> Head:
         return replace(self.head, labels=labels_of(column, self.head))
 
@@ -56,6 +60,31 @@ class LabelsObjective(Objective):
         """The share of texts that get the same labels."""
         columns = [list(self.head.labels).index(label) for label in other.labels]
         return float((other.chosen(theirs) == self.head.chosen(ours)[:, columns]).all(axis=1).mean())
+
+    def as_written(self, targets: Targets) -> list[Any]:
+        labels = targets.hard()
+        names = [targets.names[label] for label in labels.ids]
+        lists = (names[start:stop] for start, stop in pairwise(labels.offsets.tolist()))
+        return [own if weight else None for own, weight in zip(lists, targets.row_weights, strict=True)]
+
+    def verdicts_from(
+        self, targets: Targets, chosen: Array, suggested: Array, sureness: tuple[Array, Array, Array], dilemma: Array
+    ) -> Verdicts:
+        """`sureness` holds the probabilities of the suggestion, of its nearest rival and of the row's label."""
+        truth, (probability, rival, of_label) = targets.truth(), sureness
+        known = truth.sum(axis=1) == targets.hard().lengths
+        margin = np.abs(np.log(probability.clip(min=1e-12) / rival.clip(min=1e-12)))
+        certainty = np.where(targets.row_weights > 0, of_label * known, margin)
+        agrees = known & (truth == chosen).all(axis=1)
+        return Verdicts(suggested, probability, of_label * known, agrees, certainty, dilemma)
+
+    def imitating(self, other: Head, logits: Array) -> Array:
+        """They are moved so that its tuned thresholds fall on this head's."""
+        head, order = self.head, [list(other.labels).index(label) for label in self.head.labels]
+        ours, theirs = (np.asarray(own.thresholds or [0.5] * len(order)) for own in (head, other))
+        move = np.log(ours / (1 - ours)) - np.log(theirs / (1 - theirs))[order]
+        scores = other.scores(logits)[:, order] + move / self.scores_in_log_odds
+        return (scores - (head.offsets or 0)) * head.temperature
 
     def numbered(self, column: LabelColumn) -> tuple[list[str], Ragged]:
         """The head's labels and then the column's others, and the rows' labels as places among those."""

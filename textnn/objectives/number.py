@@ -1,7 +1,7 @@
 """A real value, learned by its squared error in standard deviations from the mean."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from textnn.config.training import LABEL_METRICS, TrainConfig
 from textnn.corpus.examples import LabelColumn
 from textnn.corpus.targets import Targets, numbers_in
 from textnn.metrics.numbers import NumberTally
-from textnn.objectives.objective import Objective
+from textnn.objectives.objective import Objective, Verdicts
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, Number
@@ -20,6 +20,8 @@ from textnn.runtime.ragged import Array, Ragged
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_DISPUTED_ERROR = 1.0  # in standard deviations of the training values
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,15 @@ class NumberObjective(Objective):
 
     def tally(self, rows: int, ranked: bool) -> NumberTally:
         return NumberTally(self.head)
+
+    def verdicts(self, logits: Array, targets: Targets) -> Verdicts:
+        errors, none = np.abs(self.head.scores(logits) - targets.dense())[:, 0], np.full(len(logits), np.nan)
+        values = self.head.probabilities(logits)[:, 0]
+        return Verdicts(values, none, none, errors < _DISPUTED_ERROR, -errors, np.zeros(len(logits), int))
+
+    def as_written(self, targets: Targets) -> list[Any]:
+        values = dict(zip(targets.labels.owners.tolist(), np.asarray(targets.labels.weights).tolist(), strict=True))
+        return [values.get(row) for row in range(len(targets))]
 
     def agreement(self, ours: Array, other: Head, theirs: Array) -> float:
         """Their correlation."""

@@ -1,8 +1,8 @@
 """What the trainer, the solvers, the mix and the evaluation ask of a head."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from textnn.config.training import TrainConfig
 from textnn.corpus.examples import LabelColumn
 from textnn.corpus.targets import Targets
 from textnn.metrics.outcomes import Tally, mean_loss
+from textnn.objectives.minimum import least
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head
@@ -23,6 +24,20 @@ if TYPE_CHECKING:
 
 ENOUGH_ROWS = 100
 """To calibrate on."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What one head makes of each row, for `review`."""
+
+    suggested: Array
+    probability: Array
+    label_probability: Array
+    agrees: Array
+    certainty: Array
+    """Lower is more doubtful: the probability of the row's label, or without one the suggestion's log-odds."""
+    dilemma: Array
+    """A number for the two labels between which it hesitates, or the one."""
 
 
 class Objective(ABC):
@@ -123,9 +138,33 @@ class Objective(ABC):
     def agreement(self, ours: Array, other: Head, theirs: Array) -> float:
         """Between this head's probabilities and those that a teacher's head gives the same texts."""
 
-    def calibrated(self, logits: Array, targets: Targets, config: PredictConfig) -> Head:
+    @abstractmethod
+    def verdicts(self, logits: Array, targets: Targets) -> Verdicts: ...
+
+    @abstractmethod
+    def as_written(self, targets: Targets) -> list[Any]:
+        """Each row's label as a file would hold it: a name, a list of names, a number or None."""
+
+    def imitating(self, other: Head, logits: Array) -> Array:
+        """The logits at which this head gives the answers that another, of the same labels, gives from its own."""
+        raise NotImplementedError
+
+    def favouring_rare(self, targets: Targets) -> Head:
+        """For `predict.favour_rare`, from the training rows."""
+        return self.head
+
+    def weighted(self, logits: Array, targets: Targets, class_weights: Array) -> Head:
+        """The head, with whatever makes its answers follow `train.class_weights`."""
+        return self.head
+
+    def calibrated(self, logits: Array, targets: Targets, config: PredictConfig, class_weights: Array | None) -> Head:
         """With the temperature of least loss on held-out rows (Guo et al. 2017), and any tuned thresholds."""
-        head = replace(self.head, temperature=self._temperature(logits, targets)) if config.calibrate else self.head
+        head = self.head
+        if config.calibrate:
+            head = replace(head, temperature=self._temperature(logits, targets))
+        if config.calibrate and class_weights is not None:
+            weighted = replace(targets, row_weights=weighted_by_class(targets, class_weights))
+            head = type(self)(head).weighted(logits, weighted, class_weights)
         if config.tune_thresholds and self.has_thresholds:
             head = replace(head, thresholds=self.best_thresholds(head.probabilities(logits), targets))
         return head
@@ -134,8 +173,6 @@ class Objective(ABC):
         raise NotImplementedError
 
     def _temperature(self, logits: Array, targets: Targets) -> float:
-        from scipy.optimize import minimize_scalar
-
         def loss(log_temperature: float) -> float:
             objective = type(self)(replace(self.head, temperature=np.exp(log_temperature)))
             return mean_loss(objective.losses(logits, targets), targets.row_weights)
@@ -148,7 +185,7 @@ class Objective(ABC):
                 f"only {progress.counted(rows, 'validation row')} for {self.head.name!r}, so its score and its "
                 "calibration are rough. More labelled rows would mend that"
             )
-        return float(np.exp(minimize_scalar(loss, bounds=np.log(bounds), options={"xatol": 0.01}).x))
+        return float(np.exp(least(loss, *np.log(bounds))))
 
 
 def weighted_by_class(targets: Targets, class_weights: Array) -> Array:

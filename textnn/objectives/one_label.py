@@ -1,6 +1,7 @@
 """A softmax over labels that exclude each other."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +10,19 @@ from textnn.config.training import TrainConfig
 from textnn.corpus.examples import LabelColumn
 from textnn.corpus.targets import Targets
 from textnn.metrics.labels import LabelTally, OneLabelOutcomes
+from textnn.metrics.outcomes import effective_rows, mean_loss
 from textnn.objectives.labels import THRESHOLDS, LabelsObjective, as_margins, f1_by_threshold, labels_of, margin_loss
+from textnn.objectives.minimum import least
+from textnn.objectives.objective import Verdicts
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, OneLabel
 from textnn.runtime.ragged import Array, Ragged
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_SMALL_CLASS, _RARITY_POWER, _LEAST_OFFSET = 100, 0.75, 0.05
+_USUAL_POWER, _PULL = 0.4, 10.0
 
 
 class OneLabelTargets(Targets):
@@ -28,6 +35,7 @@ class OneLabelTargets(Targets):
 class OneLabelObjective(LabelsObjective):
     head: OneLabel
     gives = "one label a row"
+    scores_in_log_odds = 2
 
     @staticmethod
     def new_head(name: str, column: LabelColumn, weights: Array | None, parent: Head | None) -> Head:
@@ -84,10 +92,49 @@ class OneLabelObjective(LabelsObjective):
         return logits - logits.mean(axis=1, keepdims=True)
 
     def link(self, logits: "Tensor") -> "Tensor":
-        return (logits / self.head.temperature).softmax(1)
+        scores = logits / self.head.temperature
+        return (scores + scores.new_tensor(self.head.offsets) if self.head.offsets else scores).softmax(1)
 
     def tally(self, rows: int, ranked: bool) -> LabelTally:
         return LabelTally(OneLabelOutcomes, self.head, rows, ranked)
+
+    def verdicts(self, logits: Array, targets: Targets) -> Verdicts:
+        head, rows = self.head, np.arange(len(logits))
+        probabilities = head.probabilities(logits)
+        best, chosen = head.best(probabilities), head.chosen(probabilities)
+        second = np.where(chosen, -1, probabilities).argmax(axis=1)
+        sureness = probabilities[rows, best], probabilities[rows, second], (probabilities * targets.truth()).max(axis=1)
+        dilemma = np.minimum(best, second) * len(head.labels) + np.maximum(best, second)
+        return self.verdicts_from(targets, chosen, np.array(head.labels, object)[best], sureness, dilemma)
+
+    def as_written(self, targets: Targets) -> list[Any]:
+        return [own[0] if own and len(own) == 1 else own for own in super().as_written(targets)]
+
+    def favouring_rare(self, targets: Targets) -> Head:
+        """A model sees too little of a small class to expect it as often as it comes. Large ones are left alone."""
+        masses = targets.masses() / targets.row_weights[targets.row_weights > 0].mean()
+        rows = np.bincount(targets.labels.ids, masses, targets.width)[: targets.width].clip(min=1)
+        return self._with_offsets(_RARITY_POWER * np.log1p(_SMALL_CLASS / rows))
+
+    def weighted(self, logits: Array, targets: Targets, class_weights: Array) -> Head:
+        """A model that fits its training rows answers much the same whatever they weigh. Adding the weights'
+        logarithms to the scores does what they ask (Menon et al. 2021), and held-out rows say how much of it is left.
+        """
+        logarithms = np.log(class_weights[: targets.width])
+
+        def head_with(power: float) -> Head:
+            return self._with_offsets(power * logarithms + (self.head.offsets or 0))
+
+        def loss(power: float) -> float:
+            losses = OneLabelObjective(head_with(power)).losses(logits, targets)
+            pull = _PULL * (power - _USUAL_POWER) ** 2
+            return effective_rows(targets.row_weights) * mean_loss(losses, targets.row_weights) + pull
+
+        return head_with(least(loss, 0, 1))
+
+    def _with_offsets(self, offsets: Array) -> Head:
+        offsets = (offsets - offsets.min()).round(3)
+        return replace(self.head, offsets=offsets.tolist() if offsets.max() >= _LEAST_OFFSET else None)
 
     def best_thresholds(self, probabilities: Array, targets: Targets) -> list[float]:
         """Of two labels, the rarer's F1 sets both."""

@@ -10,6 +10,7 @@ from textnn.corpus.examples import LabelColumn
 from textnn.corpus.targets import Targets
 from textnn.metrics.labels import LabelTally, SeveralLabelsOutcomes
 from textnn.objectives.labels import THRESHOLDS, LabelsObjective, as_margins, f1_by_threshold, labels_of, margin_loss
+from textnn.objectives.objective import Verdicts
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, SeveralLabels
 from textnn.runtime.ragged import Array
@@ -71,6 +72,15 @@ class SeveralLabelsObjective(LabelsObjective):
 
     def tally(self, rows: int, ranked: bool) -> LabelTally:
         return LabelTally(SeveralLabelsOutcomes, self.head, rows, ranked)
+
+    def verdicts(self, logits: Array, targets: Targets) -> Verdicts:
+        """A set of labels is as likely as the least likely of its answers, yes or no."""
+        probabilities, names = self.head.probabilities(logits), np.array(self.head.labels, object)
+        chosen = self.head.chosen(probabilities)
+        suggested = np.fromiter((names[mask].tolist() for mask in chosen), object, len(logits))
+        probability, of_labels = (np.abs(probabilities - ~mask).min(axis=1) for mask in (chosen, targets.truth()))
+        dilemma = np.abs(probabilities - ~chosen).argmin(axis=1)
+        return self.verdicts_from(targets, chosen, suggested, (probability, 1 - probability, of_labels), dilemma)
 
     def best_thresholds(self, probabilities: Array, targets: Targets) -> list[float]:
         """Each label's threshold of best F1."""

@@ -16,6 +16,8 @@ import psutil
 from textnn.config.schema import Config, Part
 from textnn.models import family_of
 from textnn.models.family import BYTES_PER_ARRAY
+from textnn.pipeline import familiarity
+from textnn.pipeline.nesting import paths_of
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
 from textnn.runtime.manifest import pack
@@ -26,6 +28,7 @@ from textnn.trainer.context import Context
 FINGERPRINTS_SHARE, HELD_OUT_SHARE = 0.01, 0.02
 """Of the budget."""
 _BYTES_PER_PART, _BYTES_PER_EPOCH, _BYTES_PER_HEAD, _BYTES_PER_LABEL = 3000, 400, 8000, 300
+_BYTES_PER_OFFSET = 22  # and per share of the training rows
 _BYTES_PER_PARAMETER = 16  # in training: the weight, its gradient or best copy, and two numbers of the optimiser's
 _LEAST_STEP = 2.0**-24  # that float16 holds
 
@@ -72,7 +75,9 @@ class Counts:
         alphabet = self.context.data[0].corpus.alphabet()
         described = _BYTES_PER_PART * (1 + len(config.parts)) + _json_bytes([labels, alphabet])
         epochs = sum(part.train.epochs for part in config.parts if part.is_stepped) * (1 + config.train.refit)
-        shares = int((FINGERPRINTS_SHARE + HELD_OUT_SHARE) * 1e6 * (config.train.max_mb or 0))
+        share = FINGERPRINTS_SHARE + HELD_OUT_SHARE + familiarity.BUDGET_SHARE * bool(labels)
+        shares = int(share * 1e6 * (config.train.max_mb or 0))
+        described += sum(array.nbytes for array in paths_of(self.context).values()) + _BYTES_PER_OFFSET * len(labels)
         return described + sides * (_BYTES_PER_HEAD * heads + by_label) + _BYTES_PER_EPOCH * epochs + shares
 
 
@@ -115,9 +120,8 @@ def _cut(features: Featurizer, rows: int | None) -> Featurizer:
     """Of the size that it will have with that limit, though not with the same n-grams."""
     vocabulary = features.vocabulary if features.tokenizer.pieces else Vocabulary(features.vocabulary.words[:rows])
     subwords = None if features.subwords is None else features.subwords.cut(rows)
-    return replace(
-        features, vocabulary=vocabulary, bags=tuple(bag.cut(rows) for bag in features.bags), subwords=subwords
-    )
+    bags, roles = tuple(bag.cut(rows) for bag in features.bags), tuple(role.cut(rows) for role in features.roles)
+    return replace(features, vocabulary=vocabulary, bags=bags, subwords=subwords, roles=roles)
 
 
 def _json_bytes(value: object) -> int:

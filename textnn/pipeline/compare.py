@@ -10,10 +10,13 @@ from textnn.evaluate.evaluation import evaluate
 from textnn.metrics.outcomes import Figures
 from textnn.objectives import objective_of
 from textnn.pipeline.teach import Lesson, prepare_to_score
+from textnn.pipeline.train import Result
 from textnn.pretrained.encoder_cache import caching
 from textnn.runs.folder import RunFolder
 from textnn.runtime import progress
-from textnn.runtime.heads import by_head, usual_metric
+from textnn.runtime.classifier import Classifier
+from textnn.runtime.heads import usual_metric
+from textnn.runtime.inputs import Inputs, rows_of
 from textnn.runtime.logits import Scorer
 from textnn.runtime.run import Run
 from textnn.trainer.context import Context
@@ -21,35 +24,38 @@ from textnn.trainer.context import Context
 _TIMED_PASSES, _TIMING_SECONDS = 8, 0.25
 
 
-def compare(lesson: Lesson, student: Run, path: Path, context: Context) -> dict[str, Any]:
+def compare(result: Result, lesson: Lesson) -> dict[str, Any]:
     """As `train --json` prints it."""
+    student, path, context = result.run, result.path, result.context
     teacher, split = lesson.teacher, "test" if context.splits.test else "valid"
-    table = next(lesson.compared.pieces("Comparing")).table
-    texts, tags = table["text"].to_pylist(), table["tags"].to_pylist() if "tags" in table.column_names else None
+    with next(lesson.compared.pieces("Comparing")).inputs() as read:
+        inputs = read
     with caching(context.config.data):
         teachers_figures = _teachers_figures(lesson, context)
-        their_logits, our_logits = (by_head(Scorer(run)(texts, tags), run.heads) for run in (teacher, student))
-    agreements = [
-        objective_of(ours).agreement(
-            ours.probabilities(our_logits[place]), theirs, theirs.probabilities(their_logits[place])
-        )
-        for place, (ours, theirs) in enumerate(zip(student.heads, teacher.heads, strict=True))
-    ]
+        is_valid = lesson.compared is context.valid  # then both may have learned from them since their first fits
+        pair = (result.first, context.teacher) if is_valid else (student, teacher)
+        agreement = _agreement(pair[0], pair[1], inputs) if pair[0] and pair[1] else None
     metric = usual_metric(student.heads)
 
     def side(run: Run, folder: Path, figures: Figures | None) -> dict[str, Any]:
         unseen = figures and figures.get("unseen", figures)
-        megabytes = sum(file.stat().st_size for file in folder.iterdir() if file.is_file()) / 1e6
-        return {metric: unseen and unseen[metric], "mb": megabytes, "texts_per_second": _speed(run, texts, tags)}
+        place = {"run": str(folder), "mb": RunFolder(folder).megabytes}
+        return {metric: unseen and unseen[metric], **place, "texts_per_second": _speed(run, inputs)}
 
     return {
-        "teacher": side(teacher, Path(context.config.train.teacher or ""), teachers_figures),
+        "teacher": side(teacher, teacher.folder or path, teachers_figures),
         "student": side(student, path, (RunFolder(path).read_evaluation().get(split) or {}).get("figures")),
         "metric": metric,
         "split": split,
-        "agreement": float(np.mean(agreements)),
-        "agreement_texts": len(texts),
+        "agreement": agreement,
+        "agreement_texts": len(inputs["text"]),
     }
+
+
+def _agreement(student: Run, teacher: Run, inputs: Inputs) -> float:
+    ours, theirs = (Classifier(run).head_probabilities(inputs) for run in (student, teacher))
+    heads = zip(student.heads, ours, teacher.heads, theirs, strict=True)
+    return float(np.mean([objective_of(head).agreement(own, other, its) for head, own, other, its in heads]))
 
 
 def _teachers_figures(lesson: Lesson, context: Context) -> Figures | None:
@@ -61,18 +67,18 @@ def _teachers_figures(lesson: Lesson, context: Context) -> Figures | None:
         return evaluate(lesson.teacher, rows).figures
 
 
-def _speed(run: Run, texts: list[str], tags: list[str] | None) -> float:
+def _speed(run: Run, inputs: Inputs) -> float:
     """The best of a few passes, on ever more texts until one takes a while. Those of a usual length come first."""
-    lengths = np.array([len(text) for text in texts])
+    lengths = np.array([len(text) for text in inputs["text"]])
     order = np.argsort(abs(lengths - lengths.mean()), kind="stable")
     scorer, best = Scorer(run), 0.0
     for count in (4**power for power in range(_TIMED_PASSES)):
-        some = [texts[row] for row in order[:count]], tags and [tags[row] for row in order[:count]]
+        some = rows_of(inputs, order[:count].tolist())
         started = time.perf_counter()
         with progress.quiet():
-            scorer(*some)
+            scorer(some)
         seconds = time.perf_counter() - started
-        best = max(best, len(some[0]) / seconds)
+        best = max(best, len(some["text"]) / seconds)
         if seconds > _TIMING_SECONDS and count > 1:
             break
     return best

@@ -13,6 +13,7 @@ from textnn.models.family import Learned
 from textnn.objectives import objective_of
 from textnn.ops.devices import choose_device
 from textnn.pipeline.budget import in_8_bits
+from textnn.pipeline.nesting import paths_of
 from textnn.pipeline.workers import in_worker, spare_cores
 from textnn.runs.format import Torch
 from textnn.runtime.files import MOST_FINGERPRINTS
@@ -51,6 +52,7 @@ def fit(context: Context) -> Run:
         alphabet=context.data[0].corpus.alphabet(),
         max_text_chars=config.data.max_text_chars,
         backend=Torch(config.train.device),
+        arrays=(first.arrays if first and context.heads else {}) | paths_of(context),
     )
     ancestors = [earlier for earlier in (context.parent, context.teacher) if earlier]
     return with_ancestors(run, ancestors) if ancestors else run
@@ -119,11 +121,14 @@ def _starting_weights(context: Context) -> list[float]:
 
 
 def _starting_heads(context: Context) -> list[Head]:
-    """With the temperatures and thresholds of the first fit, or of the parent."""
+    """Calibrated as those of the first fit, or of the parent."""
     earlier = context.first or (context.parent if context.config.predict.calibrate else None)
     if earlier is None:
-        return list(context.heads)
-    return [new.calibrated_as(old) for new, old in zip(context.heads, earlier.heads, strict=True)]
+        favours = context.config.predict.favour_rare and not any(p.model.is_plain_text for p in context.config.parts)
+        columns = zip(context.heads, context.targets, strict=True)
+        return [objective_of(head).favouring_rare(column) if favours else head for head, column in columns]
+    heads = [new.calibrated_as(old) for new, old in zip(context.heads, earlier.heads, strict=True)]
+    return heads if context.config.predict.target_precision else [replace(h, kept_threshold=None) for h in heads]
 
 
 def _fitted(part: Part, learned: Learned, weight: float, context: Context) -> FittedPart:

@@ -101,6 +101,6 @@ def _judge_config(rows: Examples, heads: Sequence[Head], device: str) -> Config:
 
 
 def _fitted(run: Run, config: Config, train: Examples, valid: Examples) -> Run:
-    heads = [replace(head, temperature=1.0, thresholds=None) for head in run.heads]
+    heads = [head.uncalibrated() for head in run.heads]
     context = featurize(Context(config, run.columns, heads, Splits(train, None, None), train, None))
     return combine_and_evaluate(fit(context), context, stand_ins=valid or None)[0]

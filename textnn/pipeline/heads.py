@@ -57,6 +57,10 @@ def heads_for(
 ) -> list[Head]:
     if parent is not None:
         check_pairing("the run of train.init_from", parent.heads, names)
+    if not splits.train and (earlier_run := parent or teacher):  # there are only texts, for the teacher to label
+        for part in config.parts:
+            _check_part(part, earlier_run.heads)
+        return [head.uncalibrated() for head in earlier_run.heads]
     heads, weights = [], splits.train.row_weights() if conventions.drops_weightless_rows else None
     for place, (name, column) in enumerate(zip(names, splits.train.labels(), strict=True)):
         kind: str = config.data.label_type
@@ -69,6 +73,15 @@ def heads_for(
         heads.append(OBJECTIVES[kind].new_head(name, column, weights, known))
         if known is not None and known.gives_labels != heads[-1].gives_labels:
             raise TextnnError(f"the run of train.init_from has data.label_type={known.kind}. Give this one the same.")
+    if config.data.nested is True:
+        if len(heads) < 2 or {head.kind for head in heads} != {"single"} or config.predict.tune_thresholds:
+            raise TextnnError(
+                "data.nested needs several label columns with one label a row, the broadest first, and no tuned "
+                "thresholds. Check data.label, or set data.nested=false."
+            )
+        progress.note(f"The labels are nested, so {progress.listing(names)} are predicted as one path (data.nested)")
+    if config.predict.target_precision and not all(head.gives_labels for head in heads):
+        raise TextnnError("predict.target_precision has no effect on a number. Remove it.")
     if config.predict.tune_thresholds and not any(objective_of(head).has_thresholds for head in heads):
         raise TextnnError(
             "predict.tune_thresholds has no effect, as there are not two labels, and no row has several. Remove it."

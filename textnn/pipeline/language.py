@@ -10,6 +10,7 @@ from textnn.config.schema import Config
 from textnn.config.training import Adam
 from textnn.corpus.encoded import Corpus
 from textnn.corpus.examples import Examples
+from textnn.evaluate.evaluation import Evaluation
 from textnn.models.language_network import LEAST_NORMALISED_WORDS, NORMALISER_WIDTH
 from textnn.runtime import progress
 from textnn.runtime.cache import Cache
@@ -63,6 +64,16 @@ def completed(run: Run, first: Run, context: Context, valid: Examples | None) ->
     return replace(run, arrays=arrays)
 
 
+def beside_frequencies(valid: Evaluation, context: Context) -> Evaluation:
+    """With the perplexity of the first fit's word frequencies on the same rows, for scale."""
+    assert context.valid is not None
+    featurizer = context.data[0].featurizer
+    counts = context.data[0].corpus.running_text(featurizer).counts + 0.5
+    met = Corpus(context.valid, [featurizer.tokenizer]).running_text(featurizer).counts
+    baseline = float(np.exp(-met @ np.log(counts / counts.sum()) / met.sum()))
+    return replace(valid, figures=valid.figures | {"baseline_perplexity": baseline})
+
+
 def _opening(run: Run, rows: Examples) -> Array:
     """The ids of their first piece."""
     featurizer = run.parts[0].featurizer
@@ -76,7 +87,7 @@ def _mixture_weights(log_probs: Array) -> Array:
     for _ in range(100):
         weights = (weights * (probabilities / (weights @ probabilities)).mean(axis=1)).clip(min=1e-6)
     weights /= weights.sum()
-    progress.note(f"Mixture weights: {progress.listing(f'{weight:.3f}' for weight in weights)}")
+    progress.detail(f"Mixture weights: {progress.listing(f'{weight:.3f}' for weight in weights)}")
     return weights
 
 
@@ -107,9 +118,9 @@ def _fitted_cache(model: Mixture, size: int, ids: Array, own: Array) -> Cache | 
         options={"eps": 1e-3, "ftol": 1e-5, "maxiter": 12},
     )
     if -best.fun < max(_LEAST_CACHE_GAIN, len(_CACHE_BOUNDS) / len(places)):
-        progress.note("A cache of recent states does not help on the validation text, so the model has none")
+        progress.detail("A cache of recent states does not help on the validation text, so the model has none")
         return None
-    progress.note(f"A cache of {size:,} recent states lowers the perplexity by about {-np.expm1(best.fun):.0%}")
+    progress.detail(f"A cache of {size:,} recent states lowers the perplexity by about {-np.expm1(best.fun):.0%}")
     return cache_with(best.x)
 
 

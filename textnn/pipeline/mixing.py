@@ -1,13 +1,12 @@
 """`weight: fitted`: the weights of a classifier's parts that give the held-out rows the least loss."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
 
 from textnn.corpus.targets import Targets
 from textnn.objectives import objective_of
+from textnn.objectives.minimum import least_within
 from textnn.runtime.heads import Head, by_head
 from textnn.runtime.ragged import Array
 
@@ -28,12 +27,14 @@ def fit_factors(logits: Array, heads: Sequence[Head], columns: Sequence[Targets]
     """
     loss = _MixLoss(logits, heads, columns)
     kept = np.ones(len(logits))
-    best = loss.minimum(loss.spreads, kept)
-    for part in np.argsort(best.x)[:-1]:
-        fewer = kept * (np.arange(len(kept)) != part)
-        if (part or not keeps_first) and (trial := loss.minimum(best.x, fewer)).fun < best.fun * (1 + LEAST_GAIN):
-            kept, best = fewer, trial
-    shares = best.x / best.x.sum() if best.x.any() else loss.safe_shares
+    best, least = least_within(loss, loss.spreads, _MOST_SPREAD * kept)
+    for part in np.argsort(best)[:-1]:
+        if part or not keeps_first:
+            fewer = kept * (np.arange(len(kept)) != part)
+            trial, value = least_within(loss, best, _MOST_SPREAD * fewer)
+            if value < least * (1 + LEAST_GAIN):
+                kept, best, least = fewer, trial, value
+    shares = best / best.sum() if best.any() else loss.safe_shares
     return shares / loss.safe_shares
 
 
@@ -41,7 +42,7 @@ class _MixLoss:
     """The summed loss and the pull, as a function of how far each part's logits are spread."""
 
     def __init__(self, logits: Array, heads: Sequence[Head], columns: Sequence[Targets]) -> None:
-        self.heads = [replace(head, temperature=1.0) for head in heads]
+        self.heads = [head.uncalibrated() for head in heads]
         self.objectives, self.columns = list(map(objective_of, self.heads)), columns
         self.pull = PULL / (1 + logits.shape[1] / HALF_PULL_ROWS)
         self.targets = [column.dense() for column in columns]
@@ -53,10 +54,6 @@ class _MixLoss:
     def _centred(self, logits: Array) -> Array:
         by_objective = zip(self.objectives, by_head(logits, self.heads), strict=True)
         return np.hstack([objective.centred(own) for objective, own in by_objective])
-
-    def minimum(self, start: Array, kept: Array) -> OptimizeResult:
-        bounds = [(0, _MOST_SPREAD * is_kept) for is_kept in kept]
-        return minimize(self, start * kept, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-5})
 
     def __call__(self, spreads: Array) -> tuple[float, Array]:
         total, errors = 0.0, []

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from textnn.config.schema import Config
-from textnn.corpus.examples import Examples
+from textnn.corpus.examples import Examples, made_up
 from textnn.corpus.inputs import Data, read_data
 from textnn.corpus.seen import may_have_seen
 from textnn.corpus.splits import Splits
@@ -37,7 +37,12 @@ class Ancestors:
     def of(request: Request) -> "Ancestors":
         train = request.common.train
         parent = load_run(Path(train.init_from), "cpu") if train.init_from else None
-        return Ancestors(parent, load_run(Path(train.teacher), train.device) if train.teacher else None)
+        if request.teachers_encoder and not request.teacher_run:
+            raise TextnnError(
+                f"{train.teacher} is an encoder, and here the teacher must be a run. Train one first, with --encoder."
+            )
+        teacher = request.teacher_run or (train.teacher and Path(train.teacher))
+        return Ancestors(parent, load_run(teacher, train.device) if teacher else None)
 
     def to_read_as(self, request: Request) -> Run | None:
         """The one whose columns and labels are looked for."""
@@ -47,12 +52,20 @@ class Ancestors:
 
 def read(request: Request, ancestors: Ancestors) -> Data:
     earlier = ancestors.to_read_as(request)
-    return read_data(request.data, _PURPOSES[request.task], request.objects, earlier, request.conventions)
+    purpose = _PURPOSES["classify" if request.data.pair or request.data.fields else request.task]
+    data = read_data(request.data, purpose, request.objects, earlier, request.conventions, bool(ancestors.teacher))
+    for run in filter(None, (ancestors.parent, ancestors.teacher)):
+        if not run.columns.reads_as(data.columns):
+            raise TextnnError(
+                f"{run.folder} reads {progress.listing(run.columns.by_role.values())}, and this run would read "
+                "another pair or other fields. Leave out data.pair and data.fields, to read the same."
+            )
+    return data
 
 
 def resolved(request: Request, data: Data, ancestors: Ancestors) -> Config:
     is_fast = has_fast_bfloat16(choose_device(request.common.train.device))
-    config = resolve(request, summary_of(data, request, ancestors.to_read_as(request)), is_fast)
+    config = resolve(request, summary_of(data, request, ancestors.to_read_as(request), ancestors.teacher), is_fast)
     if config.train.precision == "bfloat16" and not is_fast:
         progress.warn("this hardware has no fast bfloat16, so train.precision=float32 would be much faster")
     return config
@@ -64,9 +77,11 @@ def split(request: Request, config: Config, data: Data, ancestors: Ancestors) ->
     digest = splits.digest()
     if config.data.label_type == "number":
         sides = splits.train, splits.valid, splits.test
-        splits = Splits(*(rows and with_numbers(rows, data.columns.label) for rows in sides))  # type: ignore[arg-type]
-    if splits.valid is None:
+        splits = Splits(*(with_numbers(rows, data.columns.label) if rows else rows for rows in sides))  # type: ignore[arg-type]
+    if splits.valid is None and splits.train:
         _check_without_validation(config)
+    if config.data.label_names:
+        splits = replace(splits, train=Examples.join([splits.train, _named_rows(config, data)]))
     context = Context(
         config,
         data.columns,
@@ -83,6 +98,17 @@ def split(request: Request, config: Config, data: Data, ancestors: Ancestors) ->
     if parent is None or splits.valid is None or not conventions.minds_ancestors:
         return context
     return validated_on(context, unseen_by(parent, splits.valid), "the run of train.init_from")
+
+
+def _named_rows(config: Config, data: Data) -> Examples:
+    """Each label's description is one more training row, so that a label with no other can be learned."""
+    names = config.data.label_names
+    if unnamed := [label for label in data.train.labels()[0].names if label not in names]:
+        progress.warn(
+            f"the rows also have the labels {progress.listing(unnamed)}. Add those to --labels, or correct them"
+        )
+    empty = {role: cells * len(names) for role, cells in data.columns.empty_row().items() if role.startswith("field")}
+    return made_up({"text": list(names.values()), **empty}).with_labels([[name] for name in names])
 
 
 def unseen_by(run: Run, rows: Examples) -> Examples | None:
@@ -120,6 +146,7 @@ def _check_without_validation(config: Config) -> None:
         "refit": config.train.refit,
         "fitting of the mixture's weights": config.fits_weights,
         "tuning of thresholds": config.predict.tune_thresholds,
+        "threshold for predict.target_precision": config.predict.target_precision,
     }
     if any(lost.values()):
         progress.warn(f"there are no validation rows, so no {', no '.join(name for name in lost if lost[name])}")

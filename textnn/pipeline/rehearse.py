@@ -6,11 +6,11 @@ Without them, the quickest way to fit ten high ratings is to raise the bias and 
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from textnn.corpus.examples import Examples, made_up
 from textnn.objectives import objective_of
 from textnn.pipeline.teach import labelled_by
+from textnn.runtime.inputs import joined
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
 from textnn.runtime.tokenizer import Tokenizer, TokenizerSettings
@@ -32,12 +32,15 @@ def rehearse(context: Context) -> Context:
     tokens = Tokenizer(TokenizerSettings(lowercase=False))(context.train.texts_at(range(len(context.train))))
     texts = tokens.texts.keep(_knows(parent, tokens.lexicon)[tokens.texts.ids] & (not context.columns.tags))
     words = np.array(tokens.lexicon, object)[texts.ids]
-    lengths = random.integers(random.choice(texts.lengths, count).clip(max=_MOST_WORDS) + 1)
-    rows = made_up([" ".join(random.choice(words, length)) if length else "" for length in lengths])
-    if context.columns.tags:
-        rows = Examples(rows.table.append_column("tags", rows.table["text"].cast(pa.large_string())))
+    inputs = dict(context.train.inputs_at(random.integers(len(context.train), size=count)))
+    roles = [role for role in inputs if role.startswith("text.")] or ["text"]
+    for role in roles:
+        lengths = random.integers(random.choice(texts.lengths, count).clip(max=_MOST_WORDS) // len(roles) + 1)
+        inputs[role] = [" ".join(random.choice(words, length)) if length else "" for length in lengths]
+    inputs["text"] = list(map(joined, zip(*(inputs[role] for role in roles), strict=True)))
+    rows = made_up(inputs | ({"tags": inputs["text"]} if context.columns.tags else {}))
     # The parts learn on the scale from before the temperature.
-    uncalibrated = replace(parent, heads=[replace(head, temperature=1.0) for head in parent.heads])
+    uncalibrated = replace(parent, heads=[head.uncalibrated() for head in parent.heads])
     return replace(context, train=Examples.join([context.train, labelled_by(uncalibrated, rows, context)]))
 
 

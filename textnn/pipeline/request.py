@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 from textnn.config.checking import check
 from textnn.config.conventions import CURRENT, Conventions
 from textnn.config.data import DataConfig, SplitName
+from textnn.config.label_names import Labels, label_names
 from textnn.config.loading import Settings, anchored, overridden, parse_overrides, read_settings
 from textnn.config.models import section_of
 from textnn.config.schema import Common, Config
@@ -47,10 +48,21 @@ class Request:
     begun: Config | None = None
     """The config of the run that this one resumes."""
     conventions: Conventions = CURRENT
+    teacher_run: Path | None = None
+    """Where the teacher was trained, if `train.teacher` names an encoder."""
+    is_a_teacher: bool = False
+    """Whether this is that teacher's own request."""
 
     @property
     def data(self) -> DataConfig:
         return self.common.data
+
+    @property
+    def teachers_encoder(self) -> str | None:
+        """A folder is a run if it holds one, finished or not."""
+        source = self.common.train.teacher
+        is_model = source and (source.startswith("hf:") or Path(source, "config.json").is_file())
+        return source if source and is_model and not RunFolder(Path(source)).is_started else None
 
     @staticmethod
     def of(
@@ -61,10 +73,12 @@ class Request:
         encoder: str | os.PathLike[str] | None = None,
         teacher: str | os.PathLike[str] | None = None,
         max_mb: float | None = None,
+        labels: Labels | None = None,
     ) -> "Request":
         """`source` is a config (a YAML file or a dictionary), or data (a name, or rows in memory)."""
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-        flags = {"train.teacher": teacher, "train.max_mb": max_mb}
+        flags: Settings = {"train.teacher": teacher, "train.max_mb": max_mb}
+        flags["data.label_names"] = None if labels is None else label_names(labels)
         overrides = as_settings(overrides) | {key: value for key, value in flags.items() if value is not None}
         objects, overrides = _take_objects(overrides, "data.")
         if path is not None and path.lower().endswith((".yaml", ".yml")):
@@ -79,7 +93,7 @@ class Request:
             if "data.train" in overrides:
                 raise TextnnError("DATA and data.train both name the training rows. Give one of them.")
             changes = {"data.train": path or [], **overrides}
-            request = _of_config({}, changes, "overrides") if _init_from({}, changes) else _of_recipe(changes)
+            request = _of_config({}, changes, "overrides") if _init_from({}, changes) else Request.of_recipe(changes)
             objects |= {} if path or source is None else {"train": source}
         if "train" not in objects and not request.data.train:
             raise TextnnError(f"{path or 'the config'}: data.train is missing. Add it, or pass data.train=FILE.")
@@ -87,11 +101,20 @@ class Request:
         named += request.data.train if not path or "data.train" in overrides else []
         objects = {name: list(rows) if isinstance(rows, Iterator) else rows for name, rows in objects.items()}
         request = replace(request, name=_run_name(path or "run"), objects=objects, source=list(map(portable, named)))
-        return request._with_task(task)._with_pretrained(pretrained)._with_encoder(encoder, teacher)
+        return request._with_task(task)._with_pretrained(pretrained).with_encoder(encoder)._with_checked_names()
 
     @staticmethod
     def for_config(config: Config) -> "Request":
         return Request("run", config, config, task="lm" if config.is_language else "classify")
+
+    @staticmethod
+    def of_recipe(overrides: Settings) -> "Request":
+        known = {key: value for key, value in overrides.items() if key.split(".")[0] in Common.model_fields}
+        request = Request("run", None, check(Common, overridden({}, known), "overrides"), overrides)
+        if kind := asked_type(overrides):
+            section = section_of(starter(kind)["model"]["type"])
+            return replace(request, task="lm" if section and section.is_language else "classify")
+        return request
 
     def default_out(self, mode: Mode, contents: str | None = None) -> Path:
         """Rows in memory are known by their `contents`."""
@@ -136,8 +159,17 @@ class Request:
         source = anchored(source, Path(), "model.embedding.pretrained")
         return replace(self, pretrained=Pretrained(source, has_tokenizer(source)))
 
-    def _with_encoder(self, encoder: str | os.PathLike[str] | None, teacher: object) -> "Request":
-        if encoder is None and teacher is None:
+    def _with_checked_names(self) -> "Request":
+        kinds = [part.model.type for part in self.config.parts] if self.config else [asked_type(self.overrides)]
+        if self.data.label_names and not (self.teachers_encoder or self.encoder or "transformer" in kinds):
+            raise TextnnError(
+                "--labels needs a pretrained encoder, to read the names. Add --teacher ENCODER, such as "
+                "--teacher hf:sentence-transformers/all-mpnet-base-v2."
+            )
+        return self
+
+    def with_encoder(self, encoder: str | os.PathLike[str] | None) -> "Request":
+        if encoder is None and self.common.train.teacher is None:
             return self
         if self.task == "lm":
             raise TextnnError("--encoder and --teacher are for a classifier, not a language model. Remove them.")
@@ -177,15 +209,6 @@ def config_of(settings: Settings, overrides: Settings, where: str) -> Config:
 
 def _of_config(settings: Settings, overrides: Settings, where: str) -> Request:
     return replace(Request.for_config(config_of(settings, overrides, where)), overrides=overrides)
-
-
-def _of_recipe(overrides: Settings) -> Request:
-    known = {key: value for key, value in overrides.items() if key.split(".")[0] in Common.model_fields}
-    request = Request("run", None, check(Common, overridden({}, known), "overrides"), overrides)
-    if kind := asked_type(overrides):
-        section = section_of(starter(kind)["model"]["type"])
-        return replace(request, task="lm" if section and section.is_language else "classify")
-    return request
 
 
 def _init_from(settings: Settings, overrides: Settings) -> Path | None:

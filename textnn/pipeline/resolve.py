@@ -15,7 +15,7 @@ from textnn.config.models import embedding_of
 from textnn.config.schema import Config, Part
 from textnn.config.section import RECORDED
 from textnn.pipeline.recipes import Summary
-from textnn.pipeline.recipes.choice import encoder_keys, recipe_for, with_what_they_imply
+from textnn.pipeline.recipes.choice import encoder_keys, recipe_for, teachers_validation_share, with_what_they_imply
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 
@@ -24,9 +24,18 @@ if TYPE_CHECKING:
 
 FEWEST_ROWS = 100
 """Of a table. With fewer words or n-grams, a model is no use."""
-_ALLOWANCE = 1.04  # for the shares of a greater budget that fingerprints and held-out rows take
+_ALLOWANCE = 1.07  # for the shares of a greater budget that the records of its rows take
 _ADAPTABLE = ("dropout", "word_dropout", "drop_connect", "dropout_per", "freeze", "line_start_rate")
-_NOT_INHERITED = ("device", "precision", "class_weights", "max_steps", "max_minutes", "max_mb", "teacher")
+_NOT_INHERITED = (
+    "device",
+    "precision",
+    "class_weights",
+    "max_steps",
+    "max_minutes",
+    "max_mb",
+    "teacher",
+    "transfer_texts",
+)
 _NEVER_IN_A_RECIPE = ("max_steps", "max_minutes", "patience")
 _SET_BY_A_BUDGET = re.compile(r".*\.(max_size|max_subwords|extra_words|bucket|max_words|table_storage)")
 
@@ -35,11 +44,15 @@ def resolve(request: "Request", summary: Summary, has_fast_bfloat16: bool) -> Co
     """The user's config or a recipe's, with all that `auto` and the flags stand for."""
     config, begun = request.config, request.begun
     if config is None:
-        settings = recipe_for(summary, request.pretrained, request.overrides)
+        split = {"data.split.valid": teachers_validation_share(summary.rows)} if request.is_a_teacher else {}
+        settings = recipe_for(summary, request.pretrained, split | request.overrides)
         config = check(Config, settings, "the recipe, with your overrides")
     changes = encoder_keys(config, request.encoder)
     if config.data.label_type == "auto" and summary.inherited_label_type:
         changes["data.label_type"] = summary.inherited_label_type
+    if config.data.nested == "auto" and summary.columns:
+        is_single = changes.get("data.label_type", config.data.label_type) in ("auto", "single")
+        changes["data.nested"] = begun.data.nested if begun else summary.nested and is_single
     if config.train.precision == "auto":
         changes["train.precision"] = begun.train.precision if begun else "bfloat16" if has_fast_bfloat16 else "float32"
     if begun and config.tokenizer.normalize == "auto":
@@ -124,7 +137,7 @@ def recorded_recipe(request: "Request", begun: Config) -> Config | None:
     """What a recipe chose for the run that is resumed, under the user's overrides. None if they ask for another."""
     vectors = [part for part in begun.parts if (own := embedding_of(part.model)) and own.pretrained]
     other_task = request.task == ("classify" if begun.is_language else "lm")
-    if other_task or bool(request.pretrained) != bool(vectors):
+    if other_task or bool(request.pretrained) != bool(vectors or begun.data.pair_vectors):
         return None
     settings = begun.model_dump(mode="json")
     for part in (settings, *settings["mix"]):
@@ -133,6 +146,7 @@ def recorded_recipe(request: "Request", begun: Config) -> Config | None:
     changes = with_what_they_imply(request.overrides, settings)
     if request.pretrained:
         changes |= {f"{part.prefix}model.embedding.pretrained": request.pretrained.source for part in vectors}
+        changes |= {"data.pair_vectors": request.pretrained.source} if begun.data.pair_vectors else {}
     return check(Config, overridden(settings, changes), "the run's config, with your overrides", RECORDED)
 
 

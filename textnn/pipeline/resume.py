@@ -30,10 +30,16 @@ from textnn.trainer.context import Context
 from textnn.trainer.distributed import Ranks
 
 _LIMIT = re.compile(r"(mix\.\d+\.)?train\.(epochs|max_steps|max_minutes|patience)")
-_SOURCE = re.compile(r"(mix\.\d+\.)?model\.(embedding\.pretrained|encoder)|train\.init_from")
-_PER_MACHINE = ("precision", "init_from", "pretrained", "encoder")  # every rank starts from the leader's weights
+_SOURCE = re.compile(r"(mix\.\d+\.)?model\.(embedding\.pretrained|encoder)|train\.init_from|data\.pair_vectors")
+_PER_MACHINE = (
+    "precision",
+    "init_from",
+    "pretrained",
+    "encoder",
+    "pair_vectors",
+)  # every rank starts from the leader's weights
 HARMLESS = re.compile(
-    r"data\.(train|valid|test|unlabelled|cache|max_\w+)"
+    r"data\.(train|valid|test|unlabelled|encoding|cache|max_\w+)"
     r"|train\.(device|checkpoint_seconds|tensorboard|max_memory_gb|teacher)"
 )
 """Keys that may change on resuming. Data and a teacher may move, since the rows and their labels are checked."""
@@ -51,7 +57,7 @@ def as_begun(request: Request, folder: RunFolder | None, ranks: Ranks) -> Reques
         return request
     if (config := recorded_recipe(request, begun)) is None:
         return request
-    progress.note("Recipe: the config that the run was started with")
+    progress.detail("Recipe: the config that the run was started with")
     return replace(request, config=config, common=config, task="lm" if config.is_language else "classify")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from textnn.corpus.seen import may_have_seen, share_among
 from textnn.corpus.splits import Splits
 from textnn.evaluate.evaluation import logits_on
 from textnn.metrics.outcomes import Figures
-from textnn.models import family_of
+from textnn.models import encoders_in
 from textnn.objectives import objective_of
 from textnn.pipeline import prepare
 from textnn.pipeline.combine import combine_and_evaluate
@@ -21,6 +22,9 @@ from textnn.pipeline.featurize import featurize
 from textnn.pipeline.fit import fit
 from textnn.pipeline.heads import check_pairing
 from textnn.pipeline.request import Request
+from textnn.pipeline.transfer import NEIGHBOURS, transfer_texts
+from textnn.pretrained.encoder_cache import encode_ahead
+from textnn.pretrained.token_table import nearest_words
 from textnn.runs.folder import RunFolder
 from textnn.runs.rows import read_again
 from textnn.runtime import progress
@@ -51,31 +55,40 @@ class Lesson:
 def teach(context: Context, pool: Examples | None) -> tuple[Context, Lesson | None]:
     """The context with the teacher's rows, and with validation rows whose labels can't reach the student through it."""
     teacher, version = context.teacher, context.conventions.fingerprint_version
+    if teacher is None and pool is not None and not context.config.data.label_names:
+        raise TextnnError("data.unlabelled needs a teacher to label it. Add --teacher RUN, or remove it.")
+    if teacher is not None:
+        _check_heads(teacher, context.heads)
+    context = replace(context, pool=_new_texts(pool, context.splits, version))
     if teacher is None:
-        if pool is not None:
-            raise TextnnError("data.unlabelled needs a teacher to label it. Add --teacher RUN, or remove it.")
-        return context, None
-    _check_heads(teacher, context.heads)
-    new_texts = _new_texts(pool, context.splits, version)
-    pool, compared = new_texts or _training_texts(context.splits.train), context.splits.test
-    if compared is None:
+        return replace(context, digest=context.digest + (context.pool.digest.hex() if context.pool else "")), None
+
+    pool, compared, stand_ins = context.pool, context.splits.test, None
+    if pool is None and not context.config.train.transfer_texts:
+        pool = _training_texts(context.splits.train)
+    if pool is not None and compared is None:
         pool, compared = _kept_back(pool, _COMPARED_SHARE, _MOST_COMPARED, version)
-    lesson = Lesson(teacher, pool, compared or pool)
     if context.conventions.minds_ancestors:
         context = replace(context, digest=context.digest + _digest_of(teacher, pool))
+    figures = None
     if context.conventions.minds_ancestors and context.valid is not None:
         context, figures = _with_honest_teacher(context, context.valid)
-        lesson = replace(lesson, teachers_figures=figures)
-        if context.valid is None and new_texts:
-            pool, back = _kept_back(pool, _STAND_IN_SHARE, _MOST_STAND_INS, version)
-            lesson = replace(lesson, stand_ins=back and labelled_by(teacher, back, context))
+    if context.conventions.minds_ancestors and context.valid is None and pool and context.pool:
+        pool, back = _kept_back(pool, _STAND_IN_SHARE, _MOST_STAND_INS, version)
+        stand_ins = back and labelled_by(teacher, back, context)
+    compared = compared or context.valid or pool or context.splits.train
+    if count := context.config.train.transfer_texts:
+        progress.note(f"Making up {progress.counted(count, 'text')} for the teacher to label (train.transfer_texts)")
+        pool = Examples.join([*filter(None, [pool]), _made_up_texts(count, pool, compared, context)])
+    assert pool is not None
+    lesson = Lesson(teacher, pool, compared, stand_ins, figures)
     assert context.teacher is not None
     heads = [
         objective_of(ours).taught_by(theirs, f"the teacher, {teacher.folder},")
         for ours, theirs in zip(context.heads, teacher.heads, strict=True)
     ]
     taught = labelled_by(context.teacher, pool, context)
-    progress.note(f"The teacher labelled {progress.counted(len(taught), 'text')}")
+    progress.detail(f"The teacher labelled {progress.counted(len(taught), 'text')}")
     return replace(context, heads=heads, train=Examples.join([context.train, taught])), lesson
 
 
@@ -113,8 +126,22 @@ def labelled_by(run: Run, texts: Examples, context: Context) -> Examples:
 
 
 def prepare_to_score(run: Run, rows: Examples, device: str) -> None:
-    for part in run.active_parts:
-        family_of(part.type).prepare_to_score(part, rows, device)
+    """Does ahead, with a bar, what makes scoring these rows slow."""
+    for encoder in encoders_in(run, device):
+        encode_ahead(encoder, [rows])
+
+
+def _made_up_texts(count: int, pool: Examples | None, compared: Examples, context: Context) -> Examples:
+    """Without any that happens to be a real text, which may be held out."""
+    assert context.teacher is not None
+    encoders = encoders_in(context.teacher, context.config.train.device)
+    neighbours = partial(nearest_words, encoders[0], count=NEIGHBOURS) if encoders else None
+    if context.columns.tags:
+        raise TextnnError("train.transfer_texts can't make up tags. Remove it, and give data.unlabelled.")
+    sources = Examples.join([context.splits.train.without_labels(), *filter(None, [pool])])
+    texts = transfer_texts(sources, count, neighbours, context.config.seed)
+    real = [rows.keys() for rows in (sources, compared, context.splits.valid, context.splits.test) if rows]
+    return texts.where(~np.isin(texts.keys(), np.concatenate(real))) or texts
 
 
 def _with_honest_teacher(context: Context, valid: Examples) -> tuple[Context, Figures | None]:
@@ -123,7 +150,7 @@ def _with_honest_teacher(context: Context, valid: Examples) -> tuple[Context, Fi
     assert teacher is not None
     unseen = prepare.unseen_by(teacher, valid)
     if unseen is None or 2 * len(unseen) < len(valid):
-        progress.note("The teacher was trained on the validation rows, so a copy of it is fitted without them")
+        progress.detail("The teacher was trained on the validation rows, so a copy of it is fitted without them")
         try:
             with progress.quiet():
                 copy, unseen_by_copy, figures = _fitted_without(teacher, valid, context)
@@ -140,7 +167,7 @@ def _fitted_without(teacher: Run, valid: Examples, student: Context) -> tuple[Ru
     config = config.model_copy(
         update={"train": config.train.model_copy(update={"device": student.config.train.device})}
     )
-    rows = Examples.join([student.splits.train, valid])
+    rows = Examples.join([student.splits.train.where(~student.splits.train.marked("made_up")), valid])
     rows = rows.where(np.isin(rows.keys(), valid.keys()) | may_have_seen(teacher, rows))
     if share_among(teacher, rows) < _NEARLY_ALL:
         data = read_again(teacher)
@@ -150,7 +177,9 @@ def _fitted_without(teacher: Run, valid: Examples, student: Context) -> tuple[Ru
             raise TextnnError("its training data has changed.")
     rows = rows.where(~np.isin(rows.keys(), valid.keys()))
     request = Request.for_config(config)
-    data = Data(student.columns, rows, valid, None, config.data, config.data.unlabelled)
+    by_names = bool(config.data.label_names)  # then it has the student's pool
+    unlabelled, spare = ((), student.pool) if by_names else (config.data.unlabelled, None)
+    data = Data(student.columns, rows, valid, None, config.data, unlabelled, spare)
     unsplit = config.data.split.model_copy(update={"test": 0.0})
     config = config.model_copy(update={"data": config.data.model_copy(update={"split": unsplit})})
     context, _ = teach(prepare.split(request, config, data, prepare.Ancestors.of(request)), data.pool)
@@ -201,8 +230,7 @@ def _training_texts(rows: Examples) -> Examples:
         "the teacher has only the training rows to label, which adds little. Add data.unlabelled=FILE: other "
         "texts like those that the model will meet, and ten times as many as have labels, if you can."
     )
-    labels = [name for name in rows.table.column_names if name.startswith(("label", "soft_label"))]
-    return Examples(rows.table.drop_columns(labels), rows.cache.at("texts"), rows.kept)
+    return rows.without_labels()
 
 
 def _kept_back(pool: Examples, share: float, most: int, version: int) -> tuple[Examples, Examples | None]:
@@ -219,6 +247,6 @@ def _weights_digest(run: Run) -> str:
     return digest.hexdigest()
 
 
-def _digest_of(teacher: Run, pool: Examples) -> str:
+def _digest_of(teacher: Run, pool: Examples | None) -> str:
     """Not of the labels themselves, whose last bits depend on the processor."""
-    return xxhash.xxh3_128_hexdigest(_weights_digest(teacher).encode() + pool.digest)
+    return xxhash.xxh3_128_hexdigest(_weights_digest(teacher).encode() + (pool.digest if pool else b""))

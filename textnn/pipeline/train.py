@@ -12,12 +12,13 @@ from textnn.pipeline import language, prepare, resume
 from textnn.pipeline.combine import combine_and_evaluate
 from textnn.pipeline.featurize import featurize
 from textnn.pipeline.fit import fit
+from textnn.pipeline.own_teacher import teachers_mode, teachers_request
 from textnn.pipeline.rehearse import rehearse
 from textnn.pipeline.request import Request
 from textnn.pipeline.save import save
 from textnn.pipeline.teach import Lesson, teach, with_own_teacher
 from textnn.pretrained.encoder_cache import caching
-from textnn.runs.folder import CURVES, METRICS, Mode, Origin, RunFolder
+from textnn.runs.folder import CURVES, METRICS, Mode, Origin, RunFolder, teachers_place
 from textnn.runtime import progress
 from textnn.runtime.run import Run
 from textnn.trainer.context import Context
@@ -32,6 +33,8 @@ class Result:
     path: Path
     context: Context
     """Of the first fit."""
+    first: Run | None
+    """What that gave, unless the run had finished before."""
     lesson: Lesson | None
     seconds: float
 
@@ -47,22 +50,26 @@ def train(request: Request, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Resu
         resumed = folder.resumable if mode == "resume" else None
         if resumed and resumed != folder:
             progress.note(f"Going on with the run that is to replace {out}. To give it up, delete {resumed.path}")
+        request = _with_trained_teacher(request, out, mode) if request.teachers_encoder and ranks.size == 1 else request
         context, lesson, origin = _prepared(request, resumed, ranks)
         run = resume.finished_run(context, origin, resumed)
         ranks.leaders(run is None)  # tells the others whether there is work
+        first = None
         if run is None:
             resume.refuse_to_replace_a_source(context.config, out)
             with folder.writing(resumed) as draft:
                 draft.write_config(context.config, origin)
-                log = TrainingLog(draft / METRICS, draft / CURVES)
+                log = TrainingLog(draft / METRICS, draft / CURVES, shows_epochs=len(context.config.parts) == 1)
                 context = replace(context, checkpoints=draft.checkpoints, log=log)
 
                 first, valid = combine_and_evaluate(fit(context), context, lesson.stand_ins if lesson else None)
                 run, last = _refitted(first, context, lesson)
-                run = run if run.heads else language.completed(run, first, last, context.valid)
+                if not run.heads:
+                    run = language.completed(run, first, last, context.valid)
+                    valid = valid and language.beside_frequencies(valid, context)
                 test = evaluate(run, context.splits.test) if context.splits.test else None
-                run = save(run, valid, test, context.config, draft)
-        return Result(replace(run, folder=out), out, context, lesson, time.monotonic() - started)
+                run = save(run, valid, test, last, draft)
+        return Result(replace(run, folder=out), out, context, first, lesson, time.monotonic() - started)
 
 
 def assist(request: Request, ranks: Ranks) -> None:
@@ -72,6 +79,15 @@ def assist(request: Request, ranks: Ranks) -> None:
         has_work = ranks.leaders(None)
         if has_work:
             _refitted(fit(context), context, lesson)
+
+
+def _with_trained_teacher(request: Request, out: Path, mode: Mode) -> Request:
+    place = teachers_place(out)
+    mode, teacher = teachers_mode(place, mode), teachers_request(request)
+    progress.note(f"Training the teacher, in {place}")
+    train(teacher, place, mode)
+    progress.note("Training its student")
+    return replace(request, teacher_run=place)
 
 
 def _prepared(request: Request, resumed: RunFolder | None, ranks: Ranks) -> tuple[Context, Lesson | None, Origin]:

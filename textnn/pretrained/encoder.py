@@ -18,6 +18,7 @@ import xxhash
 from tokenizers import Tokenizer
 
 from textnn.ops.devices import choose_device, has_fast_bfloat16
+from textnn.pretrained.hub import TOKEN_TABLE
 from textnn.runtime import progress
 from textnn.runtime.errors import missing_extra
 from textnn.runtime.ragged import Array
@@ -89,13 +90,13 @@ class Encoder:
         self.definition, self.weights, self.max_tokens = definition, weights, max_tokens
         self.device = choose_device(device)
         self.dtype = torch.bfloat16 if has_fast_bfloat16(self.device) else torch.float32
-        self._tokenizer = Tokenizer.from_str(definition.tokenizer)
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        probe = self._tokenizer.encode("a")
+        self.tokenizer = Tokenizer.from_str(definition.tokenizer)
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
+        probe = self.tokenizer.encode("a")
         typed = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
         self._start, self._end = probe.ids[: typed[0]], probe.ids[typed[-1] + 1 :]
-        self._prefix_length = len(self._tokenizer.encode(definition.prefix.rstrip(), add_special_tokens=False))
+        self._prefix_length = len(self.tokenizer.encode(definition.prefix.rstrip(), add_special_tokens=False))
 
     @cached_property
     def network(self) -> Any:
@@ -107,20 +108,30 @@ class Encoder:
         windows, cut = self.windows(texts)
         if cache.get() is None:  # training has counted them already
             warn_of_cuts(cut, self)
-        means = self.cached(chain(*windows))
-        for batch in self.batches(window for window in chain(*windows) if window not in means):
-            means.update(zip(batch, self.encode(batch), strict=True))
+        means = self.means(list(chain(*windows)))
         rows = [
             means[text[0]] if len(text) == 1 else np.average([means[w] for w in text], 0, list(map(len, text)))
             for text in windows
         ]
         return np.array(rows, np.float32)
 
+    def means(self, windows: Sequence[Window]) -> dict[Window, Array]:
+        means = self.cached(windows)
+        for batch in self.batches(window for window in windows if window not in means):
+            means.update(zip(batch, self.encode(batch), strict=True))
+        return means
+
+    def window_of(self, token: int) -> Window:
+        return (*self._start, token, *self._end)
+
+    def input_vectors(self) -> Array:
+        return next(weight for name, weight in self.weights.items() if TOKEN_TABLE.search(name))
+
     def windows(self, texts: Sequence[str]) -> tuple[list[list[Window]], int]:
         """Each text's windows, each with the prefix and the special tokens; and how many texts were cut."""
         most = self.max_tokens * _MOST_CHARACTERS_A_TOKEN
         prefixed = [self.definition.prefix + text[:most] for text in texts]
-        encodings = self._tokenizer.encode_batch_fast(prefixed, add_special_tokens=False)
+        encodings = self.tokenizer.encode_batch_fast(prefixed, add_special_tokens=False)
         windows, cut = [], 0
         for text, encoding in zip(texts, encodings, strict=True):
             start, ids = self._start + encoding.ids[: self._prefix_length], encoding.ids[self._prefix_length :]

@@ -1,12 +1,10 @@
 """Running a frozen encoder for training: each distinct text is encoded once, into the cache."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from itertools import chain
-
-import numpy as np
 
 from textnn.config.data import DataConfig
 from textnn.corpus.examples import Examples
@@ -15,7 +13,7 @@ from textnn.pretrained.encoder import Encoder, Window, warn_of_cuts
 from textnn.pretrained.encoder import cache as encoded_texts
 from textnn.runtime import progress
 from textnn.runtime.errors import MachineError
-from textnn.runtime.ragged import Array
+from textnn.runtime.inputs import Inputs, text_role
 
 _BLOCK_ROWS = 16_384
 _BATCHES_TO_JUDGE_SPEED = 3
@@ -51,37 +49,49 @@ def caching(config: DataConfig) -> Iterator[None]:
 
 
 def encode_ahead(encoder: Encoder, sources: Sequence[Examples]) -> None:
-    """Fill the cache. The texts are gone through twice, so that one bar can give the time that is left."""
+    """Fill the cache."""
+    cuts: dict[int, int] = {}
 
-    def missing() -> Iterator[tuple[list[Window], int]]:
-        for texts in chain(*map(_blocks, sources)):
-            windows, cut = encoder.windows(texts)
-            known = encoder.cached(chain(*windows))
-            yield [window for window in dict.fromkeys(chain(*windows)) if window not in known], cut
+    def blocks() -> Iterator[list[Window]]:
+        for number, inputs in enumerate(chain(*map(blocks_of, sources))):
+            windows, cuts[number] = encoder.windows(list(chain(*texts_in(inputs))))
+            yield list(chain(*windows))
 
-    tokens, cut = np.sum([(sum(map(len, windows)), cut) for windows, cut in missing()], axis=0).tolist()
-    texts = progress.counted(sum(map(len, sources)), "text")
-    warn_of_cuts(cut, encoder)
-    progress.note(f"Encoding {tokens:,} new tokens of {texts}" if tokens else f"The cache has all {texts}, encoded")
-    batches = (batch for windows, _ in missing() for batch in encoder.batches(windows)) if tokens else ()
-    if tokens:
-        _ = encoder.network  # loading it takes seconds, which the bar would count against the first batch
+    encode_windows(encoder, blocks, progress.counted(sum(map(len, sources)), "text"))
+    warn_of_cuts(sum(cuts.values()), encoder)
+
+
+def encode_windows(encoder: Encoder, blocks: Callable[[], Iterable[list[Window]]], what: str) -> None:
+    """They are gone through twice, so that one bar can give the time that is left."""
+
+    def missing() -> Iterator[list[Window]]:
+        for windows in blocks():
+            known = encoder.cached(windows)
+            yield [window for window in dict.fromkeys(windows) if window not in known]
+
+    if not (tokens := sum(len(window) for windows in missing() for window in windows)):
+        progress.detail(f"The cache already holds {what}")
+        return
+    progress.note(f"Encoding {what}: {tokens:,} new tokens")
+    _ = encoder.network  # loading it takes seconds, which the bar would count against the first batch
     with progress.bar("Encoding", "tokens", tokens) as bar:
-        for number, batch in enumerate(batches, 1):
+        for number, batch in enumerate((batch for windows in missing() for batch in encoder.batches(windows)), 1):
             encoder.encode(batch)
             bar.update(sum(map(len, batch)))
             if number == _BATCHES_TO_JUDGE_SPEED:
                 bar.refresh()
 
 
-def features_of(encoder: Encoder, rows: Examples) -> Array:
-    return np.concatenate([encoder.features(texts) for texts in _blocks(rows)])
+def texts_in(inputs: Inputs) -> list[list[str]]:
+    """The two columns of a pair, or else the one text."""
+    return [inputs[role] for role in ([text_role(0), text_role(1)] if text_role(1) in inputs else ["text"])]
 
 
-def _blocks(rows: Examples) -> Iterator[list[str]]:
+def blocks_of(rows: Examples) -> Iterator[Inputs]:
     with progress.quiet():  # a bar of rows would hide that of tokens
         pieces = rows.pieces("Encoding")
         first = next(pieces)
     for piece in chain([first], pieces):
-        texts = piece.table["text"]
-        yield from (texts.slice(at, _BLOCK_ROWS).to_pylist() for at in range(0, len(texts), _BLOCK_ROWS))
+        for at in range(0, len(piece), _BLOCK_ROWS):
+            with Examples(piece.table.slice(at, _BLOCK_ROWS)).inputs() as inputs:
+                yield inputs

@@ -12,7 +12,11 @@ from textnn.runtime.ragged import Array
 
 _PLACES = ("", "0_StaticEmbedding/")
 _WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
-_TABLE = re.compile(r"(^|\.)((word_embeddings|wte|embed_tokens|tok_embeddings|shared|embedding)\.weight|embeddings)$")
+_SIGNS = ("config.json", "tokenizer.json", _WEIGHTS)
+"""Files that show a model to be in the cache."""
+TOKEN_TABLE = re.compile(
+    r"(^|\.)((word_embeddings|wte|embed_tokens|tok_embeddings|shared|embedding)\.weight|embeddings)$"
+)
 
 
 def is_model(source: str) -> bool:
@@ -29,7 +33,7 @@ def read_table(source: str) -> Vectors:
     from tokenizers import Tokenizer
 
     definition = read_tokenizer(source)
-    paths = weight_files(source, _TABLE)
+    paths = weight_files(source, TOKEN_TABLE)
     try:
         ids = Tokenizer.from_str(definition).get_vocab()
     except Exception as error:  # the library has no class of its own
@@ -48,7 +52,7 @@ def _table(paths: list[Path], source: str) -> Array:
     for path in paths:
         with safe_open(path, "pt") as file:  # NumPy has no bfloat16
             names = file.keys()
-            found = [name for name in names if _TABLE.search(name) and len(file.get_slice(name).get_shape()) == 2]
+            found = [name for name in names if TOKEN_TABLE.search(name) and len(file.get_slice(name).get_shape()) == 2]
             if not found:
                 continue
             table = file.get_tensor(found[0])
@@ -108,8 +112,15 @@ def _download(source: str, name: str) -> Path | None:
         cause, advice = "the model is gated", "Accept its terms on its page of the hub, and set HF_TOKEN."
     except errors.RevisionNotFoundError:
         cause, advice = f"it has no revision {revision or 'main'}", "Put a branch, a tag or a commit after an @."
-    except errors.LocalEntryNotFoundError:
+    except errors.LocalEntryNotFoundError as error:
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
         if try_to_load_from_cache(model, name, revision=revision or None):  # the hub once said that there is none
+            return None
+        # A mirror's 404 lacks the hub's own header, and a download of the whole model leaves no mark of what it lacks.
+        has_model = any(
+            isinstance(try_to_load_from_cache(model, own, revision=revision or None), str) for own in _SIGNS
+        )
+        if (status == 404 and (has_model or name != "config.json")) or (has_model and name not in _SIGNS):
             return None
         cause = "the hub can't be reached, or refuses it"
     except errors.EntryNotFoundError:

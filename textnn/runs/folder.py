@@ -93,6 +93,11 @@ class RunFolder:
         return (self / MANIFEST).is_file()
 
     @property
+    def megabytes(self) -> float:
+        """Without its checkpoints."""
+        return sum(file.stat().st_size for file in self.path.iterdir() if file.is_file()) / 1e6
+
+    @property
     def has_checkpoint(self) -> bool:
         return any(self._started.parent.glob("*fit-*.safetensors"))
 
@@ -338,7 +343,14 @@ def default_path(name: str, mode: Mode, likeness: Callable[[Path], int]) -> Path
     if ranked and max(ranked)[0]:
         return Path("runs", max(ranked)[2])
     paths = (Path("runs", f"{name}-{number}" if number > 1 else name) for number in count(1))
+    paths = (path for path in paths if mode != "new" or not teachers_place(path).exists())
     return next(path for path in paths if not path.exists() or (mode != "new" and is_unused(path)))
+
+
+def teachers_place(student: Path) -> Path:
+    """Of the teacher that `--teacher ENCODER` trains."""
+    student = student.resolve() if student.name in ("", "..") else student
+    return student.with_name(f"{student.name}-teacher")
 
 
 def portable(source: str | Path) -> str:

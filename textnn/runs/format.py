@@ -32,15 +32,14 @@ class Torch:
         return self.device not in ("auto", "cpu")
 
     def forward(self, parts: Sequence[FittedPart], outputs: int) -> Forward:
-        return self._served(parts, outputs).logits
-
-    def embed(self, parts: Sequence[FittedPart], outputs: int) -> Forward:
-        return self._served(parts, outputs).embed
-
-    def _served(self, parts: Sequence[FittedPart], outputs: int) -> Any:
         from textnn.models.serving import Predictors
 
-        return Predictors(parts, outputs, self.device)
+        return Predictors(parts, outputs, self.device).logits
+
+    def embed(self, parts: Sequence[FittedPart], outputs: int) -> Forward:
+        from textnn.models.serving import Predictors
+
+        return Predictors.with_encoders(parts, outputs, self.device).embed
 
     def module(self, part: FittedPart, outputs: int = 0) -> Any:
         from textnn.models import family_of

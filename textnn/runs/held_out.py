@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -22,11 +23,13 @@ _HEADER_BYTES = 600  # for each head
 _LISTS = ("mistakes", "confusions", "surprising")
 
 
-def evaluation_text(valid: Evaluation | None, test: Evaluation | None, samples: list[str], lists: bool = True) -> str:
-    """Without `lists`, it lacks the mistakes and the confusions."""
+def evaluation_text(
+    valid: Evaluation | None, test: Evaluation | None, facts: dict[str, Any], lists: bool = True
+) -> str:
+    """With some further facts. Without `lists`, it lacks the mistakes and the confusions."""
     sides = {"valid": valid, "test": test}
     record = {name: own and {"figures": own.figures, "details": own.details} for name, own in sides.items()}
-    text = json.dumps(record | {"samples": samples}, ensure_ascii=False)
+    text = json.dumps(record | facts, ensure_ascii=False)
     if lists:
         return text
     emptied = json.loads(

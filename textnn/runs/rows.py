@@ -13,11 +13,14 @@ def read_again(run: Run, config: DataConfig | None = None) -> Data:
     """By the run's columns, and by its own `data` section unless another is given."""
     assert run.folder is not None
     folder = RunFolder(run.folder)
-    config = config or folder.read_config().data
+    recorded = folder.read_config()
+    config, has_teacher = config or recorded.data, recorded.train.teacher is not None
     if not config.train:
         raise TextnnError("it was trained on rows in memory.")
     with progress.quiet():
-        return read_data(config, "classify" if run.heads else "language", {}, run, folder.read_conventions())
+        return read_data(
+            config, "classify" if run.heads else "language", {}, run, folder.read_conventions(), has_teacher
+        )
 
 
 def training_rows(run: Run) -> Examples:

@@ -20,13 +20,18 @@ def conventions_of(release: str) -> Conventions:
     """Those of the release that began a run."""
     if release not in _FIRST_RELEASE:
         return CURRENT
-    return Conventions(EXACT, drops_weightless_rows=False, drops_private_words=False, minds_ancestors=False)
+    return Conventions(
+        EXACT, drops_weightless_rows=False, drops_private_words=False, minds_ancestors=False, tidies=False
+    )
 
 
 def upgraded_settings(recorded: dict[str, Any]) -> dict[str, Any]:
     """A run's config, with the keys that its release lacked set to what that release did."""
-    tokenizer = recorded.get("tokenizer")
-    return recorded | {"tokenizer": {"normalize": False} | tokenizer} if isinstance(tokenizer, dict) else recorded
+    lacking = {"tokenizer": {"normalize": False}}
+    if isinstance(data := recorded.get("data"), dict) and "label" in data:  # a language model has no such keys
+        lacking["data"] = {"nested": False}
+    found = {name: keys | recorded[name] for name, keys in lacking.items() if isinstance(recorded.get(name), dict)}
+    return recorded | found
 
 
 def upgraded_origin(recorded: Json) -> Json:

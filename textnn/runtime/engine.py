@@ -8,7 +8,8 @@ import numpy as np
 
 from . import native
 from .features import Bag
-from .ragged import Array
+from .inputs import Inputs, rows_of
+from .ragged import Array, Ragged
 from .run import FittedPart
 from .threads import in_shares
 
@@ -20,7 +21,11 @@ def covers(part: FittedPart) -> bool:
     model = part.model
     if part.type not in ("linear", "dan", "cnn", "naive_bayes") or part.featurizer.tags is not None:
         return False
-    if part.type == "cnn" and not (model["pooling"] == ["max"] and model["activation"] in MONOTONIC):
+    if (
+        part.type == "cnn"
+        and model.get("layers", 1) == 1
+        and not (model["pooling"] == ["max"] and model["activation"] in MONOTONIC)
+    ):
         return False
     return not (model.get("gated") or model.get("layer_norm") or model.get("activation") == "softmax")
 
@@ -32,16 +37,59 @@ class Engine:
         self._outputs = outputs
         tokenizer = parts[0].featurizer.tokenizer
         most = min(tokenizer.config.max_tokens or sys.maxsize, sys.maxsize)
-        self.handle = native.kernels.classifier(tokenizer.handle, most, [_part(part) for part in parts], outputs)
+        self._roles, self._role_tables = parts[0].featurizer.roles, list(map(_role_tables, parts))
+        described = [
+            _part(part) | {"given": sum(table.shape[1] for table in (tables[:1] if is_summed else tables))}
+            for part, (tables, is_summed) in zip(parts, self._role_tables, strict=True)
+        ]
+        self.handle = native.kernels.classifier(tokenizer.handle, most, described, outputs)
 
-    def __call__(self, texts: list[str], tags: list[str] | None = None) -> tuple[Array, int]:
-        return compiled_logits(self.handle, texts, self._outputs)
+    def __call__(self, inputs: Inputs) -> tuple[Array, int]:
+        if not self._roles:
+            return compiled_logits(self.handle, inputs["text"], self._outputs)
+        texts = inputs["text"]
+        logits = np.empty((len(texts), self._outputs), np.float32)
+
+        def score(rows: slice) -> int:
+            return native.kernels.logits_given(
+                self.handle, texts[rows], self._given(rows_of(inputs, rows)), logits[rows]
+            )
+
+        return logits, sum(in_shares(score, texts))
+
+    def _given(self, inputs: Inputs) -> Array:
+        """What the roles' bags give each part, side by side."""
+        bags = [bag for role in self._roles for bag in role.bags(inputs)]
+        columns = []
+        for tables, is_summed in self._role_tables:
+            sums = [_bag_sums(table, bag) for table, bag in zip(tables, bags, strict=True)]
+            columns += [sum(sums[1:], sums[0])] if is_summed else sums
+        return np.hstack(columns)
 
 
 def compiled_logits(model: object, texts: list[str], outputs: int) -> tuple[Array, int]:
     """Those of a model of the kernels, and how many texts `max_tokens` cut short."""
     logits = np.empty((len(texts), outputs), np.float32)
     return logits, sum(in_shares(lambda rows: native.kernels.logits(model, texts[rows], logits[rows]), texts))
+
+
+def _role_tables(part: FittedPart) -> tuple[list[Array], bool]:
+    """And whether the part adds up their sums, having no layers."""
+    places, arrays = range(len(part.featurizer.role_sizes)), part.arrays
+    if part.type != "naive_bayes":
+        return [_floats(arrays[f"roles.{place}.weight"]) for place in places], part.type == "linear"
+    tables = []
+    for place in (len(part.featurizer.bags) + place for place in places):
+        gains = Ragged(*(arrays[f"{place}.{name}"] for name in ("labels", "offsets", "gains")))
+        tables.append(np.tile(_floats(arrays["unseen"]), (len(gains), 1)))
+        tables[-1][gains.owners, gains.ids] += gains.weights
+    return tables, True
+
+
+def _bag_sums(table: Array, bags: Ragged) -> Array:
+    sums = np.empty((len(bags), table.shape[1]), np.float32)
+    native.kernels.sum_bags(table, bags.ids, bags.offsets, bags.weights, sums)
+    return sums
 
 
 def _part(part: FittedPart) -> dict[str, Any]:
@@ -81,6 +129,9 @@ def _encoder(part: FittedPart) -> dict[str, Any]:
     slots, filters, dim = arrays["encoder.weight"].shape
     weight = _floats(arrays["encoder.weight"]).reshape(slots * filters, dim)
     settings = {key: part.model[key] for key in ("widths", "activation")}
+    if part.model.get("layers", 1) > 1:
+        second = _floats(arrays["encoder.second.weight"]), _floats(arrays["encoder.second.bias"])
+        settings |= {"second": second, "pooling": part.model["pooling"]}
     return described | settings | {"filters": weight, "bias": _floats(arrays["encoder.bias"])}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from . import native
 from .engine import compiled_logits
 from .features import Bag, Featurizer
-from .inputs import as_strings
+from .inputs import Inputs, as_strings
 from .ngrams import NgramIndex
 from .ragged import Array, Ragged
 from .run import FittedPart, Run
@@ -192,7 +192,8 @@ class FastText:
         weights = {name: getattr(self, name) for name in names} | {"output": self.output.T}
         return native.kernels.fasttext_model(self.dictionary.compiled, weights)
 
-    def __call__(self, texts: list[str], tags: list[str] | None) -> tuple[Array, int]:
+    def __call__(self, inputs: Inputs) -> tuple[Array, int]:
+        texts = inputs["text"]
         if self.handle is not None:
             return compiled_logits(self.handle, texts, len(self.temperatures))
         native.say_once_that_they_are_missing()

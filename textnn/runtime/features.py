@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .errors import TextnnError
+from .inputs import BadInput, Inputs
 from .ngrams import NgramIndex, Settings
 from .ragged import Array, Ragged, offsets_of
+from .roles import Role
 from .tokenizer import Tokenizer, TokenizerSettings, Tokens
 from .vocabulary import Vocabulary
 
@@ -49,25 +50,27 @@ _TAGS = Tokenizer(TokenizerSettings(type="whitespace", lowercase=False))
 
 @dataclass(frozen=True)
 class Tokenized:
-    """Some texts under each tokenizer of a mix. Parts that share an index of n-grams count them once."""
+    """Some rows under each tokenizer of a mix. What its parts share, such as an index of n-grams, is read once."""
 
+    inputs: Inputs
     tokens: dict[Tokenizer, Tokens]
     tags: Tokens | None = None
     truncated: int = 0
     """How many texts passed `tokenizer.max_tokens`."""
     _counts: dict[object, Ragged] = field(default_factory=dict)
+    _bags: dict[Role, list[Ragged]] = field(default_factory=dict)
 
     @staticmethod
-    def of(tokenizers: Iterable[Tokenizer], text: Sequence[str], tags: Sequence[str] | None = None) -> "Tokenized":
-        whole = {tokenizer: tokenizer(text) for tokenizer in dict.fromkeys(tokenizers)}
+    def of(tokenizers: Iterable[Tokenizer], inputs: Inputs) -> "Tokenized":
+        whole = {tokenizer: tokenizer(inputs["text"]) for tokenizer in dict.fromkeys(tokenizers)}
         read = {tokenizer: tokens.head(tokenizer.config.max_tokens) for tokenizer, tokens in whole.items()}
         cut = max(np.count_nonzero(read[key].texts.lengths < whole[key].texts.lengths) for key in whole)
-        if tags is None:
-            return Tokenized(read, None, int(cut))
-        tagged = _TAGS(tags)
+        if "tags" not in inputs:
+            return Tokenized(inputs, read, None, int(cut))
+        tagged = _TAGS(inputs["tags"])
         for tokens in whole.values():
             _check_alignment(tokens, tagged)
-        return Tokenized(read, tagged, int(cut))
+        return Tokenized(inputs, read, tagged, int(cut))
 
     def __len__(self) -> int:
         return len(next(iter(self.tokens.values())))
@@ -77,51 +80,45 @@ class Tokenized:
             self._counts[by, index] = index.counts(self.tokens[by])
         return self._counts[by, index]
 
-
-@dataclass(frozen=True)
-class Texts:
-    """Some texts as they were typed, and as tokens."""
-
-    strings: list[str]
-    tokenized: Tokenized
-
-
-class MisalignedTags(TextnnError):
-    def __init__(self, row: int, words: int, tags: int) -> None:
-        self.row, self.counts = row, (words, tags)
-        self.problem = (
-            f"{tags} tags for {words} words. Give each word one tag; "
-            "tokenizer.type=whitespace keeps words as they are spaced."
-        )
-        super().__init__(f"text {row + 1}: {self.problem}")
+    def role_bags(self, role: Role) -> list[Ragged]:
+        if role not in self._bags:
+            self._bags[role] = role.bags(self.inputs)
+        return self._bags[role]
 
 
 def _check_alignment(words: Tokens, tags: Tokens) -> None:
-    wrong: Array = np.flatnonzero(words.texts.lengths != tags.texts.lengths)
-    if len(wrong):
-        raise MisalignedTags(int(wrong[0]), words.texts.lengths[wrong[0]], tags.texts.lengths[wrong[0]])
+    for row in np.flatnonzero(words.texts.lengths != tags.texts.lengths).tolist():
+        raise BadInput(
+            row,
+            f"{tags.texts.lengths[row]} tags for {words.texts.lengths[row]} words. Give each word one tag; "
+            "tokenizer.type=whitespace keeps words as they are spaced.",
+        )
 
 
 @dataclass(frozen=True)
-class Fields:
-    """Texts as a model reads them: a whole corpus, or one batch of it."""
+class Features:
+    """Rows as a model reads them: a whole corpus, or one batch of it."""
 
     words: Ragged
     bags: tuple[Ragged, ...] = ()
     tags: Ragged | None = None
     spellings: Ragged | None = None
     """With subwords, a word's id is a row of this, which is a weighted bag of the table's rows."""
+    roles: tuple[Ragged, ...] = ()
+    """The bags of a pair and of fields."""
 
     def __len__(self) -> int:
         return len(self.words)
 
-    def take(self, rows: Array | slice) -> "Fields":
+    def take(self, rows: Array | slice) -> "Features":
         tags = None if self.tags is None else self.tags.take(rows)
-        return Fields(self.words.take(rows), tuple(bag.take(rows) for bag in self.bags), tags, self.spellings)
+        bags, roles = (tuple(bag.take(rows) for bag in bags) for bags in (self.bags, self.roles))
+        return Features(self.words.take(rows), bags, tags, self.spellings, roles)
 
     def blocks(self, most_ids: int, most_rows: int) -> Iterator[slice]:
         """Consecutive texts, in blocks of so many words; or of so many n-grams, if there are no words."""
-        measure = self.words if len(self.words.ids) else max([self.words, *self.bags], key=lambda bag: len(bag.ids))
+        bags = [self.words, *self.bags, *self.roles]
+        measure = self.words if len(self.words.ids) else max(bags, key=lambda bag: len(bag.ids))
         return measure.blocks(most_ids, most_rows)
 
 
@@ -132,29 +129,36 @@ class Featurizer:
     bags: tuple[Bag, ...] = ()
     tags: Vocabulary | None = None
     subwords: NgramIndex | None = None
+    roles: tuple[Role, ...] = ()
+
+    @property
+    def role_sizes(self) -> list[int]:
+        """How many ids each bag of its roles has."""
+        return [size for role in self.roles for size in role.sizes]
 
     @property
     def table_rows(self) -> int:
         """The word table holds the vocabulary, then the subwords."""
         return len(self.vocabulary) + (len(self.subwords) if self.subwords else 0)
 
-    def __call__(self, texts: Tokenized) -> Fields:
+    def __call__(self, texts: Tokenized) -> Features:
         tokens = texts.tokens[self.tokenizer]
         counts = tuple(texts.ngram_counts(self.tokenizer, bag.index) for bag in self.bags)
         tags = None
         if self.tags is not None and texts.tags is not None:
             tags = self.tags.encode(texts.tags.head(self.tokenizer.config.max_tokens))
+        roles = tuple(bag for role in self.roles for bag in texts.role_bags(role))
         if self.subwords is None:
-            return self.weigh(Fields(self.vocabulary.encode(tokens), counts, tags))
-        return self.weigh(Fields(tokens.texts, counts, tags, self.spell(tokens.lexicon)))
+            return self.weigh(Features(self.vocabulary.encode(tokens), counts, tags, None, roles))
+        return self.weigh(Features(tokens.texts, counts, tags, self.spell(tokens.lexicon), roles))
 
     def without_ngrams(self) -> "Featurizer":
         return replace(self, bags=tuple(bag.cut(0) for bag in self.bags))
 
-    def weigh(self, counted: Fields) -> Fields:
+    def weigh(self, counted: Features) -> Features:
         """From counts of n-grams to their weights."""
         bags = tuple(bag.weigh(counts) for bag, counts in zip(self.bags, counted.bags, strict=True))
-        return Fields(counted.words, bags, counted.tags, counted.spellings)
+        return replace(counted, bags=bags)
 
     def spell(self, words: Sequence[str]) -> Ragged:
         """Each word as its own row, plus its subwords' rows over the root of their number."""

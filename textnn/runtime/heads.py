@@ -21,6 +21,10 @@ class Head(ABC):
     """Divides the logits."""
     thresholds: Sequence[float] | None = None
     """The probability from which each label is given, where these were tuned."""
+    offsets: Sequence[float] | None = None
+    """Added to the scores of labels that exclude each other, in favour of the rare or weighted ones."""
+    kept_threshold: float | None = None
+    """The one that reached `predict.target_precision`. It applies wherever none is given."""
 
     kind: ClassVar[str]
     """As `data.label_type` names it."""
@@ -32,12 +36,22 @@ class Head(ABC):
         return {**asdict(self), "multi_label": isinstance(self, SeveralLabels)}
 
     def calibrated_as(self, other: "Head") -> Self:
-        """With the temperature and thresholds of a head whose labels are the first of these."""
-        added = [0.5] * (len(self.labels) - len(other.labels))
-        return replace(self, temperature=other.temperature, thresholds=other.thresholds and [*other.thresholds, *added])
+        """With the temperature, thresholds and offsets of a head whose labels are the first of these."""
+        added = len(self.labels) - len(other.labels)
+        return replace(
+            self,
+            temperature=other.temperature,
+            thresholds=other.thresholds and [*other.thresholds, *[0.5] * added],
+            offsets=other.offsets and [*other.offsets, *[0.0] * added],
+            kept_threshold=other.kept_threshold,
+        )
+
+    def uncalibrated(self) -> Self:
+        return replace(self, temperature=1.0, thresholds=None, offsets=None, kept_threshold=None)
 
     def scores(self, logits: Array) -> Array:
-        return logits.astype(np.float64) / self.temperature
+        scores = logits.astype(np.float64) / self.temperature
+        return scores if self.offsets is None else scores + self.offsets
 
     @abstractmethod
     def probabilities(self, logits: Array) -> Array:
@@ -62,7 +76,7 @@ class OneLabel(Head):
     kind, metric = "single", "accuracy"
 
     def probabilities(self, logits: Array) -> Array:
-        if native.kernels is None or logits.dtype != np.float32:
+        if native.kernels is None or logits.dtype != np.float32 or self.offsets:
             return np.exp(self.log_probabilities(logits))
         return native.kernels.softmax(logits, float(self.temperature)).reshape(logits.shape)
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from . import native, progress
 from .engine import Engine, covers
-from .errors import TextnnError
 from .fasttext import FastText
-from .features import MisalignedTags
 from .heads import logit_count
+from .inputs import BadInput, Inputs, rows_of
+from .nested import PATHS, Tree
 from .ragged import Array
 from .run import FittedPart, Forward, Run
 from .tokenizer import Tokenizer
@@ -22,6 +22,7 @@ class Scorer:
 
     def __init__(self, run: Run) -> None:
         self.run, self.outputs = run, logit_count(run.heads)
+        self.tree = Tree(run.heads, run.arrays) if PATHS in run.arrays else None
         self._forwards: list[Forward] = []
         self._rows = min(_MOST_ROWS, max(1, _MOST_LOGITS // self.outputs))
         compiled: dict[Tokenizer, list[FittedPart]] = {}
@@ -42,35 +43,33 @@ class Scorer:
 
     @property
     def compiled(self) -> object | None:
-        """The kernels' model, where one gives all of the logits."""
+        """The kernels' model, where one gives all of the logits from the texts alone."""
         first, *others = self._forwards
-        return first.handle if isinstance(first, Engine | FastText) and not others else None
+        is_alone = not others and not self.run.columns.needs_records
+        return first.handle if isinstance(first, Engine | FastText) and is_alone else None
 
-    def __call__(self, texts: list[str], tags: list[str] | None = None) -> Array:
-        """(texts, logits of all heads)."""
-        blocks = list(self.blocks(texts, tags))
+    def __call__(self, inputs: Inputs) -> Array:
+        """(rows, logits of all heads)."""
+        blocks = list(self.blocks(inputs))
         return blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros((0, self.outputs), np.float32), *blocks])
 
-    def blocks(self, texts: list[str], tags: list[str] | None = None) -> Iterator[Array]:
-        """The same for consecutive texts, in bounded memory."""
-        return forward_blocks(self._forwards, texts, tags, self._rows)
+    def blocks(self, inputs: Inputs) -> Iterator[Array]:
+        """The same for consecutive rows, in bounded memory."""
+        blocks = forward_blocks(self._forwards, inputs, self._rows)
+        return blocks if self.tree is None else map(self.tree.together, blocks)
 
 
-def forward_blocks(
-    forwards: list[Forward], texts: list[str], tags: list[str] | None, rows: int = _MOST_ROWS
-) -> Iterator[Array]:
-    if tags is not None and len(tags) != len(texts):
-        raise TextnnError(f"{len(tags):,} strings of tags for {len(texts):,} texts. Give one for each text.")
-    truncated = 0
-    for first in range(0, len(texts), rows):
-        block = texts[first : first + rows], tags and tags[first : first + rows]
+def forward_blocks(forwards: list[Forward], inputs: Inputs, rows: int = _MOST_ROWS) -> Iterator[Array]:
+    count, truncated = len(inputs["text"]), 0
+    for first in range(0, count, rows):
+        block = inputs if count <= rows else rows_of(inputs, slice(first, first + rows))
         try:
-            total, cut = forwards[0](*block)
+            total, cut = forwards[0](block)
             for forward in forwards[1:]:
-                logits, more = forward(*block)
+                logits, more = forward(block)
                 total, cut = total + logits, max(cut, more)
-        except MisalignedTags as error:
-            raise MisalignedTags(first + error.row, *error.counts) from None
+        except BadInput as error:
+            raise BadInput(first + error.row, error.problem) from None
         truncated += cut
         yield total
     warn_if_truncated(truncated)

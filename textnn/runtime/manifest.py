@@ -16,9 +16,11 @@ from .errors import TextnnError
 from .features import Bag, Featurizer
 from .files import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
 from .heads import head_of
+from .inputs import Columns
 from .ngrams import NgramIndex, NgramKind
 from .ragged import Array
-from .run import Columns, FittedPart, Run
+from .roles import role_of
+from .run import FittedPart, Run
 from .tensors import read_tensors
 from .tokenizer import Tokenizer, TokenizerSettings
 from .vocabulary import Vocabulary
@@ -119,7 +121,7 @@ def pack(featurizers: Sequence[Featurizer]) -> tuple[list[Json], dict[str, Array
         arrays[name] = array
         return name
 
-    entries = [
+    entries: list[Json] = [
         {
             "tokenizer": featurizer.tokenizer.definition,
             "words": featurizer.vocabulary.words,
@@ -129,6 +131,8 @@ def pack(featurizers: Sequence[Featurizer]) -> tuple[list[Json], dict[str, Array
         }
         for featurizer in featurizers
     ]
+    if roles := featurizers[0].roles:  # which all the parts share
+        entries[0]["roles"] = [role.saved(stored) for role in roles]
     return entries, arrays
 
 
@@ -184,7 +188,9 @@ def unpack(parts: Sequence[Json], entries: Sequence[Json], arrays: dict[str, Arr
     def index(kind: NgramKind, name: str) -> NgramIndex:
         return NgramIndex(kind, arrays[name])
 
-    return [_featurizer(part, entry, arrays, index) for part, entry in zip(parts, entries, strict=True)]
+    roles = tuple(role_of(saved, arrays) for saved in entries[0].get("roles", ()))
+    pairs = zip(parts, entries, strict=True)
+    return [replace(_featurizer(part, entry, arrays, index), roles=roles) for part, entry in pairs]
 
 
 def _featurizer(

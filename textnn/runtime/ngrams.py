@@ -62,7 +62,7 @@ class NgramKind:
             hashes = _by_blocks(lambda texts: self.hashes(texts.renumber(words)).ids, tokens.texts)
             keys, counts = np.unique(np.concatenate(hashes), return_counts=True)
         else:
-            spelt = self.hashes(_character_symbols(tokens.lexicon))
+            spelt = self.hashes(character_symbols(tokens.lexicon))
             keys, places = np.unique(spelt.ids, return_inverse=True)
             counts = np.bincount(places, np.repeat(tokens.counts(), spelt.lengths))
         first = keys.searchsorted(_NONE, side="right")
@@ -112,7 +112,7 @@ class NgramIndex:
     def spell(self, words: Sequence[str]) -> Ragged:
         """The known character n-grams of each word."""
         if native.kernels is None:
-            return self._find(_character_symbols(words))
+            return self._find(character_symbols(words))
         return Ragged(*native.kernels.spell(self.handle, list(words)))
 
     def _find(self, symbols: Ragged) -> Ragged:
@@ -146,7 +146,7 @@ def word_hashes(words: Sequence[str]) -> Array:
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, words)), np.uint64, len(words))
 
 
-def _character_symbols(words: Sequence[str]) -> Ragged:
+def character_symbols(words: Sequence[str]) -> Ragged:
     points = np.frombuffer("".join(words).encode("utf-32-le"), "<u4") + np.uint64(1)
     spread = points * MULTIPLIER
     return Ragged(spread ^ (spread >> np.uint64(29)), offsets_of(np.array([len(w) for w in words], np.int64)))

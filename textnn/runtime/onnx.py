@@ -23,7 +23,7 @@ def classifier_inputs(
     models: Sequence[Json], featurizers: Sequence[Featurizer], texts: Sequence[str]
 ) -> Iterator[dict[str, Array]]:
     """The graph's inputs for consecutive texts. Each field is ids and weights, padded with weights of 0."""
-    tokens = Tokenized.of([featurizer.tokenizer for featurizer in featurizers], texts)
+    tokens = Tokenized.of([featurizer.tokenizer for featurizer in featurizers], {"text": list(texts)})
     fields = [featurizer(tokens) for featurizer in featurizers]
     for rows in fields[0].words.blocks(_MOST_TOKENS, _MOST_ROWS):
         inputs = {}

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # Control codes, line separators and the marks that reverse the direction of what follows.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _quiet = ContextVar("quiet", default=False)
+_verbose = ContextVar("verbose", default=False)
+_said = ContextVar[set[str] | None]("said", default=None)
 
 
 def printable(text: str) -> str:
@@ -56,8 +58,18 @@ def _write(write: Callable[..., None], line: str) -> None:
             os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
+def detail(message: str) -> None:
+    """A note for `--verbose`."""
+    if _verbose.get():
+        note(message)
+
+
 def warn(message: str) -> None:
-    note(f"warning: {message}")
+    said = None if _quiet.get() else _said.get()
+    if said is None or message not in said:
+        note(f"warning: {message}")
+    if said is not None:
+        said.add(message)
 
 
 class _Log(io.StringIO):
@@ -97,3 +109,14 @@ def quiet(on: bool = True) -> Iterator[None]:
         yield
     finally:
         _quiet.reset(token)
+
+
+@contextmanager
+def one_job(verbose: bool = False) -> Iterator[None]:
+    """Within it, each warning is given once."""
+    tokens = _said.set(set()), _verbose.set(verbose)
+    try:
+        yield
+    finally:
+        _said.reset(tokens[0])
+        _verbose.reset(tokens[1])

@@ -131,6 +131,20 @@ class Ragged:
         sums[filled] = np.add.reduceat(values, self.offsets[:-1][filled])
         return sums
 
+    def greatest(self, values: Array) -> Array:
+        """The same for the greatest, which is 0 in an empty row."""
+        filled = self.lengths > 0
+        greatest = np.zeros(len(self), values.dtype)
+        greatest[filled] = np.maximum.reduceat(values, self.offsets[:-1][filled])
+        return greatest
+
+    def beside(self, *others: "Ragged") -> "Ragged":
+        """Each row, followed by the same row of the others."""
+        pieces = [self, *others]
+        by_row = np.arange(len(pieces) * len(self)).reshape(len(pieces), len(self)).T.ravel()
+        taken = Ragged.join(pieces).take(by_row)
+        return Ragged(taken.ids, taken.offsets[:: len(pieces)].copy(), taken.weights)
+
     def blocks(self, most_ids: int, most_rows: int | None = None) -> Iterator[slice]:
         """Consecutive rows, in blocks of bounded size. A row that is too long has a block to itself."""
         start = 0

@@ -1,5 +1,6 @@
 """Results as columns: a list for each field, with an item for each text."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,13 @@ def extend(columns: Results, more: Results) -> None:
     """Adds the results of further texts."""
     for name, column in more.items():
         columns.setdefault(name, []).extend(column)
+
+
+def withdraw(columns: Results, rows: Iterable[int]) -> None:
+    """Takes back the answers of these rows. Their probabilities stay."""
+    for row in rows:
+        for name in columns.keys() & {"label", "value", "labels"}:
+            columns[name][row] = [] if name == "labels" else None
 
 
 def head_results(head: Head, probabilities: Array, top_k: int | None, threshold: float | None) -> Results:

@@ -1,7 +1,7 @@
 """A trained run in memory. It is plain data, and the same whether it was just trained, loaded or imported."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,28 +11,12 @@ from .errors import TextnnError
 from .features import Featurizer
 from .files import FINGERPRINT_VERSION, MOST_FINGERPRINTS
 from .heads import Head
-from .inputs import MAX_TEXT_CHARS
+from .inputs import MAX_TEXT_CHARS, Columns, Inputs
 from .ragged import Array
 from .tokenizer import Tokenizer
 
-Forward = Callable[[list[str], list[str] | None], tuple[Array, int]]
-"""From texts and their tags to the weighted sum of some parts' logits, and how many texts `max_tokens` cut short."""
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns that were read, by name. A run looks for them in new files."""
-
-    text: tuple[str, ...]
-    label: tuple[str, ...]
-    tags: str | None = None
-    label_separator: str | None = None
-    weight: str | None = None
-
-    @staticmethod
-    def of(saved: dict[str, Any]) -> "Columns":
-        columns = Columns(**saved)
-        return replace(columns, text=tuple(columns.text), label=tuple(columns.label))
+Forward = Callable[[Inputs], tuple[Array, int]]
+"""From some rows to the weighted sum of some parts' logits, and how many texts `max_tokens` cut short."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +80,7 @@ class Run:
     taught_on: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     """Those of `trained_on` whose only label was a teacher's."""
     arrays: dict[str, Array] = field(default_factory=dict)
-    """What a language model has beside its parts' weights: word frequencies, normalisers and a cache's settings."""
+    """What it has beside its parts' weights, such as the paths of nested labels, or a language model's frequencies."""
     trained: str | None = None
     """When it was saved, in ISO 8601 and UTC, to the second. Formats 1 and 2 did not record it."""
     id: str = ""
@@ -105,6 +89,11 @@ class Run:
     @property
     def kinds(self) -> str:
         return " + ".join(part.type for part in self.parts)
+
+    @property
+    def has_true_labels(self) -> bool:
+        """Whether any of its training rows had a label that was not a teacher's."""
+        return len(self.trained_on) > len(self.taught_on)
 
     @property
     def active_parts(self) -> Sequence[FittedPart]:

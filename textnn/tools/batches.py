@@ -21,16 +21,19 @@ from textnn.data.table import MOST_COLUMNS, as_text, without_surrogates
 from textnn.data.values import with_keys
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.run import Columns
+from textnn.runtime.inputs import Columns, Inputs, is_input
 
 
 @dataclass(frozen=True)
 class Batch:
-    texts: list[str]
-    tags: list[str] | None
+    inputs: Inputs
     broken: Sequence[int]
     """The places of malformed rows, whose texts are empty."""
     rows: Carried
+
+    @property
+    def texts(self) -> list[str]:
+        return self.inputs["text"]
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Batches:
                 for note in [] if self.noted else reader.notes:
                     progress.note(note)
                 self.noted = True
-                yield from (_batch(plan, rows, wanted) for plan, rows in reader.groups())
+                yield from (_batch(plan, rows, wanted, self.columns) for plan, rows in reader.groups())
                 some_read = True
 
 
@@ -80,13 +83,16 @@ def ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
             yield batch
 
 
-def _batch(plan: Plan, rows: list[Row], wanted: Wanted) -> Batch:
-    texts = [row[2] or "" for row in rows]
-    if not all(map(str.isascii, texts)):
-        texts = list(map(without_surrogates, texts))
-    tags = role_cells(plan, rows, "tags") if "tags" in plan.roles else None
+def _batch(plan: Plan, rows: list[Row], wanted: Wanted, columns: Columns) -> Batch:
+    roles = set(filter(is_input, plan.roles))
+    if len(plan.columns.text) != len(columns.text):  # then they are not the run's own texts
+        roles = {role for role in roles if not role.startswith("text.")}
+    inputs = {"text": [row[2] or "" for row in rows]} | {role: role_cells(plan, rows, role) for role in sorted(roles)}
+    for role, cells in inputs.items():
+        if not all(map(str.isascii, cells)):
+            inputs[role] = list(map(without_surrogates, cells))
     broken = [place for place, row in enumerate(rows) if row[2] is None]
-    return Batch(texts, tags, broken, carry(plan, [row[4] for row in rows], wanted))
+    return Batch(inputs, broken, carry(plan, [row[4] for row in rows], wanted))
 
 
 def carry(plan: Plan, rows: list[Any], wanted: Wanted) -> Carried:

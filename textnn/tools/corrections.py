@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from textnn.data.records import Row
 from textnn.data.rows import Columns, Source
 from textnn.data.sniff import Plan
 from textnn.data.write import SEPARATORS, writer
-from textnn.runs.folder import RunFolder
+from textnn.runs.folder import RunFolder, portable
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.results import Results
@@ -25,7 +26,7 @@ from textnn.tools.batches import Wanted, carry
 from textnn.tools.review import reader_of
 
 _ADDED = ("suggested", "disputed", "probability", "label_probability", "head", "source", "row")
-_OF_ONE_FILE = {"train", "text", "label", "format", "encoding", "separator", "header", "on_error"}
+_OF_ONE_FILE = {"train", "text", "pair", "label", "nested", "format", "encoding", "separator", "header", "on_error"}
 """The data keys that say nothing of the file that is written."""
 
 
@@ -45,9 +46,25 @@ def write_corrections(
     added = {prefix + name: fields[name] for name in _ADDED if name in fields}
     with writer(path, form, {name: cells[:1] for name, cells in added.items()}) as write:
         write(Carried(ranked, titles | keyed_titles(blank)), added)
-    keys = {"text": columns.text, "label": labels, "tags": columns.tags, "weight": columns.weight}
-    keys["label_separator"] = columns.label_separator
-    return list(_arguments(_users_keys(run, config, titles) | {key: value for key, value in keys.items() if value}))
+    keys: dict[str, Any] = {"pair" if columns.is_pair else "text": columns.text, "label": labels}
+    keys |= {"fields": tuple(field.name for field in columns.fields), "label_map": columns.label_map}
+    keys |= {"tags": columns.tags, "weight": columns.weight, "label_separator": columns.label_separator}
+    arguments = list(
+        _arguments(_users_keys(run, config, titles) | {key: value for key, value in keys.items() if value})
+    )
+    return arguments + _teachers_keys(run, source, labelled)
+
+
+def _teachers_keys(run: Run, source: Source, labelled: bool) -> list[str]:
+    """A student is taught again, on the same texts."""
+    with suppress(TextnnError):  # an imported run has no config
+        config = RunFolder(run.folder).read_config() if run.folder else None
+        if config and config.train.teacher:
+            has_pool = config.data.unlabelled or labelled or not isinstance(source, str)
+            return ["--teacher", portable(config.train.teacher), *([] if has_pool else [f"data.unlabelled={source}"])]
+        if config and config.data.label_names:
+            return [f"--encoder={part.model.encoder}" for part in config.parts if hasattr(part.model, "encoder")][:1]
+    return []
 
 
 def _label_names(run: Run) -> tuple[str, ...]:
@@ -61,7 +78,7 @@ def _names(reader: Reader, run: Run) -> Columns:
     if plan.header.names and not plan.table.fixed:
         return columns
     text = run.columns.text if len(run.columns.text) == len(columns.text) else columns.text
-    return Columns(text, _label_names(run)[: len(columns.label)], columns.tags, columns.label_separator, columns.weight)
+    return replace(columns, text=text, label=_label_names(run)[: len(columns.label)])
 
 
 def _rows(
@@ -85,12 +102,17 @@ def _rows(
     return found, titles
 
 
+def _texts(plan: Plan, columns: Columns) -> list[tuple[int, str]]:
+    """The position and the name of each, but of none where the file lacks some."""
+    return list(zip(plan.text, columns.text, strict=True)) if len(plan.text) == len(columns.text) else []
+
+
 def _renamed(plan: Plan, columns: Columns) -> dict[str, str]:
     """The new key of each column that is read, so that all the files agree. Those that only add labels get none."""
     names = plan.header.names or [f"column_{position}" for position in range(plan.header.width)]
     keys = [*keyed_titles(names), *plan.constant_columns]
     read: list[tuple[Any, str | None]] = [
-        *zip(plan.text, columns.text, strict=False),
+        *_texts(plan, columns),
         *zip(plan.labels, columns.label, strict=False),
         *((plan.roles.get(role), getattr(columns, role)) for role in ("tags", "weight")),
     ]
@@ -107,7 +129,7 @@ def _as_read(plan: Plan, columns: Columns, row: Row, form: str) -> dict[str, Any
     """The cells that would not read back as they were, if they were only copied."""
     cells, changed = plan.with_constants(row[4]), dict[str, Any]()
     inner = range(plan.header.width - plan.table.inner, plan.header.width)
-    for position, name in zip(plan.text, columns.text, strict=False):
+    for position, name in _texts(plan, columns):
         if isinstance(text := cells[position], str) and (form in SEPARATORS or position not in inner):
             text = unguarded(text) if plan.guarded else text
             changed[name] = f"'{text}" if form in SEPARATORS and unguarded(text) != text else text
@@ -140,7 +162,7 @@ def _users_keys(run: Run, config: DataConfig, titles: Collection[str]) -> dict[s
         keys |= {f"split.{key}": value for key, value in split.items()}
     keys |= config.model_dump(exclude_defaults=True, exclude=_OF_ONE_FILE)
     present = {"", *map(plain, titles)}
-    columns = ("tags", "weight", "split.group", "split.column")
+    columns = ("tags", "weight", "split.group", "split.column", "split.time")
     return {key: value for key, value in keys.items() if key not in columns or plain(str(value)) in present}
 
 

@@ -13,12 +13,13 @@ import xxhash
 
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.inputs import Inputs
 from textnn.runtime.ragged import Array
 from textnn.tools.batches import Batch, Batches, ahead
 from textnn.tools.shards import Shard, delete_leftovers, for_each
 
-Measure = Callable[[list[str], list[str] | None], Array]
-"""From texts and their tags to a score for each."""
+Measure = Callable[[Inputs], Array]
+"""From some rows to a score for each."""
 
 _PIECE_ROWS = 1 << 20
 
@@ -79,7 +80,7 @@ class Filter:
 
     def _scores(self, batch: Batch) -> Array:
         """NaN for a row that is malformed, or outside the limits."""
-        scores = np.array(self.measure(batch.texts, batch.tags) if batch.texts else [], np.float64)
+        scores = np.array(self.measure(batch.inputs) if batch.texts else [], np.float64)
         least, most = self.limits.least, self.limits.most
         if least is not None:
             scores[scores < least] = np.nan

@@ -1,7 +1,7 @@
 """What a source holds, before anything is trained on it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +16,13 @@ from textnn.corpus.inputs import sources_of
 from textnn.corpus.reading import tables_of
 from textnn.data.labels import as_number
 from textnn.data.reader import Reader
-from textnn.data.rows import Columns, DoubtfulColumns, NoLabels, Rows
+from textnn.data.rows import Columns, DoubtfulColumns, NoLabels, Rows, Source
 from textnn.data.sources import rereadable
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import note, quiet, warn
 from textnn.runtime.ragged import Array
 from textnn.runtime.tokenizer import Tokenizer
+from textnn.tools.other_columns import OtherColumn, other_columns
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class Inspection:
     valid: HeldOut | None
     test: HeldOut | None
     warnings: list[str]
+    other_columns: list[OtherColumn]
+    """The fields, and the columns that could be fields or dates."""
 
 
 def inspect_data(reading: Reading) -> Inspection:
@@ -82,7 +85,8 @@ def inspect_data(reading: Reading) -> Inspection:
         raise TextnnError("tokenizer.type: inspect has no model to take a tokenizer from. Use another type.")
     config, tally = reading.data, _Tally(reading.tokenizer)
     sources = {name: given for name, given in sources_of(config).items() if name != "train"}
-    readers = [_reader(config)]
+    own_sources = [rereadable(source, config) for source in config.train]
+    readers = [_reader(own_sources, config)]
     columns = readers[0].columns
     audit = Audit(columns.label, None, config)
     for table in tables_of(readers[0]):
@@ -103,6 +107,13 @@ def inspect_data(reading: Reading) -> Inspection:
     )
     values = [] if audit.classes() else [as_number(name) for names in known for name in names]
     warnings = audit.warnings() + ([] if columns.label else tally.warnings())
+    others = other_columns(readers[0], own_sources, config, bool(audit.classes())) if columns.label else []
+    warnings += [
+        f"{own.name} alone gives the label of {own.accuracy:.0%} of the rows. Use it as a field only if it is known "
+        "before the label is"
+        for own in others
+        if own.gives_label_away
+    ]
     for warning in warnings:
         warn(warning)
     return Inspection(
@@ -122,12 +133,13 @@ def inspect_data(reading: Reading) -> Inspection:
         valid=valid,
         test=test,
         warnings=[*(line for reader in readers for line in reader.warnings), *warnings],
+        other_columns=others,
     )
 
 
 def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
     """Each row's text and label. A first pass finds the multi-label columns, and any malformed row."""
-    reader = _reader(config)
+    reader = _reader([rereadable(source, config) for source in config.train], config)
     for line in reader.notes:
         note(line)
     names = reader.columns.label
@@ -140,9 +152,8 @@ def dump_rows(config: DataConfig) -> Iterator[dict[str, Any]]:
             yield {"text": text, "label": label}
 
 
-def _reader(config: DataConfig) -> Reader:
+def _reader(sources: Sequence[Source], config: DataConfig) -> Reader:
     """Where training would ask whether numbers are the labels, the text is still shown, with that question."""
-    sources = [rereadable(source, config) for source in config.train]
     try:
         return Reader(sources, config, "detect")
     except DoubtfulColumns:

@@ -1,9 +1,7 @@
 """Which rows deserve a person's time: those whose label is probably wrong, and those most worth labelling."""
 
 import math
-from dataclasses import dataclass, fields
-from itertools import pairwise
-from typing import Any
+from dataclasses import fields
 
 import numpy as np
 
@@ -17,9 +15,10 @@ from textnn.data.reader import Reader, strings
 from textnn.data.rows import DoubtfulColumns, NoLabels, Source
 from textnn.evaluate.evaluation import logits_on, origins
 from textnn.objectives import objective_of
+from textnn.objectives.objective import Verdicts
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.heads import Head, Number, OneLabel, SeveralLabels, by_head
+from textnn.runtime.heads import by_head
 from textnn.runtime.ragged import Array, Ragged
 from textnn.runtime.results import Results
 from textnn.runtime.run import Run
@@ -28,9 +27,6 @@ _DISPUTED, _UNLABELLED, _CONFIRMED, _USELESS = range(4)
 """The order in which kinds of rows come."""
 _REPEAT_COST = 0.3
 """Added to an unlabelled row's log-odds for each row before it that hesitates between the same labels."""
-_LEAST_PROBABILITY = 1e-12
-_DISPUTED_ERROR = 1.0
-"""Of a number, in standard deviations of the training values."""
 
 
 def read_rows(run: Run, source: Source, config: DataConfig) -> Examples:
@@ -41,7 +37,7 @@ def read_rows(run: Run, source: Source, config: DataConfig) -> Examples:
     except DoubtfulColumns:
         raise
     except NoLabels:
-        if all(isinstance(head, Number) for head in run.heads):
+        if not any(head.gives_labels for head in run.heads):
             problem = "these rows have no labels, and a model of numbers has no doubt to rank by"
             raise TextnnError(f"{problem}. Set data.label.") from None
     rows = read_examples([source], config, "predict", run.columns)[1]
@@ -59,41 +55,16 @@ def reader_of(run: Run, source: Source, config: DataConfig, labelled: bool) -> R
     return Reader([source], with_label_type_of(run, config), "score", run.columns, keep="all", known=known)
 
 
-@dataclass(frozen=True)
-class _Verdicts:
-    """What one head makes of each row."""
+def reviewed(run: Run, rows: Examples) -> "Review":
+    """The run judges the rows that are new to it, and cross-validation the others."""
+    found = Review(run, rows)
+    found.judge(run, ~found.remembered)
+    if found.remembered.any():
+        from textnn.pipeline.folds import judges
 
-    suggested: Array
-    probability: Array
-    label_probability: Array
-    agrees: Array
-    certainty: Array
-    """Lower is more doubtful: the probability of the row's label, or without one the suggestion's log-odds."""
-    dilemma: Array
-    """A number for the two labels between which it hesitates, or the one."""
-
-
-def _judge(head: Head, logits: Array, targets: Targets) -> _Verdicts:
-    probabilities, labels, rows = head.probabilities(logits), targets.hard(), np.arange(len(logits))
-    if isinstance(head, Number):
-        errors, none = np.abs(head.scores(logits) - targets.dense())[:, 0], np.full(len(rows), np.nan)
-        return _Verdicts(probabilities[:, 0], none, none, errors < _DISPUTED_ERROR, -errors, np.zeros_like(rows))
-    names, truth, chosen = np.array(head.labels, object), targets.truth(), head.chosen(probabilities)
-    known = truth.sum(axis=1) == labels.lengths
-    if isinstance(head, OneLabel):
-        best = head.best(probabilities)
-        suggested, probability = names[best], probabilities[rows, best]
-        label_probability = (probabilities * truth).max(axis=1)
-        second = np.where(chosen, -1, probabilities).argmax(axis=1)
-        rival, dilemma = probabilities[rows, second], np.minimum(best, second) * len(names) + np.maximum(best, second)
-    else:  # a set of labels is as likely as the least likely of its answers, yes or no
-        suggested = np.fromiter((names[mask].tolist() for mask in chosen), object, len(rows))
-        probability, label_probability = (np.abs(probabilities - ~mask).min(axis=1) for mask in (chosen, truth))
-        rival, dilemma = 1 - probability, np.abs(probabilities - ~chosen).argmin(axis=1)
-    margin = np.abs(np.log(probability.clip(min=_LEAST_PROBABILITY) / rival.clip(min=_LEAST_PROBABILITY)))
-    certainty = np.where(targets.row_weights > 0, label_probability * known, margin)
-    agrees = known & (truth == chosen).all(axis=1)
-    return _Verdicts(suggested, probability, label_probability * known, agrees, certainty, dilemma)
+        for judge, fold in judges(run, rows, found.remembered):
+            found.judge(judge, fold)
+    return found
 
 
 class Review:
@@ -116,7 +87,7 @@ class Review:
         self.remembered = self._labelled.any(axis=0) & may_have_seen(run, rows, with_label=True)
         """The rows that the run can't judge, as it may know their labels by heart."""
         self._places: list[Array] = []
-        self._blocks: list[list[_Verdicts]] = [[] for _ in run.heads]
+        self._blocks: list[list[Verdicts]] = [[] for _ in run.heads]
 
     def judge(self, run: Run, mask: Array) -> None:
         """Each row is to be judged once."""
@@ -126,7 +97,12 @@ class Review:
             some, start = places[start : start + len(block)], start + len(block)
             logits = by_head(block, run.heads)
             for blocks, head, scores, column in zip(self._blocks, run.heads, logits, self._targets, strict=True):
-                blocks.append(_judge(head, scores, column.take(some)))
+                blocks.append(objective_of(head).verdicts(scores, column.take(some)))
+
+    @property
+    def disputed(self) -> int:
+        """How many rows have a label that the model would not give."""
+        return int((self._labelled & ~self._joined().agrees).any(axis=0).sum())
 
     def ranked(self, most: int | None) -> tuple[Results, list[bool]]:
         """The most doubtful rows first, as `review --json` gives them, and whether the model disputes each label."""
@@ -134,11 +110,15 @@ class Review:
         order, heads = self._order(verdicts, most)
         cells, rows = (heads, order), order.tolist()
         labels = {
-            head.name: _named(head, column.take(order)) for head, column in zip(self._heads, self._targets, strict=True)
+            head.name: objective_of(head).as_written(column.take(order))
+            for head, column in zip(self._heads, self._targets, strict=True)
         }
         names = [self._heads[head].name for head in heads]
         sources, numbers = zip(*origins(self._rows, rows), strict=True)
         given: Results = {"row": list(numbers), "text": self._rows.texts_at(rows)}
+        if (columns := self._run.columns).needs_records:
+            inputs = self._rows.inputs_at(rows)
+            given["record"] = {name: inputs[role] for role, name in columns.by_role.items()}
         judged = {
             "label_probability": _or_none(np.where(self._labelled[cells], verdicts.label_probability[cells], np.nan)),
             "suggested": verdicts.suggested[cells].tolist(),
@@ -149,10 +129,10 @@ class Review:
         label = {"label": [labels[name][place] for place, name in enumerate(names)]}
         return given | label | judged, (self._labelled[cells] & ~verdicts.agrees[cells]).tolist()
 
-    def _order(self, verdicts: _Verdicts, most: int | None) -> tuple[Array, Array]:
+    def _order(self, verdicts: Verdicts, most: int | None) -> tuple[Array, Array]:
         """The rows, and the most doubtful head of each."""
         kinds = np.where(self._labelled, np.where(verdicts.agrees, _CONFIRMED, _DISPUTED), _USELESS)
-        if not isinstance(self._heads[0], Number):
+        if self._heads[0].gives_labels:
             kinds[:, self._is_new()] = _UNLABELLED
         heads = np.lexsort([verdicts.certainty, kinds], axis=0)[0]
         cells = heads, np.arange(len(heads))
@@ -169,14 +149,14 @@ class Review:
         settled = [keys[self._labelled.any(axis=0)], fingerprints(strings([""]))]
         return first & ~np.isin(keys, np.concatenate(settled)) & ~was_labelled(self._run, self._rows)
 
-    def _joined(self) -> _Verdicts:
+    def _joined(self) -> Verdicts:
         """As (heads, rows)."""
         order = np.argsort(np.concatenate(self._places))
 
         def joined(name: str) -> Array:
             return np.array([np.concatenate([getattr(block, name) for block in head])[order] for head in self._blocks])
 
-        return _Verdicts(*(joined(field.name) for field in fields(_Verdicts)))
+        return Verdicts(*(joined(field.name) for field in fields(Verdicts)))
 
 
 def _ranks_within(groups: Array, values: Array) -> Array:
@@ -185,17 +165,6 @@ def _ranks_within(groups: Array, values: Array) -> Array:
     ranks = np.empty(len(order))
     ranks[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
     return ranks
-
-
-def _named(head: Head, targets: Targets) -> list[Any]:
-    """Each row's label as a file would hold it: a name, a list of names, a number or None."""
-    labels = targets.labels if isinstance(head, Number) else targets.hard()
-    items = [targets.names[i] for i in labels.ids] if labels.weights is None else labels.weights.tolist()
-    lists = [items[start:stop] for start, stop in pairwise(labels.offsets.tolist())]
-    return [
-        None if not weight else row if isinstance(head, SeveralLabels) or len(row) != 1 else row[0]
-        for row, weight in zip(lists, targets.row_weights, strict=True)
-    ]
 
 
 def _or_none(values: Array) -> list[float | None]:

@@ -80,7 +80,7 @@ class Sweep:
 
     def _context(self, config: Config) -> Context:
         """Trials share what they read, which is never `data.test`."""
-        split = SplitConfig(group=config.data.split.group, column=config.data.split.column)
+        split = SplitConfig(group=config.data.split.group, column=config.data.split.column, time=config.data.split.time)
         reading, request = config.data.model_copy(update={"test": (), "split": split}), Request.for_config(config)
         key = reading.model_dump_json(), config.is_language, config.train.init_from, config.train.teacher
         ancestors = prepare.Ancestors.of(request)

@@ -15,8 +15,9 @@ from textnn.objectives import targets_of
 from textnn.pretrained.vectors import Vectors
 from textnn.runtime.features import Featurizer
 from textnn.runtime.heads import Head, logit_count
+from textnn.runtime.inputs import Columns
 from textnn.runtime.ragged import Array
-from textnn.runtime.run import Columns, Run
+from textnn.runtime.run import Run
 from textnn.trainer.distributed import ALONE, Ranks
 from textnn.trainer.log import TrainingLog
 
@@ -57,6 +58,8 @@ class Context:
     parent_config: Config | None = None
     teacher: Run | None = None
     """The run that labelled some of `train`."""
+    pool: Examples | None = None
+    """The unlabelled texts, but for those that are held out."""
     first: Run | None = None
     """In a refit, the validated run, whose epochs, weights and calibration are kept."""
     conventions: Conventions = CURRENT

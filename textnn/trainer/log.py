@@ -27,11 +27,16 @@ class TrainingLog:
     metrics: Path | None = None
     curves: Path | None = None
     histories: dict[tuple[str, int], History] = field(default_factory=dict)
+    shows_epochs: bool = False
+    """Whether they are shown without `--verbose`."""
     steps: int = 0
     """Taken by this call, and not before a resume."""
 
     def history(self, phase: str, number: int) -> History:
         return self.histories.get((phase, number), [])
+
+    def say(self, line: str) -> None:
+        (progress.note if self.shows_epochs else progress.detail)(line)
 
     def of_part(
         self, part: Part, phase: str, model: nn.Module, state: State, steps_per_epoch: int, last_step: int, ranks: int
@@ -46,7 +51,7 @@ class TrainingLog:
             facts.append(f"{ranks} ranks")
         if state.step:
             facts.append(f"from the checkpoint at step {state.step:,}")
-        progress.note(f"{name}: {', '.join(facts)}")
+        (progress.note if state.step else self.say)(f"{name}: {', '.join(facts)}")
         curves = self.curves if part.train.tensorboard else None
         return PartLog(self, state, name, f"{phase}-{part.number}", steps_per_epoch, last_step, curves)
 
@@ -122,7 +127,7 @@ class PartLog:
             self.whole.write()
         self._plot({"train_loss": train_loss, "lr": lr, **figures})
         if self.tag.startswith("fit"):
-            progress.note(line)
+            self.whole.say(line)
 
     def _plot(self, values: dict[str, float]) -> None:
         if self._writer is not None:

@@ -59,11 +59,14 @@ class ProbeLoss:
 class Axes:
     """The standardised features on their principal axes, where L-BFGS needs few steps; then a 1, for the bias."""
 
-    def __init__(self, features: Tensor, shares: tuple[float, ...]) -> None:
-        width = features.shape[1] // len(shares)
+    def __init__(self, features: Tensor, shares: tuple[float, ...], unscaled: int = 0) -> None:
+        """The last `unscaled` features belong to no layer."""
+        width = (features.shape[1] - unscaled) // len(shares)
         deviation, self._mean = torch.std_mean(features, 0, correction=0)
+        deviation = deviation[: width * len(shares)]
         floor = 0.1 * deviation.median().clamp(min=1e-3)  # some features are constant
         factors = (torch.tensor(shares) / width).sqrt().repeat_interleave(width) / deviation.clamp(min=floor)
+        factors = F.pad(factors, (0, unscaled), value=1.0)
         used = factors > 0
         scaled = (features[:, used] - self._mean[used]) * factors[used]
         wide = len(scaled) < scaled.shape[1]
@@ -129,9 +132,9 @@ def _path(rows: Tensor, problem: ProbeLoss, held_out: list[Tensor], layers: int)
 class Probes:
     """Of several heads on the same features. `keys` stand for the texts."""
 
-    def __init__(self, features: Tensor, keys: Array) -> None:
+    def __init__(self, features: Tensor, keys: Array, unscaled: int = 0) -> None:
         self._keys = keys
-        self._axes = cache(lambda layers: Axes(features, LAYER_SHARES[layers]))
+        self._axes = cache(lambda layers: Axes(features, LAYER_SHARES[layers], unscaled))
 
     def choose(self, problem: ProbeLoss) -> Choice:
         return choose([self._axes(layers) for layers in range(len(LAYER_SHARES))], problem, self._keys)

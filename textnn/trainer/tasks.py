@@ -1,7 +1,7 @@
 """What the trainer sees of a problem."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -54,7 +54,7 @@ class Classification:
     ) -> None:
         self.model = model
         self.config = config
-        self.heads = [replace(head, temperature=1.0) for head in heads]  # a part is judged alone
+        self.heads = [head.uncalibrated() for head in heads]  # a part is judged alone
         self.train = train
         self.valid = valid
         self.examples = len(train.fields)

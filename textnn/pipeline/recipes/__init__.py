@@ -26,8 +26,17 @@ class Summary:
     """The names of the label columns."""
     inherited_label_type: str | None = None
     """What a parent or a teacher makes of them, where the rows themselves might not show it."""
+    nested: bool = False
+    """Whether each label column refines the one before."""
+    is_pair: bool = False
+    by_time: bool = False
+    """Whether the held-out rows are the latest."""
     pool: int = 0
     """How many more texts a teacher will label."""
+    has_encoder_teacher: bool = False
+    """Whether that teacher holds a pretrained encoder, which its student can borrow from."""
+    from_names: bool = False
+    """Whether the model is to learn from the labels' names, with no teacher."""
 
     @property
     def words(self) -> float:

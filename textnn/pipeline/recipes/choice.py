@@ -19,15 +19,15 @@ from textnn.runtime import progress
 
 _FOR_CLASSES = re.compile(r"data\.label_type|train\.(loss|label_smoothing|class_weights)|predict\.tune_thresholds")
 _STUDENTS_VALIDATION_ROWS = 2000
+_MOST_TRANSFER_TEXTS, _TRANSFER_TEXTS_A_ROW, _MOST_MADE_UP_WORDS = 30_000, 20, 48
 
 
 def recipe_for(data: Summary, pretrained: Pretrained | None, overrides: Settings) -> Settings:
     """With the user's overrides."""
-    kind = asked_type(overrides)
+    kind = asked_type(overrides) or ("transformer" if data.from_names else None)
     data, overrides = _with_label_type(data, overrides)
-    if data.pool:  # the model is sized for all the rows, and validated on those with true labels
-        overrides = {"data.split.valid": held_out_share(_STUDENTS_VALIDATION_ROWS, data.rows), **overrides}
-        data = replace(data, rows=data.rows + data.pool)
+    if data.pool or data.has_encoder_teacher or overrides.get("train.transfer_texts"):
+        data, overrides = _of_a_student(data, overrides)
     if str(kind).lower() == "fasttext":
         recipe = fasttext_recipe(data)
     elif kind is not None:
@@ -37,12 +37,34 @@ def recipe_for(data: Summary, pretrained: Pretrained | None, overrides: Settings
         recipe = classifier_recipe(data, pretrained, overridden({"train": {}}, overrides)["train"].get("max_mb"))
     else:
         recipe = language_recipe(data, pretrained, overrides)
-    progress.note(f"Recipe: {recipe.description}")
+    progress.detail(f"Recipe: {recipe.description}")
     given = overridden({}, {key: value for key, value in overrides.items() if key.startswith("tokenizer")})
     for part, cut in product(recipe.settings.get("mix", []), ("min_count", "max_size")):
         if isinstance(given.get("tokenizer"), dict) and cut in given["tokenizer"]:
             part.get("tokenizer", {}).pop(cut, None)  # the user's cut of the vocabulary replaces a part's own
     return overridden(recipe.settings, with_what_they_imply(overrides, recipe.settings))
+
+
+def teachers_validation_share(rows: int) -> float:
+    """Of a student's labelled rows, and so of its own teacher's."""
+    return held_out_share(_STUDENTS_VALIDATION_ROWS, max(1, rows))
+
+
+def _of_a_student(data: Summary, overrides: Settings) -> tuple[Summary, Settings]:
+    """It is sized for all its rows, and validated on those with true labels. A real text is worth three made up."""
+    wanted = min(_MOST_TRANSFER_TEXTS - 3 * data.pool, _TRANSFER_TEXTS_A_ROW * (data.rows + data.pool))
+    transfer = max(0, wanted) if data.has_encoder_teacher and not data.is_pair else 0
+    overrides = {
+        "data.split.valid": teachers_validation_share(data.rows),
+        "train.transfer_texts": transfer,
+        **overrides,
+    }
+    made_up = overrides["train.transfer_texts"] if isinstance(overrides["train.transfer_texts"], int) else 0
+    words = (data.rows + data.pool) * data.words_per_row + made_up * min(
+        data.words_per_row, _MOST_MADE_UP_WORDS
+    ) * 2 / 3
+    pool = data.pool + made_up
+    return replace(data, rows=data.rows + pool, pool=pool, words_per_row=words / (data.rows + pool)), overrides
 
 
 def asked_type(overrides: Settings) -> Any:
@@ -92,6 +114,8 @@ def _starter_recipe(data: Summary, kind: str, pretrained: Pretrained | None) -> 
     settings["tokenizer"] = {} if data.labels else language_tokenizer(data)[1]
     if data.numbers:
         settings.get("train", {}).pop("label_smoothing", None)
+    if pretrained and data.is_pair:
+        settings["data"] = settings.get("data", {}) | {"pair_vectors": pretrained.source}
     if pretrained:
         settings["model"]["embedding"] = {"pretrained": pretrained.source}
         settings["tokenizer"] |= pretrained.tokenizer

@@ -24,34 +24,39 @@ TIGHT_MB, ROOMY_MB = 3, 8
 
 def classifier_recipe(data: Summary, pretrained: Pretrained | None, max_mb: float | None = None) -> Recipe:
     medium = data.words <= MEDIUM_WORDS
-    refit = data.words <= SMALL_WORDS or _has_few_rows(data) or _has_few_labelled_rows(data)
+    refit = data.words <= SMALL_WORDS or _has_few_rows(data) or _has_few_labelled_rows(data) or data.by_time
     room = max_mb or ROOMY_MB
     width = 16 if data.labels <= 6 else 32 if data.labels <= MANY_LABELS else 64
     if room < TIGHT_MB:
         width = max(2, min(width, data.labels, round(64 * room)))
     solves = _can_be_solved(data) and (room >= ROOMY_MB or data.labels <= MANY_LABELS)
-    features = _features(data, TABLE_NUMBERS // (width + solves * data.labels))
+    features = [] if data.is_pair else _features(data, TABLE_NUMBERS // (width + solves * data.labels))
     bag = _bag(data, features, width)
-    parts = {"a bag of n-grams": bag}
-    if pretrained is not None:
+    parts = {"a network on what the texts share" if data.is_pair else "a bag of n-grams": bag}
+    reads_text = not data.is_pair
+    if reads_text and pretrained is not None:
         parts["a CNN on the pretrained table"] = _table_cnn(data, pretrained)
-    elif medium and data.words_per_row <= LONG_TEXT_WORDS and room >= ROOMY_MB:
+    elif reads_text and data.has_encoder_teacher and data.words_per_row <= LONG_TEXT_WORDS and room >= ROOMY_MB:
+        parts["a CNN on the teacher's tokens"] = _students_cnn(data)
+    elif reads_text and medium and data.words_per_row <= LONG_TEXT_WORDS and room >= ROOMY_MB:
         parts["a small CNN"] = _small_cnn(data)
-    if _has_classes(data) and data.words * min(data.labels, 100) < MOST_BAYES_WORK and room >= TIGHT_MB:
+    if reads_text and _has_classes(data) and data.words * min(data.labels, 100) < MOST_BAYES_WORK and room >= TIGHT_MB:
         parts["naive Bayes"] = _naive_bayes(features)
     if solves:
         parts["ridge regression" if data.numbers else "a linear SVM"] = _linear(data, features)
     held_out = 1000 if not medium and data.labels <= FEW_LABELS else max(2000, 2 * data.labels)
-    settings = {
+    settings: Settings = {
         "data": {"split": {"valid": held_out_share(held_out, data.rows)}},
         "model": bag["model"],
         "train": {**bag["train"], "refit": refit, "table_storage": "float16"},
         "mix": [{"weight": "fitted", **part} for part in list(parts.values())[1:]],
-        "predict": {"tune_thresholds": data.multi_label},
+        "predict": {"tune_thresholds": data.multi_label, "favour_rare": _has_classes(data) and not data.nested},
     }
+    if data.is_pair and pretrained is not None:
+        settings["data"]["pair_vectors"] = pretrained.source
     answers = "a number" if data.numbers else f"{data.labels:,} labels"
     shape = f"{data.rows:,} rows of about {data.words_per_row:.0f} words, {answers}"
-    fitting = "validated, then refitted on all rows" if refit else "fitted once"
+    fitting = "scored on held-out rows, and then trained again with those too" if refit else "trained once"
     return Recipe(f"{shape}: {' + '.join(parts)}, {fitting}", settings)
 
 
@@ -126,6 +131,16 @@ def _table_cnn(data: Summary, pretrained: Pretrained) -> Settings:
         "model": _cnn(embedding | {"dropout": 0.3}, word_dropout=0.1),
         "tokenizer": {"max_size": 40_000} | pretrained.tokenizer,
         "train": _training(data, 8 if data.words <= MEDIUM_WORDS else 3, 3e-3, 0.1, 0.1),
+    }
+
+
+def _students_cnn(data: Summary) -> Settings:
+    embedding = {"encoded": True, "dim": 256, "freeze": True, "rescale": True, "scale": 0.3, "extra_words": 40_000}
+    model = {"type": "cnn", "widths": [3], "filters": 128, "layers": 2, "pooling": ["mean", "max"], "dropout": 0.1}
+    return {
+        "model": model | {"embedding": embedding | {"dropout": 0.1}},
+        "tokenizer": {"max_size": 40_000, "type": "pretrained", "lowercase": False},
+        "train": _training(data, 6 if data.words <= MEDIUM_WORDS else 3, 2e-3, 0.05, 0.1) | {"label_smoothing": 0.0},
     }
 
 

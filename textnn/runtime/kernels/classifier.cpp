@@ -39,6 +39,7 @@ Classifier::Classifier(std::shared_ptr<const Tokenizer> tokenizer, size_t max_to
   for (Part& part : parts_) {
     part.lay_out(input_width_, outputs);
     input_width_ += part.width;
+    given_width_ += part.given;
     if (!part.encoder) continue;
     encoders_.push_back({part.encoder.get(), word_width_, part.column});
     word_width_ += round_up(part.encoder->row_width(), kMostLanes);
@@ -77,6 +78,11 @@ std::unique_ptr<Classifier::Workspace> Classifier::new_workspace() const {
 }
 
 size_t Classifier::logits(Texts texts, Matrix<float> out) const {
+  return logits(texts, {nullptr, texts.size(), 0}, out);
+}
+
+size_t Classifier::logits(Texts texts, Matrix<const float> given, Matrix<float> out) const {
+  check(given.rows() == texts.size() && given.columns() == given_width_, "the given inputs have the wrong shape");
   check(out.rows() == texts.size() && out.columns() == outputs_, "the logits have the wrong shape");
   std::unique_ptr<Workspace> w = workspaces_.take();
   if (!w) w = new_workspace();
@@ -88,6 +94,7 @@ size_t Classifier::logits(Texts texts, Matrix<float> out) const {
     for (size_t row = 0; row < rows; ++row) {
       const Text& text = w->texts[row];
       encode(text, *w, w->inputs.data() + row * input_width_);
+      if (given_width_) add_given(given.row(first + row), w->inputs.data() + row * input_width_);
       truncated += text.size < text.tokens.size();
     }
     const Matrix<float> logits(out.row(first), rows, outputs_);
@@ -165,6 +172,13 @@ void Classifier::encode(const Text& text, Workspace& w, float* inputs) const {
   }
 }
 
+void Classifier::add_given(const float* given, float* inputs) const {
+  for (const Part& part : parts_) {
+    float* last = inputs + part.column + part.width - part.given;
+    for (size_t j = 0; j < part.given; ++j) last[j] += *given++;
+  }
+}
+
 // Gives the rows of these words to the bags of characters and to the encoders.
 void Classifier::read_stretch(const Text& text, size_t first, size_t end, Workspace& w, float* inputs) const {
   const size_t count = end - first, before = std::min(context_, first), after = std::min(context_, text.size - end);
@@ -190,7 +204,7 @@ void Classifier::read_stretch(const Text& text, size_t first, size_t end, Worksp
   for (const PlacedEncoder& placed : encoders_) {
     const float** rows = room_in(w.scratch.rows, w.places.size());
     for (size_t i = 0; i < w.places.size(); ++i) rows[i] = w.cache.row(w.places[i]) + placed.word_column;
-    placed.encoder->read(rows + context_, count, end == text.size, inputs + placed.input_column);
+    placed.encoder->read(rows + context_, count, end == text.size, w.scratch, inputs + placed.input_column);
   }
 }
 

@@ -15,6 +15,8 @@ class Classifier : public Model {
 
   size_t outputs() const override { return outputs_; }
   size_t logits(Texts texts, Matrix<float> out) const override;
+  // For parts that are `given` inputs: `given` holds each text's, for all the parts side by side.
+  size_t logits(Texts texts, Matrix<const float> given, Matrix<float> out) const;
 
  private:
   struct Text;
@@ -37,6 +39,7 @@ class Classifier : public Model {
   void find_places(const Text&, size_t first, size_t end, Workspace&) const;
   void describe_fresh_words(Workspace&) const;
   void encode(const Text&, Workspace&, float* inputs) const;
+  void add_given(const float* given, float* inputs) const;
   void read_stretch(const Text&, size_t first, size_t end, Workspace&, float* inputs) const;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
@@ -46,6 +49,7 @@ class Classifier : public Model {
   std::vector<CharacterBags> character_bags_;
   std::vector<PlacedEncoder> encoders_;
   size_t input_width_ = 0;  // of all parts, side by side
+  size_t given_width_ = 0;  // likewise
   size_t word_width_ = 0;   // of a word's row
   size_t context_ = 0;      // the most that any encoder needs
   mutable Pool<Workspace> workspaces_;

@@ -57,40 +57,41 @@ void Pooling::describe(Texts words, Scratch& scratch, float* rows, size_t stride
   embedding_.add_vectors(words, scratch, rows, stride);
 }
 
-void Pooling::start(float* out) const {
-  for (const Kind kind : kinds_) {
+void Pooling::read(const float* const* words, size_t count, bool, Scratch&, float* out) const {
+  for (size_t i = 0; i < count; ++i) poolings_.add(words[i], out);
+}
+
+void Poolings::start(float* out) const {
+  for (const Kind kind : kinds) {
     const float neutral = kind == Kind::kMax ? -INFINITY : kind == Kind::kMin ? INFINITY : 0.0f;
-    out = std::fill_n(out, embedding_.dim(), neutral);
+    out = std::fill_n(out, dim, neutral);
   }
 }
 
-void Pooling::read(const float* const* words, size_t count, bool, float* out) const {
-  const size_t dim = embedding_.dim();
-  for (const Kind kind : kinds_) {
-    for (size_t i = 0; i < count; ++i) {
-      const float* vector = words[i];
-      if (kind == Kind::kMax) {
-        for (size_t j = 0; j < dim; ++j) out[j] = std::max(out[j], vector[j]);
-      } else if (kind == Kind::kMin) {
-        for (size_t j = 0; j < dim; ++j) out[j] = std::min(out[j], vector[j]);
-      } else {
-        for (size_t j = 0; j < dim; ++j) out[j] += vector[j];
-      }
+void Poolings::add(const float* vector, float* out) const {
+  const size_t size = dim;
+  for (const Kind kind : kinds) {
+    if (kind == Kind::kMax) {
+      for (size_t j = 0; j < size; ++j) out[j] = std::max(out[j], vector[j]);
+    } else if (kind == Kind::kMin) {
+      for (size_t j = 0; j < size; ++j) out[j] = std::min(out[j], vector[j]);
+    } else {
+      for (size_t j = 0; j < size; ++j) out[j] += vector[j];
     }
-    out += dim;
+    out += size;
   }
 }
 
-void Pooling::finish(size_t words, float* out) const {
-  if (!words) {
+void Poolings::finish(size_t count, float* out) const {
+  if (!count) {
     std::fill_n(out, width(), 0.0f);
     return;
   }
-  for (const Kind kind : kinds_) {
+  for (const Kind kind : kinds) {
     if (kind == Kind::kMean) {
-      for (size_t j = 0; j < embedding_.dim(); ++j) out[j] /= float(words);
+      for (size_t j = 0; j < dim; ++j) out[j] /= float(count);
     }
-    out += embedding_.dim();
+    out += dim;
   }
 }
 
@@ -120,7 +121,7 @@ void Convolution::describe(Texts words, Scratch& scratch, float* rows, size_t st
 void Convolution::start(float* out) const { std::fill_n(out, width(), -INFINITY); }
 
 // A stretch has the windows that end in it, and the last has those that end in the padding too.
-void Convolution::read(const float* const* words, size_t count, bool is_last, float* out) const {
+void Convolution::read(const float* const* words, size_t count, bool is_last, Scratch&, float* out) const {
   const size_t filters = bias_.size() / widths_.size();
   size_t offset = 0;
   for (const size_t width : widths_) {
@@ -137,6 +138,47 @@ void Convolution::finish(size_t words, float* out) const {
   const float* bias = bias_.data();
   for (size_t j = 0; j < size; ++j) out[j] += bias[j];
   activate_(out, size);
+}
+
+TwoLayers::TwoLayers(Convolution first, Dense second, std::vector<Poolings::Kind> kinds)
+    : Convolution(std::move(first)), second_(std::move(second)), poolings_{bias_.size(), std::move(kinds)} {
+  check(second_.inputs() == 3 * bias_.size() && second_.outputs() == bias_.size(), "the layers don't fit together");
+}
+
+// Before the activation.
+void TwoLayers::first_layer(const float* const* word, float* values) const {
+  const size_t filters = bias_.size() / widths_.size();
+  std::copy(bias_.begin(), bias_.end(), values);
+  size_t offset = 0;
+  for (const size_t width : widths_) {
+    for (size_t slot = 0; slot < width; ++slot, offset += filters) {
+      const float* products = (word - (width - 1) / 2)[slot] + offset;
+      for (size_t j = 0; j < filters; ++j) values[j] += products[j];
+    }
+    values += filters;
+  }
+}
+
+void TwoLayers::read(const float* const* words, size_t count, bool, Scratch& scratch, float* out) const {
+  const size_t size = bias_.size(), reached = count + 2 * kDilation, stride = second_.padded();
+  float* first = room_in(scratch.x, reached * size);
+  for (size_t i = 0; i < reached; ++i) first_layer(words - kDilation + i, first + i * size);
+  activate_(first, reached * size);
+
+  float* around = room_in(scratch.joined, count * 3 * size);
+  for (size_t i = 0; i < count; ++i) {
+    for (size_t slot = 0; slot < 3; ++slot) {
+      std::copy_n(first + (i + slot * kDilation) * size, size, around + (3 * i + slot) * size);
+    }
+  }
+  float* second = room_in(scratch.y, count * stride);
+  second_.apply({around, count, 3 * size, 3 * size}, scratch, second, stride);
+  activate_(second, count * stride);
+  for (size_t i = 0; i < count; ++i, second += stride) {
+    const float* own = first + (i + kDilation) * size;
+    for (size_t j = 0; j < size; ++j) second[j] += own[j];
+    poolings_.add(second, out);
+  }
 }
 
 }  // namespace textnn

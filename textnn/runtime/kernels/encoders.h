@@ -40,26 +40,38 @@ class Encoder {
 
   virtual void start(float* out) const = 0;
   // `words` points at the rows of the stretch, which has its context around it. Rows beyond the text are zeros.
-  virtual void read(const float* const* words, size_t count, bool is_last, float* out) const = 0;
+  virtual void read(const float* const* words, size_t count, bool is_last, Scratch&, float* out) const = 0;
   virtual void finish(size_t words, float* out) const = 0;
+};
+
+// Vectors over time, pooled in several ways whose results stand side by side.
+struct Poolings {
+  enum class Kind { kSum, kMean, kMax, kMin };
+
+  size_t width() const { return dim * kinds.size(); }
+  void start(float* out) const;
+  void add(const float* vector, float* out) const;
+  void finish(size_t count, float* out) const;
+
+  size_t dim;
+  std::vector<Kind> kinds;
 };
 
 class Pooling : public Encoder {
  public:
-  enum class Kind { kSum, kMean, kMax, kMin };
+  Pooling(Embedding embedding, std::vector<Poolings::Kind> kinds)
+      : embedding_(std::move(embedding)), poolings_{embedding_.dim(), std::move(kinds)} {}
 
-  Pooling(Embedding embedding, std::vector<Kind> kinds) : embedding_(std::move(embedding)), kinds_(std::move(kinds)) {}
-
-  size_t width() const override { return embedding_.dim() * kinds_.size(); }
+  size_t width() const override { return poolings_.width(); }
   size_t row_width() const override { return embedding_.dim(); }
   void describe(Texts words, Scratch&, float* rows, size_t stride) const override;
-  void start(float* out) const override;
-  void read(const float* const* words, size_t count, bool is_last, float* out) const override;
-  void finish(size_t words, float* out) const override;
+  void start(float* out) const override { poolings_.start(out); }
+  void read(const float* const* words, size_t count, bool is_last, Scratch&, float* out) const override;
+  void finish(size_t words, float* out) const override { poolings_.finish(words, out); }
 
  private:
   Embedding embedding_;
-  std::vector<Kind> kinds_;
+  Poolings poolings_;
 };
 
 // Wide convolutions, max-pooled before a monotonic activation. A word's row holds its product with each slot of each
@@ -75,15 +87,35 @@ class Convolution : public Encoder {
   size_t context() const override { return *std::max_element(widths_.begin(), widths_.end()) - 1; }
   void describe(Texts words, Scratch&, float* rows, size_t stride) const override;
   void start(float* out) const override;
-  void read(const float* const* words, size_t count, bool is_last, float* out) const override;
+  void read(const float* const* words, size_t count, bool is_last, Scratch&, float* out) const override;
   void finish(size_t words, float* out) const override;
 
- private:
+ protected:
   Embedding embedding_;
   std::vector<size_t> widths_;
   Dense slots_;
   Array<float> bias_;
   Activation activate_;
+};
+
+// The same filters around each word, and over their values a residual layer. Its twin is `TwoLayers` in cnn.py.
+class TwoLayers : public Convolution {
+ public:
+  TwoLayers(Convolution first, Dense second, std::vector<Poolings::Kind> kinds);
+
+  size_t width() const override { return poolings_.width(); }
+  size_t context() const override { return kDilation + *std::max_element(widths_.begin(), widths_.end()) / 2; }
+  void start(float* out) const override { poolings_.start(out); }
+  void read(const float* const* words, size_t count, bool is_last, Scratch&, float* out) const override;
+  void finish(size_t words, float* out) const override { poolings_.finish(words, out); }
+
+ private:
+  static constexpr size_t kDilation = 2;
+
+  void first_layer(const float* const* word, float* values) const;
+
+  Dense second_;
+  Poolings poolings_;
 };
 
 }  // namespace textnn

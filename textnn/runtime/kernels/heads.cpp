@@ -59,6 +59,7 @@ std::vector<double> sigmoid(Matrix<const float> logits, double temperature) {
 void Head::check_question(const Question& question) const {
   check(labels > 0 && labels <= INT32_MAX, "there are no labels");
   check(thresholds.empty() || thresholds.size() == labels, "the thresholds don't fit the labels");
+  check(offsets.empty() || offsets.size() == labels, "the offsets don't fit the labels");
   check(question.top_k <= labels, "top_k is more than the labels");
 }
 
@@ -74,9 +75,11 @@ void Head::answer(Matrix<const float> logits, const Question& question, Answers&
   }
   const auto link = kind == Kind::kSeveralLabels ? sigmoid_row : softmax_row;
   std::vector<double> probabilities(labels);
+  std::vector<float> moved(offsets.size());
   std::vector<int32_t> ids;
   for (size_t row = 0; row < logits.rows(); ++row) {
-    link(logits.row(row), labels, temperature, probabilities.data());
+    for (size_t j = 0; j < offsets.size(); ++j) moved[j] = float(logits.row(row)[j] + offsets[j] * temperature);
+    link(offsets.empty() ? logits.row(row) : moved.data(), labels, temperature, probabilities.data());
     const int32_t best = best_of(*this, probabilities);
     answers.best.push_back({best, probabilities[best]});
     if (question.top_k) {

@@ -42,6 +42,7 @@ struct Head {
   size_t labels = 0;
   double temperature = 1;
   std::vector<double> thresholds;           // empty unless they were tuned
+  std::vector<double> offsets;              // added to the scores of one label a row, if there are any
   double mean = 0, deviation = 1;           // of a number
   double low = -INFINITY, high = INFINITY;  // between which it is kept
 };

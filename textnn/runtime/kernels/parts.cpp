@@ -43,6 +43,7 @@ void Part::lay_out(size_t first, size_t labels) {
   column = first;
   if (layers.empty()) {
     width = labels;
+    check(!given || given == labels, "the weights don't fit the labels");
     check(bias.size() == labels && (!encoder || encoder->width() == labels), "the weights don't fit the labels");
     for (Bag& bag : bags) {
       check(bag.width() == labels, "the weights don't fit the labels");
@@ -55,13 +56,14 @@ void Part::lay_out(size_t first, size_t labels) {
     bag.column = first + width;
     width += bag.width();
   }
-  size_t given = width;
+  width += given;
+  size_t inputs = width;
   for (const Dense& layer : layers) {
-    if (shortcut && &layer == &layers.back()) given += width;
-    check(layer.inputs() == given, "the layers don't fit together");
-    given = layer.outputs();
+    if (shortcut && &layer == &layers.back()) inputs += width;
+    check(layer.inputs() == inputs, "the layers don't fit together");
+    inputs = layer.outputs();
   }
-  check(given == labels && activate, "the weights don't fit the labels");
+  check(inputs == labels && activate, "the weights don't fit the labels");
 }
 
 void Part::add_logits(const Table& inputs, Scratch& scratch, Matrix<float> logits) const {

@@ -16,6 +16,7 @@ struct Part {
   float weight = 1;
   std::shared_ptr<const Encoder> encoder;
   std::vector<Bag> bags;
+  size_t given = 0;           // how many more inputs, the last, the caller works out for each text
   Array<float> bias;          // where there are no layers
   std::vector<Dense> layers;  // the last is the output
   Activation activate = nullptr;

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from textnn.config.loading import differences
-from textnn.runs.folder import BEST_RUN, SWEEP, RunFolder
+from textnn.config.loading import Settings, differences
+from textnn.runs.folder import BEST_RUN, CONFIG, SWEEP, RunFolder
+from textnn.runs.format import load_run
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.files import inside
 from textnn.tools.report.emphasis import leading
-from textnn.tools.report.quotes import quote_texts
+from textnn.tools.report.quotes import quote_texts, scored_and_quoted
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,12 @@ class Contents:
     differing: dict[str, list[Any]] = field(default_factory=dict)
     """The config keys in which the runs differ, with each run's value."""
     warnings: list[str] = field(default_factory=list)
+    data: str | None = None
 
 
-def gather(paths: Sequence[Path]) -> Contents:
-    contents = Contents()
+def gather(paths: Sequence[Path], data: str | None = None, keys: Settings | None = None) -> Contents:
+    """With `data`, the runs are scored on it, in place of their own held-out rows."""
+    contents = Contents(data=data)
     for path in paths:
         try:
             if inside(path, SWEEP).is_file():
@@ -43,9 +46,9 @@ def gather(paths: Sequence[Path]) -> Contents:
                 best = RunFolder(inside(path, BEST_RUN))
                 origin = best.read_origin()  # a run that was trained over the sweep's is not its best
                 if best.is_finished and (origin is None or "".join(origin.source).startswith("trial ")):
-                    contents.runs.append(_run(path / BEST_RUN, contents.warnings))
+                    contents.runs.append(_run(path / BEST_RUN, data, keys or {}, contents.warnings))
             else:
-                contents.runs.append(_run(path, contents.warnings))
+                contents.runs.append(_run(path, data, keys or {}, contents.warnings))
         except (ValueError, LookupError, TypeError) as error:
             raise TextnnError(f"{path} is damaged ({error}). Copy it again, or train it again.") from None
     runs = contents.runs
@@ -67,20 +70,24 @@ def gather(paths: Sequence[Path]) -> Contents:
     return contents
 
 
-def _run(path: Path, warnings: list[str]) -> RunContents:
+def _run(path: Path, data: str | None, keys: Settings, warnings: list[str]) -> RunContents:
     folder = RunFolder(path)
     if not folder.is_started:
         folder.require_finished()
-    config = folder.read_config()
     evaluation = folder.read_evaluation()
+    if data is not None:
+        run = load_run(path)
+        evaluation |= {"valid": None, "test": scored_and_quoted(run, data, keys)}
+    config = folder.read_config() if data is None or (folder / CONFIG).exists() else None
+    models: list[str] = [part.model.type for part in config.parts] if config else [part.type for part in run.parts]
     valid, test = (_of_unseen_rows(path, evaluation.get(side), warnings) for side in ("valid", "test"))
-    if (shown := test or valid) and not quote_texts(shown["details"], folder):
+    if data is None and (shown := test or valid) and not quote_texts(shown["details"], folder):
         warnings.append(f"some rows that {path} lists are no longer in its data, so their texts are not shown")
     return RunContents(
         str(path),
-        [part.model.type for part in config.parts],
-        config.model_dump(mode="json", exclude={"sweep"}),
-        folder.read_history(len(config.parts)),
+        models,
+        config.model_dump(mode="json", exclude={"sweep"}) if config else {},
+        folder.read_history(len(models)),
         valid,
         test,
         evaluation.get("samples", []),
@@ -93,10 +100,12 @@ def _of_unseen_rows(path: Path, scored: dict[str, Any] | None, warnings: list[st
     figures = scored["figures"]
     if leading(figures) is not figures:
         warnings.append(
-            f"{path} was trained on {figures['trained_on']:,} of its held-out rows, which are left out here"
+            f"{path} was trained on {figures['trained_on']:,} of the rows that were scored, which are left out here"
         )
     elif figures.get("trained_on") and figures["unseen"] is None:
-        warnings.append(f"{path} was trained on all its held-out rows, so their figures say nothing of new ones")
+        warnings.append(
+            f"{path} was trained on all the rows that were scored, so their figures say nothing of new ones"
+        )
     return scored | {"figures": leading(figures)}
 
 

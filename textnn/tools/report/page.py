@@ -10,6 +10,7 @@ from textnn.runs.folder import is_report
 from textnn.runtime.errors import TextnnError
 from textnn.tools.report import charts, emphasis
 from textnn.tools.report.contents import Contents
+from textnn.tools.report.verdict import verdict
 
 
 def write_page(contents: Contents, path: Path) -> None:
@@ -21,10 +22,10 @@ def write_page(contents: Contents, path: Path) -> None:
     pages.filters |= {
         "yaml": dump_yaml,
         "inline": partial(dump_yaml, inline=True),
-        "percent": "{:.1%}".format,
+        "percent": lambda value: f"{value:.1%}" if isinstance(value, int | float) else "",
         "count": "{:,}".format,
         "fixed": lambda value, digits=3: f"{value:,.{digits}f}" if isinstance(value, int | float) else "",
         "number": emphasis.rounded,
     }
-    pages.globals |= {"charts": charts, "emphasis": emphasis, "higher_is_better": HIGHER_IS_BETTER}
+    pages.globals |= {"charts": charts, "emphasis": emphasis, "verdict": verdict, "higher_is_better": HIGHER_IS_BETTER}
     write_text(path, pages.get_template("page.html").render(vars(contents)))

@@ -25,6 +25,9 @@ nb::capsule make_head(nb::handle given) {
   head.temperature = as<double>(given.attr("temperature"));
   const nb::object kind = given.attr("kind"), thresholds = given.attr("thresholds");
   if (!thresholds.is_none()) head.thresholds = as<std::vector<double>>(thresholds);
+  if (const nb::object offsets = given.attr("offsets"); !offsets.is_none()) {
+    head.offsets = as<std::vector<double>>(offsets);
+  }
   if (utf8(kind) == "multi") head.kind = Head::Kind::kSeveralLabels;
   if (utf8(kind) == "number") {
     head.kind = Head::Kind::kNumber;

@@ -35,7 +35,7 @@ inline nb::tuple to_arrays(Ragged&& rows) {
 // A value of the wrong type is a ValueError, as it may come from a damaged file.
 template <typename T>
 T as(nb::handle given) {
-  T value;
+  T value{};
   check(nb::try_cast(given, value), "a weight or a setting is of the wrong type or shape");
   return value;
 }

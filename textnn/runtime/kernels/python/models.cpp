@@ -22,30 +22,35 @@ Bag bag_of(nb::dict given) {
   return bag;
 }
 
-Pooling::Kind pooling_named(std::string_view name) {
-  if (name == "sum") return Pooling::Kind::kSum;
-  if (name == "mean") return Pooling::Kind::kMean;
-  if (name == "max") return Pooling::Kind::kMax;
+Poolings::Kind pooling_named(std::string_view name) {
+  if (name == "sum") return Poolings::Kind::kSum;
+  if (name == "mean") return Poolings::Kind::kMean;
+  if (name == "max") return Poolings::Kind::kMax;
   check(name == "min", "a pooling is unknown");
-  return Pooling::Kind::kMin;
+  return Poolings::Kind::kMin;
 }
 
 std::shared_ptr<const Encoder> encoder_of(nb::dict given) {
   const auto subwords = given.contains("subwords") ? object_of<NgramIndex>(given["subwords"]) : nullptr;
   Embedding embedding(as<Array<uint64_t>>(given["vocabulary"]), subwords, as<Table>(given["table"]));
-  if (given.contains("widths")) {
-    return std::make_shared<Convolution>(std::move(embedding), as<std::vector<size_t>>(given["widths"]),
-                                         as<Matrix<const float>>(given["filters"]), as<Array<float>>(given["bias"]),
-                                         activation_named(utf8(given["activation"])));
+  std::vector<Poolings::Kind> kinds;
+  if (given.contains("pooling")) {
+    for (nb::handle name : given["pooling"]) kinds.push_back(pooling_named(utf8(name)));
   }
-  std::vector<Pooling::Kind> kinds;
-  for (nb::handle name : given["pooling"]) kinds.push_back(pooling_named(utf8(name)));
-  return std::make_shared<Pooling>(std::move(embedding), kinds);
+  if (!given.contains("widths")) return std::make_shared<Pooling>(std::move(embedding), kinds);
+  Convolution first(std::move(embedding), as<std::vector<size_t>>(given["widths"]),
+                    as<Matrix<const float>>(given["filters"]), as<Array<float>>(given["bias"]),
+                    activation_named(utf8(given["activation"])));
+  if (!given.contains("second")) return std::make_shared<Convolution>(std::move(first));
+  const nb::object second = given["second"];
+  const Dense layer(as<Matrix<const float>>(second[0]), as<Array<float>>(second[1]));
+  return std::make_shared<TwoLayers>(std::move(first), layer, kinds);
 }
 
 Part part_of(nb::dict given) {
   Part part;
   part.weight = as<float>(given["weight"]);
+  part.given = as<size_t>(given["given"]);
   for (nb::handle bag : given["bags"]) part.bags.push_back(bag_of(as<nb::dict>(bag)));
   if (given.contains("encoder")) part.encoder = encoder_of(as<nb::dict>(given["encoder"]));
   if (!given.contains("layers")) {
@@ -93,6 +98,13 @@ size_t logits(nb::handle handle, nb::list list, Matrix<float> out) {
   return without_gil([&] { return model.logits(texts, out); });
 }
 
+size_t logits_given(nb::handle handle, nb::list list, Matrix<const float> given, Matrix<float> out) {
+  const auto* classifier = dynamic_cast<const Classifier*>(object_of<Model>(handle).get());
+  check(classifier != nullptr, "this model takes no given inputs");
+  const Strings texts(list);
+  return without_gil([&] { return classifier->logits(texts, given, out); });
+}
+
 Spelling spelling_of(nb::handle given) {
   Spelling spelling{{}, as<double>(given.attr("end")), as<double>(given.attr("unseen"))};
   for (auto [character, log_prob] : as<nb::dict>(given.attr("characters"))) {
@@ -138,6 +150,7 @@ void bind_models(nb::module_& module) {
   });
   module.def("fasttext_model", make_fasttext);
   module.def("logits", logits);
+  module.def("logits_given", logits_given);
   module.def("backoff_scorer", make_backoff_scorer);
   module.def("backoff_scores", backoff_scores);
 }

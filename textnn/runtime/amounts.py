@@ -1,11 +1,15 @@
 """Numbers as a spreadsheet shows them: `42.9%`, `$3,708.28` or `1.134,50 €`."""
 
+import math
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from statistics import median
 
 import regex
 
+MISSING = re.compile(r"(?i)nan?|n/a|null|none|-?inf|#.+[!?a]|[-?]")
+"""What people and programs write where a value is missing."""
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|INR|kr\.?|zł|Kč)"
 _AMOUNT = regex.compile(
     rf"\s*(?P<sign>[-+−(])? ?(?P<unit>{_CURRENCY})?\s*(?P<sign>-)?"
@@ -42,6 +46,16 @@ def plain_number(text: str, mark: str) -> str:
         return text
     sign = {None: "", "+": "+"}.get(found["sign"], "-")
     return sign + digits.replace("," if mark == "." else ".", "").replace(",", ".")
+
+
+def number_in(text: str, mark: str) -> float | None:
+    """NaN where it is missing, and None where it is no number."""
+    if not text or MISSING.fullmatch(text):
+        return math.nan
+    with suppress(ValueError):
+        if math.isfinite(number := float(plain_number(text, mark))) and "_" not in text:
+            return number
+    return None
 
 
 def units(texts: Collection[str]) -> set[str]:
