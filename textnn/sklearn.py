@@ -1,9 +1,10 @@
-"""Estimators for scikit-learn, which take raw texts."""
+"""Estimators for scikit-learn, which take raw texts, or a DataFrame with the columns that `overrides` names."""
 
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from textnn import api
 from textnn.pipeline.request import Overrides, as_settings
 from textnn.runtime.errors import TextnnError, missing_extra
-from textnn.runtime.inputs import as_strings
+from textnn.runtime.inputs import as_strings, typed
 from textnn.runtime.progress import listing
 from textnn.runtime.ragged import Array
 
@@ -26,6 +27,9 @@ except ImportError as error:
 __all__ = ["TextClassifier", "TextRegressor"]
 
 _WITH_OWN_LABELS = {"data.valid", "data.test", "train.teacher", "train.init_from"}
+_COLUMN_KEYS = {"data.text", "data.pair", "data.fields"}
+_OURS = "textnn_"  # before the names of the columns that are added to a table
+_LABEL, _WEIGHT = f"{_OURS}label", f"{_OURS}weight"
 
 
 class _Refusal(TextnnError, ValueError):
@@ -63,22 +67,37 @@ class _TextEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _train(self, X: Any, labels: list[Any], label_type: str, sample_weight: Any, classes: Any = ()) -> None:
-        """Every column and the labels' type are stated, so the reader guesses nothing."""
-        columns = {"text": _texts(X), "label": labels}
-        keys: dict[str, Any] = {"data.text": "text", "data.label": "label", "data.label_type": label_type}
+        """The labels' column and type are stated, so the reader guesses neither."""
+        own = as_settings(self.overrides)
+        self._reads_records = _is_a_table(X) and (X.shape[1] > 1 or not _COLUMN_KEYS.isdisjoint(own))
+        keys: dict[str, Any] = {"data.label": _LABEL, "data.label_type": label_type, "data.label_separator": ""}
+        if self._reads_records:
+            columns = {str(name): [typed(cell) for cell in X[name]] for name in X.columns}
+        else:
+            columns, keys["data.text"] = {"text": _texts(X)}, "text"
+        added: dict[str, list[Any]] = {_LABEL: labels}
         if sample_weight is not None:
             weights = np.full(len(labels), sample_weight) if np.isscalar(sample_weight) else sample_weight
-            columns["weight"] = column_or_1d(check_array(weights, ensure_2d=False, input_name="sample_weight")).tolist()
-            keys["data.weight"] = "weight"
-        check_consistent_length(*columns.values())
+            added[_WEIGHT] = column_or_1d(check_array(weights, ensure_2d=False, input_name="sample_weight")).tolist()
+            keys["data.weight"] = _WEIGHT
+        if not self._reads_records:  # as data.valid and data.test name them
+            added = {name.removeprefix(_OURS): cells for name, cells in added.items()}
+            keys = {key: value.removeprefix(_OURS) for key, value in keys.items()}
+        whole = columns | added
+        check_consistent_length(*whole.values())
         if self.random_state is not None:
             keys["seed"] = int(check_random_state(self.random_state).randint(np.iinfo(np.int32).max))
         options: dict[str, Any] = {"pretrained": self.pretrained, "encoder": self.encoder, "max_mb": self.max_mb}
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        rows = [dict(zip(whole, row, strict=True)) for row in zip(*whole.values(), strict=True)]
         with _refusing(), tempfile.TemporaryDirectory(prefix="textnn-") as folder:
-            own = _by_place(as_settings(self.overrides), list(classes))
-            settings = {"data.cache": False, **own, **keys, "data.label_separator": ""}
-            self.model_: Any = api.train(rows, folder, overrides=settings, task="classify", quiet=True, **options)
+            settings = {"data.cache": False, **_by_place(own, list(classes)), **keys}
+            model = api.train(rows, folder, overrides=settings, task="classify", quiet=True, **options)
+        self.model_: Any = api.model_of(replace(model._run, folder=None))
+
+    def _probabilities(self, X: Any) -> Array:
+        check_is_fitted(self)
+        with _refusing():
+            return self.model_.probabilities(X if self._reads_records else _texts(X))
 
 
 class TextClassifier(ClassifierMixin, _TextEstimator):  # type: ignore[misc]
@@ -90,39 +109,47 @@ class TextClassifier(ClassifierMixin, _TextEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """The model knows each class by its place in `classes_`, so no spelling of one can be misread."""
+        """The model learns each class by its place in `classes_`, so no spelling of one can be misread."""
         y = check_array(
             y.toarray() if hasattr(y, "toarray") else _given(y), ensure_2d=False, dtype=None, input_name="y"
         )
         check_classification_targets(y)
         self._several = type_of_target(y) == "multilabel-indicator"
         if self._several:
-            classes, labels = np.arange(y.shape[1]), [[str(i) for i in np.flatnonzero(row)] for row in y]
+            self._no_and_yes = np.unique(y) if np.ptp(y.astype(int)) else np.arange(2)
+            names, labels = (
+                np.arange(y.shape[1]),
+                [[str(i) for i in np.flatnonzero(row)] for row in y == self._no_and_yes[1]],
+            )
             self._train(X, labels, "multi", sample_weight)
         else:
-            classes, places = np.unique(column_or_1d(y, warn=True), return_inverse=True)
-            if len(classes) < 2:
+            names, places = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+            if len(names) < 2:
                 raise _Refusal("y has only one class. Give texts of at least two.")
-            self._train(X, list(map(str, places)), "single", sample_weight, classes)
-        self.classes_ = classes
+            self._train(X, list(map(str, places)), "single", sample_weight, names)
+        # A scorer would take two columns for the classes of one, unless each lists its own.
+        self.classes_ = np.array([self._no_and_yes] * 2) if self._several and len(names) == 2 else names
+        run = self.model_._run
+        self._places = np.array(list(map(int, run.heads[0].labels)))
+        self.model_ = api.model_of(
+            replace(run, heads=[replace(run.heads[0], labels=list(map(str, names[self._places])))])
+        )
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        check_is_fitted(self)
-        known = self.model_.probabilities(_texts(X))
+        known = self._probabilities(X)
         probabilities = np.zeros((len(known), len(self.classes_)))
-        probabilities[:, list(map(int, self.model_.labels))] = known
+        probabilities[:, self._places] = known
         return probabilities
 
     def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
-        fields = self.model_.predict_columns(_texts(X))
+        known = self._probabilities(X)
+        head = self.model_._run.heads[0]
         if not self._several:
-            return self.classes_[list(map(int, fields.get("label", [])))]
-        chosen = np.zeros((len(fields.get("labels", [])), len(self.classes_)), int)
-        for row, labels in zip(chosen, fields.get("labels", []), strict=True):
-            row[list(map(int, labels))] = 1
-        return chosen
+            return self.classes_[self._places[head.best(known)]]
+        chosen = np.zeros((len(known), len(self.classes_)), int)
+        chosen[:, self._places] = head.chosen(known)
+        return self._no_and_yes[chosen]
 
 
 class TextRegressor(RegressorMixin, _TextEstimator):  # type: ignore[misc]
@@ -134,8 +161,7 @@ class TextRegressor(RegressorMixin, _TextEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
-        return self.model_.probabilities(_texts(X))[:, 0]
+        return self._probabilities(X)[:, 0]
 
 
 def _by_place(overrides: dict[str, Any], classes: list[Any]) -> dict[str, Any]:
@@ -163,13 +189,17 @@ def _given(y: Any) -> Any:
     return y
 
 
+def _is_a_table(X: Any) -> bool:
+    return hasattr(X, "columns") and hasattr(X, "shape")
+
+
 def _texts(X: Any) -> list[str]:
     """A table of one column is what a ColumnTransformer passes on."""
     if isinstance(X, str | bytes | os.PathLike):
         raise _Refusal("X is one string. Give a list of texts.")
     if len(getattr(X, "shape", ())) == 2:
         if X.shape[1] != 1:
-            raise _Refusal(f"X has {X.shape[1]:,} columns. Give the raw texts, as one column.")
+            raise _Refusal(f"X has {X.shape[1]:,} columns. Give the raw texts as one column, or a DataFrame.")
         X = np.asarray(X, object)[:, 0]
     with _refusing():
         return list(map(str, as_strings(X)))

@@ -106,7 +106,7 @@ def assert_equals_torch(run):
     outputs = logit_count(run.heads)
     for part in filter(covers, run.parts):
         expected, cut = run.backend.forward([part], outputs)(AWKWARD * 5, None)
-        logits, truncated = Engine([part], outputs)(AWKWARD * 5)
+        logits, truncated = Engine([part], outputs)({"text": AWKWARD * 5})
         np.testing.assert_allclose(logits, expected, atol=2e-5, rtol=2e-4)
         assert truncated == cut
 
@@ -155,15 +155,15 @@ def test_parts_that_share_their_ngrams_give_the_sum_of_their_torch_modules(every
     parts, outputs = every_option.parts, logit_count(every_option.heads)
     assert len({part.featurizer.bags[1].index for part in parts if part.featurizer.bags}) == 1
     expected, _ = every_option.backend.forward(parts, outputs)(AWKWARD, None)
-    np.testing.assert_allclose(Engine(parts, outputs)(AWKWARD)[0], expected, atol=1e-4, rtol=2e-4)
+    np.testing.assert_allclose(Engine(parts, outputs)({"text": AWKWARD})[0], expected, atol=1e-4, rtol=2e-4)
 
 
 def test_a_text_has_the_same_bits_alone_on_threads_and_after_the_cache_has_filled(every_option, monkeypatch):
     engine = Engine(every_option.parts, logit_count(every_option.heads))
-    alone = np.concatenate([engine([text])[0] for text in AWKWARD])
+    alone = np.concatenate([engine({"text": [text]})[0] for text in AWKWARD])
     monkeypatch.setattr("textnn.runtime.threads.thread_count", lambda: 3)
     rare = [" ".join(f"w{row}x{word}" for word in range(1000)) for row in range(60)]
-    logits, _ = engine([text for stranger in rare for text in (stranger, *AWKWARD)])
+    logits, _ = engine({"text": [text for stranger in rare for text in (stranger, *AWKWARD)]})
     for after_a_stranger in logits.reshape(len(rare), 1 + len(AWKWARD), -1):
         np.testing.assert_array_equal(after_a_stranger[1:], alone)
 
@@ -214,7 +214,7 @@ def test_one_call_from_texts_to_answers_gives_what_the_steps_in_python_give(name
     columns = head_results(head, model.probabilities(texts), options.get("top_k"), options.get("threshold"))
     expected = [Prediction(**row) for row in records(columns)]
     monkeypatch.setattr("textnn.runtime.threads.thread_count", lambda: 3)
-    assert model.predict_columns(texts, **options) == columns
+    assert model.answers({"text": texts}, **options) == columns
     assert model.predict(texts, **options) == expected
     assert [model.predict(text, **options)[0] for text in AWKWARD] == expected[: len(AWKWARD)]
     assert model.predict([], **options) == []

@@ -32,6 +32,7 @@ Output = Annotated[
 ]
 Keep = Annotated[str | None, Option(metavar="COLUMNS|all", help="Input columns to carry through, with commas between.")]
 Into = Annotated[str | None, Option(metavar="KEY", help="Write each input row whole, with the results under KEY.")]
+Threshold = Annotated[float | None, Option(min=0, max=1, metavar="P", help="Give no label under this probability.")]
 Reject = Annotated[
     float | None,
     Option(min=0, max=1, metavar="SHARE", help="Give no label to foreign texts, and so to this share of its own."),

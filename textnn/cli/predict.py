@@ -7,7 +7,20 @@ from typing import Annotated, Any
 from typer import Option
 
 from textnn.cli.bulk import Answers, Bulk
-from textnn.cli.options import Fallback, Input, Into, Json, Keep, Output, Reject, RunPath, Set, Texts, open_run
+from textnn.cli.options import (
+    Fallback,
+    Input,
+    Into,
+    Json,
+    Keep,
+    Output,
+    Reject,
+    RunPath,
+    Set,
+    Texts,
+    Threshold,
+    open_run,
+)
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import as_json, printable
 
@@ -24,9 +37,7 @@ def predict(
     into: Into = None,
     settings: Set = None,
     top_k: Annotated[str | None, Option(metavar="N|all", help="Also give the N likeliest labels.")] = None,
-    threshold: Annotated[
-        float | None, Option(min=0, max=1, metavar="P", help="Give no label under this probability.")
-    ] = None,
+    threshold: Threshold = None,
     reject: Reject = None,
     fallback: Fallback = None,
     explain: Annotated[bool, Option("--explain", help="Show the words for and against the label.")] = False,

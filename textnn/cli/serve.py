@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from textnn.cli.options import RunPath
+from textnn.cli.options import Fallback, Reject, RunPath, Threshold
 from textnn.runtime.errors import missing_extra
 
 
@@ -18,6 +18,9 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Also accept this name as a Host or an Origin. Repeatable.")
     ] = None,
+    threshold: Threshold = None,
+    reject: Reject = None,
+    fallback: Fallback = None,
 ) -> None:
     """Answer HTTP requests with a model, and show a page for trying it.
 
@@ -39,6 +42,9 @@ def serve(
         port=port,
         workers=workers,
         allowed_hosts=tuple(map(guards.allowed_host, allow_host or [])),
+        threshold=threshold,
+        reject=reject,
+        fallback=fallback and fallback.absolute(),
         code=tuple(map(Path, context.find_root().params["code"] or [])),
     )
     process.serve(settings)

@@ -57,7 +57,7 @@ def write_wheel(run: Run, name: str, folder: Path) -> str:
     stem = f"{package}-{version}"
     is_pure = not any(name.endswith((".so", ".pyd")) for name in files)
     tag = "py3-none-any" if is_pure else _platform_tag()
-    has_pieces = any(tokenizer.definition for tokenizer in run.tokenizers)
+    has_pieces = any(getattr(own, "definition", None) for own in (*run.tokenizers, *run.parts[0].featurizer.roles))
     metadata = [
         *("Metadata-Version: 2.1", f"Name: {package}", f"Version: {version}", "Requires-Python: >=3.11"),
         f"Summary: A {run.kinds} model, with the runtime of textnn {textnn.__version__}",
@@ -95,7 +95,7 @@ def _standalone_class(run: Run) -> type:
     """With no backend, a model that needs torch fails here and not where the wheel is installed."""
     try:
         if run.heads:
-            Classifier(run).predict("", tags=[""] if run.columns.tags else None)
+            Classifier(run).answers(run.columns.empty_row())
         else:
             LanguageModel(run).score("")
     except TextnnError:

@@ -124,7 +124,7 @@ class Audit:
             warnings.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
             warnings.append(
-                f"{_rows_have(unlabelled)} no label, and will be left out. Only a student, of --teacher, can use those"
+                f"{_rows_have(unlabelled)} no label, and will be left out"
             )
         warnings += _entity_warnings(self._entities)
         classes = self.classes()

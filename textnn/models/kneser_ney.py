@@ -56,7 +56,7 @@ class KneserNey(CountedModule):
     def count(self, corpus: Ragged, scratch: Path | None = None) -> None:
         orders = list(self._counted(corpus, scratch))[::-1]
         if fell_back := [n for n, kept in enumerate(orders, 1) if kept.discounts is None and len(kept.counts)]:
-            progress.detail(
+            progress.note(
                 f"Too few distinct n-grams to estimate the discounts of order {progress.listing(fell_back)}: "
                 f"falling back to {progress.listing(FALLBACK_DISCOUNTS)}"
             )

@@ -71,7 +71,7 @@ def combine_and_evaluate(
 ) -> tuple[Run, Evaluation | None]:
     """On the validation rows, which are scored once. Without any, `stand_ins` serve for all but the evaluation."""
     config, valid = context.config, context.valid
-    progress.detail(
+    progress.note(
         f"Fitted on {len(context.train):,} training rows" + (f", with {len(valid):,} for validation" if valid else "")
     )
     if (rows := valid or stand_ins) is None:

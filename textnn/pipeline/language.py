@@ -118,7 +118,7 @@ def _fitted_cache(model: Mixture, size: int, ids: Array, own: Array) -> Cache | 
         options={"eps": 1e-3, "ftol": 1e-5, "maxiter": 12},
     )
     if -best.fun < max(_LEAST_CACHE_GAIN, len(_CACHE_BOUNDS) / len(places)):
-        progress.detail("A cache of recent states does not help on the validation text, so the model has none")
+        progress.note("A cache of recent states does not help on the validation text, so the model has none")
         return None
     progress.detail(f"A cache of {size:,} recent states lowers the perplexity by about {-np.expm1(best.fun):.0%}")
     return cache_with(best.x)

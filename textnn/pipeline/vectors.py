@@ -108,7 +108,7 @@ def _report_coverage(
     known = vectors.rows_for(Vocabulary(words), tokenizer) >= 0
     known &= np.array([word != _UNKNOWN_PIECE for word in words], bool)
     share = counts[known].sum() / max(1, counts.sum())
-    progress.detail(
+    progress.note(
         f"{source} covers {known.sum():,} of the {len(words):,} distinct training tokens, and {share:.1%} of the text"
     )
     sample = sample_texts(rows)

@@ -55,10 +55,10 @@ def nearest_words(encoder: Encoder, words: Sequence[str], count: int) -> dict[st
     def vectors(tokens: list[int]) -> torch.Tensor:
         return torch.nn.functional.normalize(torch.from_numpy(table[tokens].astype(np.float32) - centre))
 
-    candidates, tokens, found = vectors(known), list(asked.values()), list[Array]()
+    candidates, tokens, found = vectors(known), list(asked.values()), list[list[int]]()
     for at in range(0, len(tokens), _WORDS_AT_A_TIME):
         cosines = vectors(tokens[at : at + _WORDS_AT_A_TIME]) @ candidates.T
-        found += cosines.topk(min(count + 1, len(known))).indices[:, 1:].numpy()
+        found += cosines.topk(min(count + 1, len(known))).indices[:, 1:].tolist()
     return {word: [spellings[known[place]] for place in places] for word, places in zip(asked, found, strict=True)}
 
 

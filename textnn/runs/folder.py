@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -21,6 +21,9 @@ from textnn.data.atomic import PARTIAL, leftovers, write_text
 from textnn.runs.upgrade import conventions_of, upgraded_evaluation, upgraded_origin, upgraded_settings
 from textnn.runtime.errors import MachineError, TextnnError
 from textnn.runtime.files import FEATURES, MANIFEST, VOCABULARY, WEIGHTS, inside
+
+if TYPE_CHECKING:
+    from textnn.runtime.run import Run
 
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
@@ -75,6 +78,12 @@ class RunFolder:
     path: Path
     continues: "RunFolder | None" = None
     """The finished run whose checkpoints this draft goes on from."""
+
+    @staticmethod
+    def of(run: "Run") -> "RunFolder":
+        if run.folder is None:
+            raise TextnnError("this model has no run folder, and so no record of its training. Use textnn.train.")
+        return RunFolder(run.folder)
 
     def __truediv__(self, name: str) -> Path:
         return inside(self.path, name)

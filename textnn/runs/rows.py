@@ -11,8 +11,7 @@ from textnn.runtime.run import Run
 
 def read_again(run: Run, config: DataConfig | None = None) -> Data:
     """By the run's columns, and by its own `data` section unless another is given."""
-    assert run.folder is not None
-    folder = RunFolder(run.folder)
+    folder = RunFolder.of(run)
     recorded = folder.read_config()
     config, has_teacher = config or recorded.data, recorded.train.teacher is not None
     if not config.train:
@@ -25,6 +24,5 @@ def read_again(run: Run, config: DataConfig | None = None) -> Data:
 
 def training_rows(run: Run) -> Examples:
     """All those of `data.train`, with any that were held out."""
-    assert run.folder is not None
-    config = RunFolder(run.folder).read_config().data
+    config = RunFolder.of(run).read_config().data
     return read_again(run, config.model_copy(update={"valid": (), "test": ()})).train

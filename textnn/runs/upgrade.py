@@ -27,11 +27,8 @@ def conventions_of(release: str) -> Conventions:
 
 def upgraded_settings(recorded: dict[str, Any]) -> dict[str, Any]:
     """A run's config, with the keys that its release lacked set to what that release did."""
-    lacking = {"tokenizer": {"normalize": False}}
-    if isinstance(data := recorded.get("data"), dict) and "label" in data:  # a language model has no such keys
-        lacking["data"] = {"nested": False}
-    found = {name: keys | recorded[name] for name, keys in lacking.items() if isinstance(recorded.get(name), dict)}
-    return recorded | found
+    tokenizer = recorded.get("tokenizer")
+    return recorded | {"tokenizer": {"normalize": False} | tokenizer} if isinstance(tokenizer, dict) else recorded
 
 
 def upgraded_origin(recorded: Json) -> Json:

@@ -91,10 +91,6 @@ class Classifier(SimilarWords):
         inputs = as_inputs(texts, self._run.columns, self._run.max_text_chars, tags)
         return _predictions(self.answers(inputs, top_k, threshold, explain, reject, fallback))
 
-    def predict_columns(self, texts: Texts, tags: Iterable[str] | None = None, **options: Any) -> Results:
-        """The same as a list for each field that applies."""
-        return self.answers(self._inputs(texts, tags), **options)
-
     def answers(
         self,
         inputs: Inputs,
@@ -104,7 +100,7 @@ class Classifier(SimilarWords):
         reject: float | None = None,
         fallback: "Classifier | None" = None,
     ) -> Results:
-        """The same, for inputs that a reader has already checked."""
+        """The same for inputs that are already checked, as a list for each field that applies."""
         count = 0 if top_k is None else _checked_top_k(top_k, self._most_labels)
         if self._gives_number and (top_k is not None or threshold is not None):
             raise TextnnError("this model gives a number, with no labels to rank or cut. Remove top_k and threshold.")
@@ -197,7 +193,7 @@ class Classifier(SimilarWords):
 
     def probabilities(self, texts: Texts, *, tags: Iterable[str] | None = None) -> Array:
         """(texts, labels): a column for each of `labels`. A number head's one column holds its values."""
-        return self.head_probabilities(self._inputs(texts, tags))[0]
+        return self.head_probabilities(self.inputs_of(texts, tags))[0]
 
     def head_probabilities(self, inputs: Inputs) -> list[Array]:
         """The same for each head, for inputs that a reader has already checked."""
@@ -211,7 +207,7 @@ class Classifier(SimilarWords):
 
     def embed(self, texts: Texts, *, tags: Iterable[str] | None = None) -> Array:
         """(texts, width): the encoder's vectors. Those of a mix's networks stand side by side."""
-        inputs = self._inputs(texts, tags)
+        inputs = self.inputs_of(texts, tags)
         blocks = forward_blocks([self._embed], inputs if inputs["text"] else self._run.columns.empty_row())
         return np.concatenate(list(blocks))[: len(inputs["text"])]
 
@@ -219,7 +215,7 @@ class Classifier(SimilarWords):
     def _embed(self) -> Forward:
         return self._run.require_backend("embed").embed(self._run.parts, self._scorer.outputs)
 
-    def _inputs(self, texts: Texts, tags: Iterable[str] | None) -> Inputs:
+    def inputs_of(self, texts: Texts, tags: Iterable[str] | None = None) -> Inputs:
         return as_inputs(texts, self._run.columns, self._run.max_text_chars, tags)
 
 

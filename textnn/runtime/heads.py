@@ -140,6 +140,8 @@ def head_of(saved: dict[str, Any]) -> Head:
         raise ValueError("a label is not a string")
     if not np.array([fields["temperature"], *(fields["thresholds"] or ())]).min() >= 0:
         raise ValueError("a temperature or a threshold is negative")
+    if not isinstance(fields.get("kept_threshold"), float | None):
+        raise ValueError("a threshold is not a number")
     return (Number if "mean" in fields else SeveralLabels if several else OneLabel)(**fields)
 
 

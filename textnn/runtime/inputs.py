@@ -79,7 +79,7 @@ class Columns:
         """The name of each column that a record holds."""
         texts = {text_role(place): name for place, name in enumerate(self.text)}
         fields = {field_role(place): own.name for place, own in enumerate(self.fields)}
-        return (texts if len(texts) > 1 else {"text": self.text[0]}) | fields
+        return (texts if len(texts) > 1 else {"text": next(iter(self.text), "text")}) | fields
 
     def reads_as(self, other: "Columns") -> bool:
         """Whether a row has the same roles in both, whatever its texts are called."""
@@ -160,7 +160,7 @@ def _rows_in(given: Any, columns: Columns) -> list[Any]:
     wanted = [_key_of(name, names) for name in ("text", *columns.by_role.values(), columns.tags or "text")]
     cells = {key: given[key] for key in wanted if key is not None}
     if not cells:
-        raise TextnnError(f"the table has no column {columns.text[0]}. It has {progress.listing(names)}.")
+        raise TextnnError(f"the table has none of the columns {progress.listing(columns.by_role.values())}. It has {progress.listing(names)}.")
     if any(isinstance(column, str) or not isinstance(column, Iterable) for column in cells.values()):
         return [given]
     lists = [_listed(column) for column in cells.values()]
@@ -179,7 +179,7 @@ def _from_records(records: list[Any], columns: Columns, limit: int) -> dict[str,
     for row, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise BadInput(row, f"{record!r:.40} is not a dictionary, as the first row is. Make them alike.")
-    names = columns.text
+    names = columns.text or ("text",)
     if len(names) == 1 and _key_of(names[0], records[0]) is None and "text" in records[0]:
         names = ("text",)
     is_joined = len(names) > 1 and not columns.is_pair

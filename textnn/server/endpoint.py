@@ -42,7 +42,11 @@ class Endpoint:
         sent = await _read(request)
         body = _parse(self.takes, sent)
         options = body.options()
-        is_plain = "texts" in options and "tags" not in options and not options.get("explain")
+        is_plain = (
+            options.get("texts") is not None
+            and options.keys().isdisjoint({"tags", "rows"})
+            and not options.get("explain")
+        )
         try:
             if is_plain and len(sent) < _SHORT_BYTES and not model.is_slow:
                 results = await self._with_others(model, body)

@@ -21,6 +21,8 @@ MOST_SAMPLED = 4_000
 
 TASK_NAMES = {"classify": "a classifier", "number": "a model that gives a number", "lm": "a language model"}
 
+_OPTIONS = ("top_k", "threshold", "reject", "explain")
+
 Records = list[dict[str, Any]]
 
 
@@ -36,8 +38,16 @@ class ServedModel:
                 f"{settings.run} now holds {TASK_NAMES[self.task]}, and this server began with {TASK_NAMES[task]}. "
                 "Restart the server to change the kind of model."
             )
-        self.is_slow = any(part.type == "transformer" for part in run.active_parts)
-        self._model = model_of(run)
+        other = load_run(settings.fallback).as_classifier("--fallback") if settings.fallback else None
+        self.is_slow = any(
+            part.type == "transformer" for own in filter(None, (run, other)) for part in own.active_parts
+        )
+        self._model, self._columns = model_of(run), run.columns
+        given = {"threshold": settings.threshold, "reject": settings.reject, "fallback": other and model_of(other)}
+        self._defaults = {name: value for name, value in given.items() if value is not None}
+        for name in self._defaults:
+            run.as_classifier(f"--{name}")
+            self._model.predict([], **self._defaults)  # which refuses an option that the model can't take
         self._label_counts = [len(head.labels) for head in run.heads]
         self._warm_up()
 
@@ -47,22 +57,30 @@ class ServedModel:
             if self.task == "lm":
                 self.score(ScoreBody(texts=["a"]))
             else:
-                self.predict(PredictBody(texts=["a"]))
+                self.predict(PredictBody(rows=[dict.fromkeys(self._columns.by_role.values(), "1")]))
 
     def health(self) -> Health:
         labels = self._model.labels if self.task == "classify" else []
         about = repr(self._model)
-        return Health(status="ok", task=self.task, model=about, labels=labels, id=self.id, trained=self.trained)
+        names, fields = list(self._columns.by_role.values()), [field.name for field in self._columns.fields]
+        reads = {"columns": names if names[1:] and self.task != "lm" else [], "fields": fields}
+        return Health(
+            status="ok", task=self.task, model=about, labels=labels, id=self.id, trained=self.trained, **reads
+        )
 
     def predict(self, body: PredictBody) -> Records:
+        if (body.texts is None) == (body.rows is None):
+            raise TextnnError("the body must have either texts, a list of strings, or rows, a list of objects.")
+        inputs = self._model.inputs_of(body.rows if body.texts is None else body.texts, body.tags)
         if body.top_k is not None:
             each = sum(count if body.top_k == "all" else min(count, body.top_k) for count in self._label_counts)
-            _limit(each * len(body.texts), MOST_PROBABILITIES, "probabilities", "Lower top_k, or send fewer texts.")
+            _limit(each * len(inputs["text"]), MOST_PROBABILITIES, "probabilities", "Lower top_k, or send fewer texts.")
         if body.explain:
-            work = sum(len(text) * min(len(text), MOST_SPANS) for text in body.texts)
+            work = sum(len(text) * min(len(text), MOST_SPANS) for text in inputs["text"])
             most = MOST_EXPLAINED_BY_TRANSFORMER if self.is_slow else MOST_EXPLAINED
             _limit(work, most, "characters to be read by explain", "Send fewer or shorter texts.")
-        return records(self._model.predict_columns(**body.options()))
+        asked = {name: value for name in _OPTIONS if (value := getattr(body, name)) is not None}
+        return records(self._model.answers(inputs, **self._defaults | asked))
 
     def score(self, body: ScoreBody) -> Records:
         if body.per_token:

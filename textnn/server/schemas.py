@@ -18,9 +18,11 @@ class Body(BaseModel, strict=True, extra="forbid"):
 
 
 class PredictBody(Body):
-    texts: Annotated[list[str], Field(max_length=MOST_TEXTS, fail_fast=True)]
+    texts: Annotated[list[str], Field(max_length=MOST_TEXTS, fail_fast=True)] | None = None
+    rows: Annotated[list[dict[str, Any]], Field(max_length=MOST_TEXTS, fail_fast=True)] | None = None
     top_k: Annotated[int, Field(ge=1)] | Literal["all"] | None = None
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    reject: Annotated[float, Field(ge=0, le=1)] | None = None
     explain: bool = False
     tags: Annotated[list[str], Field(max_length=MOST_TEXTS, fail_fast=True)] | None = None
 
@@ -66,6 +68,8 @@ class Evidence(_Answer):
     end: int
     weight: float
     """Above 0, the word speaks for the answer."""
+    column: str | None = None
+    """The one that holds it, where the model reads several."""
 
 
 class Prediction(_Answer):
@@ -82,6 +86,10 @@ class Prediction(_Answer):
     """With `explain`: the words for and against the answer, the strongest for it first."""
     heads: dict[str, "Prediction"] | None = None
     """With several label columns: a prediction for each. The other fields are then those of the first."""
+    familiarity: float | None = None
+    """With `reject`: the share of the model's validation rows that were stranger than this one."""
+    deferred: bool | None = None
+    """With --fallback: whether this is the other model's answer."""
 
 
 class TokenScore(_Answer):
@@ -118,6 +126,10 @@ class Health(_Answer):
     """The model in a few words."""
     labels: list[str]
     """Those of the first label column. A language model has none, and nor has a model that gives a number."""
+    columns: list[str]
+    """Those of a row, where the model reads several."""
+    fields: list[str]
+    """Those of the columns that hold a category or a number."""
     id: str
     """The checksum of the run, which every answer also has as the header X-Textnn-Model."""
     trained: str | None

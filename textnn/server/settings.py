@@ -13,10 +13,13 @@ class Settings:
     port: int = 8000
     workers: int = 1
     allowed_hosts: tuple[str, ...] = ()
+    threshold: float | None = None
+    reject: float | None = None
+    fallback: Path | None = None
     code: tuple[Path, ...] = ()
     """The files of `--code`, which each worker has to run again."""
 
     @property
     def folders(self) -> list[Path]:
         """The run folders that the answers depend on. A change in any of them loads the model again."""
-        return [self.run]
+        return [self.run, *filter(None, [self.fallback])]

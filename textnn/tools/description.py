@@ -32,8 +32,7 @@ _NEW_WORDS, _MOST_COUNTED_WORDS = 20, 200_000
 
 def described(run: Run) -> dict[str, Any]:
     """What `inspect RUN --json` prints."""
-    assert run.folder is not None
-    folder = RunFolder(run.folder)
+    folder = RunFolder.of(run)
     record = folder.read_evaluation()
     side = next((name for name in ("test", "valid") if record.get(name)), None)
     figures = leading(record[side]["figures"]) if side else {}

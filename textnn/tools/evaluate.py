@@ -131,8 +131,7 @@ def _check_options(run: Run, question: Question) -> None:
 
 def _saved(run: Run, wants_answers: bool) -> Evaluation | None:
     """The results that the run keeps of its test rows, or else of its validation rows."""
-    assert run.folder is not None
-    folder = RunFolder(run.folder)
+    folder = RunFolder.of(run)
     record = folder.read_evaluation()
     if not (side := record.get("test") or record.get("valid")):
         return None
@@ -147,15 +146,13 @@ def _saved(run: Run, wants_answers: bool) -> Evaluation | None:
 
 
 def _own_config(run: Run, overrides: Settings) -> DataConfig:
-    assert run.folder is not None
-    recorded = RunFolder(run.folder).read_config().model_dump(mode="json", include={"data"})
+    recorded = RunFolder.of(run).read_config().model_dump(mode="json", include={"data"})
     return check(Reading, overridden(recorded, overrides), "overrides").data
 
 
 def _held_out(run: Run, data: DataConfig, overrides: Settings) -> Examples:
     """Read again, for a run that has not kept what is asked for."""
-    assert run.folder is not None
-    folder = RunFolder(run.folder)
+    folder = RunFolder.of(run)
     config, conventions = folder.read_config(), folder.read_conventions()
     try:
         splits = read_again(run, data).splits(data, conventions.fingerprint_version)
