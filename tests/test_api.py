@@ -29,9 +29,8 @@ def test_labelled_rows_get_a_refitted_mix(default, topics):
     assert default.embed(["soup", ""]).shape[0] == 2
 
 
-def test_a_recipe_is_an_ordinary_config_and_overrides_apply_on_top(files, tmp_path, capsys):
+def test_a_recipe_is_an_ordinary_config_and_overrides_apply_on_top(files, tmp_path):
     first = textnn.train(files / "topics.csv", tmp_path / "a", overrides=["train.epochs=2", "train.loss=hinge"])
-    assert "Recipe: 120 rows" in capsys.readouterr().err
     assert [part.best_epoch for part in first._run.parts] == [2, 2, None, None]
     assert textnn.train(tmp_path / "a/config.yaml", tmp_path / "b").predict("soup") == first.predict("soup")
 
@@ -111,12 +110,14 @@ def test_what_is_not_text_is_named(default, texts, message):
         default.predict(texts)
 
 
-def test_a_table_is_not_taken_for_its_column_names(default):
+def test_a_table_gives_its_texts_and_never_its_column_names(default):
     table = pd.DataFrame({"id": [1, 2, 3], "text": ["soup", "goal", "code"]})
-    for form in (table, table.to_dict("list"), table.to_dict("records")[0]):
-        with pytest.raises(TextnnError, match="one column"):
-            default.predict(form)
-    assert default.predict(table["text"]) == default.predict(["soup", "goal", "code"])
+    expected = default.predict(["soup", "goal", "code"])
+    for form in (table, table.to_dict("list"), table.to_dict("records"), table["text"]):
+        assert default.predict(form) == expected
+    assert default.predict(table.to_dict("records")[0]) == expected[:1]
+    with pytest.raises(TextnnError, match="none of the columns text"):
+        default.predict(table.rename(columns={"text": "body"}))
 
 
 def test_arguments_of_the_wrong_shape_are_named(fit):

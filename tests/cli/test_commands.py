@@ -62,13 +62,14 @@ def test_eval_scores_the_test_rows_else_the_validation_rows_and_says_which(cli, 
     assert sorted(path.name for path in Path("runs").iterdir()) == ["topics", "topics-2", "topics-3"]
     Path("new.tsv").write_text("say\tkind\tother\nsoup\tfood\tx\nsoup\ttech\ty\n")
     shown = cli("eval", "runs/topics", "new.tsv", "data.text=say", "data.label=kind").out
-    assert re.search(r"accuracy 50.0% on 2 rows.*food +0.5000 +1.0000 +0.6667 +1.*tech +food +1", shown, re.DOTALL)
+    assert re.search(r"On 2 rows: accuracy 50.0%.*food +1 +50.0% +100.0% +66.7%.*tech +food +1", shown, re.DOTALL)
 
 
 def test_a_perplexity_stands_beside_its_vocabulary(cli, files):
     trained = cli("train", files / "stories.txt", "model.type=kneser_ney")
     for shown in (trained.out, cli("eval", "runs/stories").out):
-        assert re.search(r"perplexity [\d.]+ on \d+ tokens, vocabulary 16, 0.0% unknown", shown)
+        said = " ".join(shown.split())
+        assert re.search(r"perplexity [\d.]+ over \d+ tokens, with a vocabulary of 16 and 0.0% of the tokens", said)
     samples = cli("sample", "runs/stories", "--prompt", "the old", "-n", 3, "--seed", 0, "--json").records
     assert [sample["text"][:8] for sample in samples] == ["the old "] * 3
 

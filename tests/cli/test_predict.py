@@ -66,7 +66,7 @@ def test_a_missing_text_column_gets_a_warning(cli, fit, topics):
     Path("same.csv").write_text("Body,Subject\nsoup and bread,help\n")
     Path("renamed.csv").write_text("title,body\nhelp,soup and bread\n")
     assert "warning" not in cli("predict", path, "--input", "same.csv").err
-    assert "renamed.csv lacks some, so only body is read" in cli("predict", path, "--input", "renamed.csv").err
+    assert "renamed.csv lacks subject, which is read as empty" in cli("predict", path, "--input", "renamed.csv").err
     assert "warning" not in cli("predict", path, "--input", "renamed.csv", "--set", "data.text=body").err
 
 

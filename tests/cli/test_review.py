@@ -74,7 +74,7 @@ def test_unlabelled_rows_come_by_doubt_and_repeats_last(cli, run, noisy):
     assert cli("review", run, "pool.txt", "-n", 2).out.split("\n")[0].split() == [
         "row",
         "suggested",
-        "probability",
+        "P(suggested)",
         "text",
     ]
 

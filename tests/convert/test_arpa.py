@@ -110,6 +110,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, name, data):
         (SMALL.replace("-0.125", "nan"), "line 13: 'nan <s> a'"),
         (SMALL.replace("<s> a", "<s> b"), "line 13: 'b' is not among the 1-grams"),
         (SMALL.replace("a cafe\u0301", "<s> a"), "1 repeat"),
+        (SMALL.replace("-2\t<UNK>", "-2\ta"), "line 10: .* repeat 'a'"),
         (SMALL.replace("</s>", "end"), "lack <s> or </s>"),
     ],
 )
@@ -119,11 +120,30 @@ def test_a_damaged_file_is_refused_with_its_line(tmp_path, text, message):
 
 
 def test_words_that_no_text_can_hold_and_a_missing_unknown_word_are_named(tmp_path, capsys):
-    model = imported(tmp_path, SMALL.encode().replace(b"<UNK>", b"\xff").replace("cafe\u0301".encode(), b"x\xc2\xa0y"))
+    model = imported(tmp_path, SMALL.encode().replace(b"<UNK>", b"\xff"))
     said = capsys.readouterr().err
-    assert "no text will match 2 words" in said
+    assert "no text will match 1 word" in said
     assert "has no <unk>" in said
     assert log10s(model, "new") == pytest.approx([-100.5, -1])
+
+
+@pytest.mark.parametrize("word", ["10\u00a0m", "a\fb", "\x1c", "\u3000", "é\vé"])
+def test_words_are_cut_where_kenlm_cuts_them(tmp_path, word):
+    model = imported(tmp_path, SMALL.replace("cafe\u0301", word))
+    text = f"a\t{word}\0 a\n{word}"
+    assert model.tokenize(text) == ["a", word, "a", word]
+    assert log10s(model, text) == pytest.approx([-0.125, -0.25, -0.5, -1.25, -1.25, -1])
+    assert model.score(text)[0].log_prob == pytest.approx(-4.375 * math.log(10))
+
+
+def test_a_model_that_knows_almost_no_word_says_so(cli, tmp_path):
+    (tmp_path / "model.arpa").write_text(SMALL, "utf-8")
+    cli("import", "model.arpa", "--out", "run")
+    for text, is_strange in (("A A A A A A", True), ("a A a A a A", False)):
+        (tmp_path / "texts.txt").write_text(f"{text}\n" * 3)
+        kept = cli("filter", "run", "--input", "texts.txt", "--best-share", 0.5, "--output", f"{is_strange}.txt")
+        for ended in (cli("score", "run", text), kept):
+            assert ended.err.count("almost every word is unknown") == is_strange
 
 
 def test_an_export_reads_back_with_its_marks_escaped_and_warns_of_a_high_order(cli, fit, stories, tmp_path):

@@ -1,14 +1,18 @@
 """Against fastText's own module."""
 
+import gzip
 import pickle
 import random
 import struct
 from importlib.metadata import distributions
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import textnn
+from textnn.config.data import DataConfig
+from textnn.data.files import File
 from textnn.runtime import native
 
 fasttext = pytest.importorskip("fasttext")
@@ -76,10 +80,20 @@ def test_a_quantised_output_matrix(cli, tmp_path, monkeypatch):
     assert_agrees("run", "model.ftz", monkeypatch)
 
 
-def test_labels_with_another_prefix_keep_it(cli, tmp_path, monkeypatch):
-    their_model(tmp_path, prefix="#").save_model("model.bin")
+@pytest.mark.parametrize("prefix", ["#", "__class__", "topic:"])
+def test_a_prefix_of_the_users_own_is_dropped(cli, tmp_path, monkeypatch, prefix):
+    their_model(tmp_path, prefix=prefix).save_model("model.bin")
     cli("import", "model.bin", "--out", "run")
-    assert_agrees("run", "model.bin", monkeypatch, prefix="")
+    assert_agrees("run", "model.bin", monkeypatch, prefix=prefix)
+
+
+def test_a_compressed_file_is_read_and_a_pointer_to_one_is_refused(cli, tmp_path, monkeypatch):
+    their_model(tmp_path).save_model("model.bin")
+    Path("model.bin.gz").write_bytes(gzip.compress(Path("model.bin").read_bytes()))
+    cli("import", "model.bin.gz", "--out", "run")
+    assert_agrees("run", "model.bin", monkeypatch)
+    Path("pointer.bin").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    cli("import", "pointer.bin", "--out", "other").refused("Git LFS pointer")
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +133,7 @@ def test_a_damaged_file_is_refused_or_works(cli, tmp_path, topic_file, suffix):
     for number, data in enumerate(cuts + lies):
         (path := tmp_path / f"{number}{suffix}").write_bytes(data)
         try:
-            run = read_fasttext(path)
+            run = read_fasttext(File(path, path.name, DataConfig()))
         except textnn.TextnnError:
             continue
         assert number >= len(cuts)

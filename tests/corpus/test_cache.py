@@ -175,7 +175,8 @@ def test_training_and_prediction_see_the_same_fields(fit, cache, files):
         reading.read_examples([str(files / "more.csv")], DataConfig(cache=on), "classify")[1] for on in (True, False)
     )
     trained = Corpus(next(rows), run.tokenizers).encoded(config_of(run.parts[0]), features).take(np.arange(120))
-    np.testing.assert_equal(asdict(trained), asdict(features(Tokenized.of(run.tokenizers, next(rows).table["text"]))))
+    asked = features(Tokenized.of(run.tokenizers, {"text": next(rows).table["text"]}))
+    np.testing.assert_equal(asdict(trained), asdict(asked))
 
 
 def test_a_sample_of_fingerprints_estimates_the_rows_that_were_trained_on(fit, monkeypatch):

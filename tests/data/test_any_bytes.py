@@ -1,5 +1,7 @@
-"""Whatever a file holds, the result is rows or a `TextnnError`."""
+"""Whatever a file holds, the result is rows or a `TextnnError`. Whatever texts are written well are read back."""
 
+import csv
+import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -106,3 +108,22 @@ def test_any_bytes(name, data, keys, purpose, tmp_path_factory):
 @given(VALUES | st.lists(st.tuples(TEXTS, VALUES), max_size=4), KEYS, PURPOSES)
 def test_any_values(rows, keys, purpose):
     check(InMemory("rows", rows), keys, purpose)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "json"])
+@seeded
+@given(texts=st.lists(TEXTS.map(lambda text: f"<{text.replace(chr(0), '')}>"), min_size=1, max_size=6))
+def test_any_texts_that_are_written_well_are_read_as_they_were(suffix, texts, tmp_path_factory):
+    path = tmp_path_factory.getbasetemp() / f"written.{suffix}"
+    unwritten = "\ufeff\t" if suffix == "tsv" else "\ufeff"  # lines that each have a tab are rows, quoted or not
+    texts = [text.translate(dict.fromkeys(map(ord, unwritten))) for text in texts]
+    records = [{"text": text, "label": "ab"[number % 2]} for number, text in enumerate(texts)]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        if suffix.endswith("sv"):
+            table = csv.DictWriter(file, ["text", "label"], delimiter="," if suffix == "csv" else "\t")
+            table.writeheader()
+            table.writerows(records)
+        else:
+            file.write(json.dumps(records) if suffix == "json" else "".join(f"{json.dumps(own)}\n" for own in records))
+    read = [text for rows in Reader([str(path)], DataConfig(), "predict") for text in rows.text.to_pylist()]
+    assert read == [record["text"] for record in records]

@@ -43,7 +43,8 @@ def test_a_mostly_empty_story_is_not_passed_over_for_a_stock_reply(read):
 def test_titles_names_and_dates_raise_no_doubt(name, read):
     others = {"Title": [f"Charged twice {n}" for n in range(60)], "Name": [f"Ann{n} Lee{n}" for n in range(60)]}
     others["Created"] = [f"01/Mar/24 10:{n:02} AM" for n in range(60)]
-    assert read(table(**{name: STORIES}, **others, label=TEAMS))[0] == (STORIES[0], "billing")
+    title = "" if name == "Story" else "Charged twice 0 "  # a title is joined to what is known as a body
+    assert read(table(**{name: STORIES}, **others, label=TEAMS))[0] == (title + STORIES[0], "billing")
 
 
 @pytest.mark.parametrize("others", [{"Status_Category": ["Done", "To Do"] * 30}, {"Labels": ["urgent", *[""] * 9] * 6}])

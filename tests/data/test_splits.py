@@ -111,7 +111,9 @@ def test_a_tiny_corpus_keeps_a_training_line(count, config):
 def test_named_splits():
     def named(*names):
         cells = pa.array(names, pa.large_string())
-        return as_table(Rows("a.csv", np.arange(len(names)) + 2, cells, [], split=cells))["split"].to_pylist()
+        return as_table(Rows("a.csv", np.arange(len(names)) + 2, cells, [], roles={"split": cells}))[
+            "split"
+        ].to_pylist()
 
     assert named("Train", "dev", "VALIDATION", "testing") == [TRAIN, VALID, VALID, TEST]
     with pytest.raises(TextnnError, match=r"a\.csv, line 3.*'later'"):

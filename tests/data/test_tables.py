@@ -186,9 +186,9 @@ def test_tags_groups_and_splits_are_read_only_where_they_apply(write):
     reader = Reader([table], config, "classify")
     (rows,) = reader
     assert reader.columns == Columns(("text",), ("kind",), "pos", None)
-    assert [column[0].as_py() for column in (rows.tags, rows.group, rows.split)] == ["DT NN", "7", "dev"]
+    assert [rows.roles[role][0].as_py() for role in ("tags", "group", "split")] == ["DT NN", "7", "dev"]
     (rows,) = Reader([write("b.csv", "text,pos,kind\nrun,VB,x\n")], config, "classify", reader.columns, "test")
-    assert (rows.tags.to_pylist(), rows.group, rows.split) == (["VB"], None, None)
+    assert {role: column.to_pylist() for role, column in rows.roles.items()} == {"tags": ["VB"]}
 
 
 FAULTY = 'text,label\none,a\n"open,b\ntwo,b\nthree, four,a\nshort\nfive,a\n'

@@ -64,7 +64,7 @@ def test_trained_on_rows_are_set_apart_and_choose_no_threshold(cli):
     assert (figures["rows"], figures["trained_on"], alone.pop("trained_on")) == (500, 300, 0)
     assert figures["unseen"] == alone and figures["accuracy"] > 0.7
     assert figures["at_precision"] == alone["at_precision"] and alone["at_precision"]["threshold"] is None
-    assert cli("eval", "run", "mixed.csv").out.startswith(f"accuracy {alone['accuracy']:.1%} on 200 rows")
+    assert cli("eval", "run", "mixed.csv").out.startswith(f"On 200 rows: accuracy {alone['accuracy']:.1%}")
     assert "says nothing of new ones" in cli("eval", "run", "rows.csv").out
 
 

@@ -24,7 +24,7 @@ def figures(head, logits, labels, weights=WEIGHTS, precision=None):
     targets = objective_of(head).targets(LabelColumn(list(head.labels) if head.gives_labels else [], labels), weights)
     (outcome,) = tally(np.array_split(logits, 7), [targets], [head], ranked=True)
     answers = {head.name: outcome.answers()}
-    return with_thresholds(Evaluation(outcome.figures(), {}, answers, answers), [head], precision, None)
+    return with_thresholds(Evaluation(outcome.figures(), {}, answers, answers), [head], precision, [None])
 
 
 def single(shares):

@@ -23,6 +23,6 @@ def test_a_text_read_in_stretches_gives_what_it_gives_whole(fit, topics, monkeyp
     modules = Predictors(fit(kind, keys | {"train.max_steps": 3})._run.parts, 3, "cpu")
     words = " ".join(text for text, _ in topics).split()
     texts = [" ".join(words[:length]) for length in (0, 3, 4, 8, 9, 23)]
-    whole = modules.embed(texts, None)[0]
+    whole = modules.embed({"text": texts})[0]
     monkeypatch.setattr(bags, "STRETCH", 4)
-    assert_close(np.vstack([modules.embed([text], None)[0] for text in texts]), whole)
+    assert_close(np.vstack([modules.embed({"text": [text]})[0] for text in texts]), whole)

@@ -29,7 +29,7 @@ def test_a_dan_that_sums_is_one_hot_input_times_a_matrix(fit):
     model = fit("dan", {"model.pooling": "sum"})
     (part,) = model._run.parts
     texts, table = ["soup soup goal unheard", ""], torch.from_numpy(part.arrays["words.weight"])
-    batch = part.featurizer(Tokenized.of(model._run.tokenizers, texts))
+    batch = part.featurizer(Tokenized.of(model._run.tokenizers, {"text": texts}))
     counts = torch.from_numpy(batch.words.matrix(len(table)).toarray())
     assert counts.sum() == 4
     assert_close(torch.from_numpy(model.embed(texts)), counts @ table)

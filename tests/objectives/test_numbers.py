@@ -141,7 +141,7 @@ def test_a_rare_label_leads_the_figures_and_gets_a_tuned_threshold(fit, cli):
     assert tuned.predict("odd")[0].probability < 0.5
     assert tuned.evaluate(rows)["per_label"]["rare"]["recall"] == 1
     shown = cli("eval", plain.path, "--target-precision", 0.99).out
-    assert shown.startswith("average precision for rare")
+    assert shown.partition(": ")[2].startswith("average precision for rare")
     point = cli("eval", plain.path, "--target-precision", 0.99, "--json").json["at_precision"]
     assert (point["share"], f"--threshold {point['threshold']}" in shown) == (pytest.approx(0.8, abs=0.05), True)
     cli("eval", plain.path, "--target-precision", 95).refused("such as 0.95")

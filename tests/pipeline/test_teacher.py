@@ -161,5 +161,4 @@ def test_a_text_of_several_lines_is_one_text_of_the_pool(fit, teacher, tmp_path,
     pool.to_csv(tmp_path / "pool.csv")
     keys = {"data.unlabelled": pool.text if in_memory else tmp_path / "pool.csv", "data.test": [("a\nbug", "tech")]}
     fit("naive_bayes", keys, teacher=teacher)
-    said = capsys.readouterr().err
-    assert "1 also among the test rows" in said and "The teacher labelled 2 texts" in said
+    assert "Left out 1 of the 3 unlabelled texts: 1 also among the test rows" in capsys.readouterr().err

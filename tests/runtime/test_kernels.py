@@ -105,7 +105,7 @@ def test_ngrams_are_counted_as_numpy_counts_them(texts, kind):
 def assert_equals_torch(run):
     outputs = logit_count(run.heads)
     for part in filter(covers, run.parts):
-        expected, cut = run.backend.forward([part], outputs)(AWKWARD * 5, None)
+        expected, cut = run.backend.forward([part], outputs)({"text": AWKWARD * 5})
         logits, truncated = Engine([part], outputs)({"text": AWKWARD * 5})
         np.testing.assert_allclose(logits, expected, atol=2e-5, rtol=2e-4)
         assert truncated == cut
@@ -154,7 +154,7 @@ def test_every_option_gives_the_logits_of_its_torch_module(every_option, simd_pa
 def test_parts_that_share_their_ngrams_give_the_sum_of_their_torch_modules(every_option):
     parts, outputs = every_option.parts, logit_count(every_option.heads)
     assert len({part.featurizer.bags[1].index for part in parts if part.featurizer.bags}) == 1
-    expected, _ = every_option.backend.forward(parts, outputs)(AWKWARD, None)
+    expected, _ = every_option.backend.forward(parts, outputs)({"text": AWKWARD})
     np.testing.assert_allclose(Engine(parts, outputs)({"text": AWKWARD})[0], expected, atol=1e-4, rtol=2e-4)
 
 
@@ -200,7 +200,8 @@ def test_the_kernels_know_every_kind_of_head_and_every_field():
     """A new one must reach `make_head` in kernels/python/answers.cpp, or `predict` would ignore it."""
     assert {kind.kind for kind in Head.__subclasses__()} == {"single", "multi", "number"}
     names = {field.name for kind in Head.__subclasses__() for field in fields(kind)}
-    assert names == {"name", "labels", "temperature", "thresholds", "mean", "deviation", "low", "high"}
+    read = {"name", "labels", "temperature", "thresholds", "offsets", "mean", "deviation", "low", "high"}
+    assert names == read | {"kept_threshold"}  # which `predict` passes on as a threshold
 
 
 ASKED = [{}, {"top_k": 2}, {"top_k": 10**30, "threshold": 0.6}, {"top_k": np.int8(1), "threshold": np.float32(0)}]

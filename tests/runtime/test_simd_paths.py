@@ -118,7 +118,9 @@ def random_parts(width, storage):
 def test_a_classifier_gives_the_plain_paths_logits_and_the_same_bits_in_any_batch(width, storage, simd_path):
     parts = random_parts(width, storage)
     logits, _ = Engine(parts, width)({"text": TEXTS})
-    np.testing.assert_allclose(logits, on_the_plain_path(lambda: Engine(parts, width)({"text": TEXTS})[0]), atol=2e-5, rtol=2e-5)
+    np.testing.assert_allclose(
+        logits, on_the_plain_path(lambda: Engine(parts, width)({"text": TEXTS})[0]), atol=2e-5, rtol=2e-5
+    )
     for size in range(1, 6):  # each has a loop of its own in a product
         engine = Engine(parts, width)
         batches = [engine({"text": TEXTS[first : first + size]})[0] for first in range(0, len(TEXTS), size)]

@@ -80,6 +80,8 @@ def test_health_and_every_answer_name_the_model(classifier, language_model):
         "task": "classify",
         "model": "<textnn classifier: linear, 3 labels>",
         "labels": manifest["heads"][0]["labels"],
+        "columns": [],
+        "fields": [],
         "id": manifest["checksum"],
         "trained": manifest["trained"],
     }
@@ -95,7 +97,7 @@ def test_openapi_describes_requests_and_answers(classifier, language_model):
     assert set(paths) == {"/score", "/sample", "/next_words", "/health", "/metrics"}
     document = classifier.call("/openapi.json").json
     route = document["paths"]["/predict"]["post"]
-    assert route["requestBody"]["content"]["application/json"]["schema"]["required"] == ["texts"]
+    assert route["requestBody"]["content"]["application/json"]["schema"]["properties"].keys() >= {"texts", "rows"}
 
     def fields(schema):
         return document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]["properties"]

@@ -8,6 +8,7 @@ from typer import Option
 
 from textnn.cli.options import Json, RunPath, Set, data_config, open_run
 from textnn.cli.output import emit, emit_json
+from textnn.cli.score import checked
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing, printable
 
@@ -74,7 +75,7 @@ def _measure(run: "Run", label: str | None, limits: list[float | None]) -> "Meas
     if not run.heads:
         if label is not None:
             raise TextnnError("a language model has no labels, and filters by fluency. Leave out --label.")
-        return lambda inputs: np.array([score.fluency for score in model.score(inputs["text"], fluency=True)])
+        return lambda inputs: np.array([own.fluency for own in checked(model.score(inputs["text"], fluency=True))])
     head, column = _column(run, label)
     if run.heads[head].kind != "number" and any(limit is not None and not 0 <= limit <= 1 for limit in limits):
         raise TextnnError(f"the score is the probability of {label}. Give --min and --max from 0 to 1.")

@@ -44,7 +44,7 @@ def _description(found: dict[str, Any]) -> str:
     weights = [f"{part['type']} (weight {part['weight']:.2g})" if parts[1:] else part["type"] for part in parts]
     facts["model"] = f"{' + '.join(weights)}, with {counted(sum(part['parameters'] for part in parts), 'parameter')}"
     if found["score"]:
-        score = verdict(found["score"], "test rows" if found["scored_on"] == "test" else "validation rows")
+        score = verdict(found["score"], "test row" if found["scored_on"] == "test" else "validation row")
     else:
         score = ["It has no score of its own. For one, give `textnn eval` labelled rows that it has not seen."]
     return f"{table(['', ''], ([name, fact] for name, fact in facts.items() if fact))}\n\n{paragraph(*score)}"

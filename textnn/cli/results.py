@@ -56,7 +56,7 @@ def _of_labels(figures: Figures) -> Iterator[str]:
     )
     yield table(["label", "rows", *shares.values()], rows)
     if figures.get("roc_auc") is not None and not is_lopsided(figures):
-        yield paragraph(f"{ranking(figures)}.")
+        yield paragraph(f"Its ranking has {ranking(figures)}.")
     if confused := figures.get("most_confused"):
         yield "Most confused:\n" + table(["label", "taken for", "rows"], [pair.values() for pair in confused])
     if coverage := figures.get("coverage"):

@@ -1,13 +1,18 @@
 """`textnn score`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from textnn.cli.bulk import Answers, Bulk
 from textnn.cli.options import Input, Into, Json, Keep, Output, RunPath, Set, Texts
 from textnn.runtime import progress
+
+if TYPE_CHECKING:
+    from textnn.runtime.language_model import Score
+
+_FEWEST_JUDGED, _ALMOST_ALL = 5, 0.9
 
 
 def score(
@@ -44,7 +49,7 @@ def score(
     names = ["log_prob", "tokens", "oov", "perplexity", *["fluency"] * fluency]
 
     def columns(inputs: Mapping[str, list[str]]) -> dict[str, Any]:
-        scores = model.score(inputs["text"], per_token, spelling, fluency, fast)
+        scores = checked(model.score(inputs["text"], per_token, spelling, fluency, fast))
         fields = {name: [getattr(found, name) for found in scores] for name in names}
         if per_token:
             fields["per_token"] = [list(map(vars, found.per_token or ())) for found in scores]
@@ -53,6 +58,17 @@ def score(
     if not (json or output or into):
         progress.note("Columns: log-probability, tokens, unknown tokens, perplexity" + ", fluency" * fluency)
     bulk.answer(Answers(columns, _shown))
+
+
+def checked(scores: "list[Score]") -> "list[Score]":
+    """The scores, with a warning if the model knows almost none of their words."""
+    words, unknown = sum(score.tokens - 1 for score in scores), sum(score.oov for score in scores)
+    if words >= _FEWEST_JUDGED and unknown >= _ALMOST_ALL * words:
+        progress.warn(
+            "almost every word is unknown to the model, so the scores say little. Check that the texts have the "
+            "language, the case and the tokens of its training text."
+        )
+    return scores
 
 
 def _shown(row: dict[str, Any], _: str) -> str:

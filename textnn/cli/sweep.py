@@ -59,7 +59,7 @@ def sweep(
     emit(table(["trial", f"valid {outcome.metric}", "spread", "seconds", *ranked[0].values], rows))
     emit(progress.printable(f"The best config is {out / BEST_CONFIG}, and its run {best.path}"))
     if test:
-        emit(paragraph(*verdict(test, "test rows")))
+        emit(paragraph(*verdict(test, "test row")))
 
 
 def _is_sweep_of(config: Path, folder: Path) -> bool:

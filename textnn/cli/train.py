@@ -144,10 +144,10 @@ def _summary(result: "Result", comparison: dict[str, Any] | None) -> Iterator[st
 
     run, folder, valid, test = result.run, RunFolder(result.path), result.figures("valid"), result.figures("test")
     if valid:
-        yield paragraph(*verdict(valid, "validation rows"))
+        yield paragraph(*verdict(valid, "validation row"))
         yield paragraph(*_about_validation(result))
     if test:
-        yield paragraph(*verdict(test, "test rows"))
+        yield paragraph(*verdict(test, "test row"))
     if not (valid or test):
         yield paragraph(
             "No rows with true labels were held out, so there is no score."

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice, repeat
 from pathlib import Path
@@ -28,6 +29,7 @@ _MARKS = ("<s>", "</s>", "<unk>", "<UNK>")
 _KENLM_ORDERS = range(2, 7)
 _IMPOSSIBLE = -100.0  # what KenLM gives the unknown word in a file that has none
 _LONGEST_HEADER = 1 << 16
+_FIELD = re.compile(rb"[^ \t\r\n]+")
 
 
 def write_arpa(run: Run, path: Path) -> None:
@@ -69,7 +71,7 @@ def _lines(model: BackoffModel, n: int, block: slice, words: Array) -> list[str]
 
 
 def read_arpa(path: Path) -> Run:
-    """A run that splits text at white space and keeps its case, as KenLM's users expect."""
+    """A run that splits text as KenLM does, and keeps its case."""
     with File(path, str(path), DataConfig()).open() as stream:
         source = _Source(stream, str(path))
         counts = source.header()
@@ -79,7 +81,7 @@ def read_arpa(path: Path) -> Run:
         source.expect("\\end\\")
     del model.arrays[f"{model.order}.backoffs"]
     config = KneserNeyConfig.model_construct(order=model.order).model_dump(mode="json")
-    part = FittedPart(config, Featurizer(Tokenizer(TokenizerSettings("whitespace", False)), vocabulary), model.arrays)
+    part = FittedPart(config, Featurizer(Tokenizer(TokenizerSettings("kenlm", False)), vocabulary), model.arrays)
     return Run([part], [], Columns(("text",), ()), arrays={"unigrams": model.arrays["1.log_probs"][:-1]})
 
 
@@ -118,7 +120,7 @@ class _Source:
         """Blocks of n-grams: their words, end to end, and (rows, 2) natural log-probabilities and back-offs."""
         with progress.bar(f"Reading {n}-grams", "n-grams", count) as bar:
             while count:
-                lines = [line.split() for line in islice(self.stream, min(count, _BLOCK))]
+                lines = _fields(list(islice(self.stream, min(count, _BLOCK))))
                 if not lines:
                     raise self.error(f"it ends with {count:,} of its {n}-grams to come")
                 rows = list(filter(None, lines))
@@ -139,6 +141,12 @@ class _Source:
         return ""
 
 
+def _fields(lines: list[bytes]) -> list[list[bytes]]:
+    """`split` is quicker, but it also cuts at a form feed or a vertical tab, which for KenLM are parts of a word."""
+    block = b"".join(lines)
+    return list(map(_FIELD.findall if b"\f" in block or b"\v" in block else bytes.split, lines))
+
+
 def _values(rows: list[list[bytes]], n: int) -> Array | None:
     if not set(map(len, rows)) <= {n + 1, n + 2}:
         return None
@@ -155,7 +163,9 @@ def _unigrams(source: _Source, counts: list[int]) -> tuple[Vocabulary, dict[byte
     listed = [word for words, _ in blocks for word in words]
     if not {b"<s>", b"</s>"} <= set(listed):
         raise source.error("the 1-grams lack <s> or </s>, which start and end a line")
-    words = [word for word in dict.fromkeys(listed) if word.decode(errors="replace") not in _MARKS]
+    if repeated := [word for word, count in Counter(listed).items() if count > 1]:
+        raise source.error(f"the 1-grams that end here repeat {repeated[0].decode(errors='replace')!r:.40}")
+    words = [word for word in listed if word.decode(errors="replace") not in _MARKS]
     vocabulary = Vocabulary(_as_tokens(words))
     ids = {b"<unk>": UNKNOWN, b"<UNK>": UNKNOWN, b"</s>": LINE_END, b"<s>": len(vocabulary)}
     ids |= {word: number for number, word in enumerate(words, RESERVED)}
@@ -177,12 +187,12 @@ def _as_tokens(words: list[bytes]) -> list[str]:
         elif (composed := unicodedata.normalize("NFC", token)) not in taken:
             taken.add(composed)
             tokens[place] = composed
-        if tokens[place].split() != [unicodedata.normalize("NFC", tokens[place])]:
+        if " " in tokens[place] or not unicodedata.is_normalized("NFC", tokens[place]):
             lost.append(repr(token))
     if lost:
         progress.warn(
-            f"no text will match {progress.counted(len(lost), 'word')}, as texts are read in Unicode's NFC and split "
-            f"at all its white space: {progress.listing(lost)}"
+            f"no text will match {progress.counted(len(lost), 'word')}, as texts are read as UTF-8, in Unicode's "
+            f"NFC: {progress.listing(lost)}"
         )
     return tokens
 

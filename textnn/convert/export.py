@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from textnn.config.data import DataConfig
 from textnn.convert.arpa import read_arpa, write_arpa
 from textnn.convert.fasttext import is_fasttext, read_fasttext, write_fasttext
 from textnn.convert.wheel import write_wheel
 from textnn.data.atomic import replacing
+from textnn.data.files import File
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import load_run, save_run
 from textnn.runtime import progress
@@ -47,7 +49,8 @@ def import_model(path: Path, out: Path) -> str:
     _require_free(out, is_folder=True)
     if not path.is_file():
         raise TextnnError(f"{path}: no such file. Give a fastText .bin or .ftz, or an ARPA file.")
-    run = read_fasttext(path) if is_fasttext(path) else read_arpa(path)
+    source = File(path, str(path), DataConfig())
+    run = read_fasttext(source) if is_fasttext(source) else read_arpa(path)
     with _new_folder(out) as folder:
         save_run(run, RunFolder(folder))
     if not run.heads:

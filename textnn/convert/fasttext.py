@@ -2,13 +2,18 @@
 
 import math
 import mmap
+import re
 import shlex
+import shutil
 import struct
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from textnn.data.files import COMPRESSIONS, File
 from textnn.runtime import fasttext, progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.fasttext import CENTROIDS, LABEL_PREFIX, packed, unpacked
@@ -22,6 +27,7 @@ _ARGUMENTS, _SIZES, _ENTRY = "<12id", "<3i2q", "<q?"
 _LOSSES = {1: "hs", 2: "ns", 3: "softmax", 4: "ova"}
 _SUPERVISED = 3
 _SETTINGS = ("dim", "word_ngrams", "minn", "maxn", "bucket")  # the arguments that a run keeps
+_OWN_PREFIX = re.compile(r"__[^\W_]+__|[^\W_]*[#@:=]|_*[^\W_]+_+")
 _NEVER = 10**15  # a count that fastText's tree takes for infinity
 _LONGEST_NGRAM = 100  # longer ones would make a text's work the square of its length
 _MOST_OUTPUT = 1 << 27  # numbers in the output matrix, which a small quantised file could blow up
@@ -46,10 +52,15 @@ class _Arguments(NamedTuple):
 class _File:
     """Reads on through a mapped file. No size that the file claims is believed until its bytes are there."""
 
-    def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
+    def __init__(self, source: File) -> None:
+        with ExitStack() as stack:
+            file = stack.enter_context(source.open())
+            if source.path.suffix.lower() in COMPRESSIONS:
+                packed_file, file = file, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(packed_file, file)
+                file.flush()
             self.bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self.path, self.at, self.section = path, len(_MAGIC), "header"
+        self.path, self.at, self.section = source.path, len(_MAGIC), "header"
 
     def require(self, holds: object, problem: str) -> None:
         if not holds:
@@ -108,13 +119,13 @@ class _File:
         return np.concatenate([whole, np.pad(self.array("<f4", CENTROIDS, last), ((0, 0), (0, width - last)))])
 
 
-def is_fasttext(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_MAGIC)) == _MAGIC
+def is_fasttext(source: File) -> bool:
+    with source.open() as stream:
+        return stream.read(len(_MAGIC)) == _MAGIC
 
 
-def read_fasttext(path: Path) -> Run:
-    file = _File(path)
+def read_fasttext(source: File) -> Run:
+    file = _File(source)
     arguments = _read_arguments(file)
     file.section = "dictionary"
     size, word_count, label_count, _, kept_count = file.values(_SIZES)
@@ -172,8 +183,11 @@ def _read_arguments(file: _File) -> _Arguments:
 
 
 def _label_names(labels: list[bytes]) -> list[str]:
+    """The file does not record its `-label`, so that is a start like `__class__` or `#` which all labels share."""
     spelt = [label.decode(errors="backslashreplace") for label in labels]
-    names = [label.removeprefix(LABEL_PREFIX) or label for label in spelt]
+    starts = {found[0] if (found := _OWN_PREFIX.match(label)) else "" for label in spelt}
+    prefix = starts.pop() if len(starts) == 1 and not spelt[0].startswith(LABEL_PREFIX) else LABEL_PREFIX
+    names = [label.removeprefix(prefix) or label for label in spelt]
     return names if len(set(names)) == len(names) else spelt
 
 

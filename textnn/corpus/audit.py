@@ -123,9 +123,7 @@ class Audit:
         if empty := self.empty.total():
             warnings.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
-            warnings.append(
-                f"{_rows_have(unlabelled)} no label, and will be left out"
-            )
+            warnings.append(f"{_rows_have(unlabelled)} no label, and will be left out")
         warnings += _entity_warnings(self._entities)
         classes = self.classes()
         for column, counts in classes.items():

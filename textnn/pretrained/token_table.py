@@ -8,7 +8,6 @@ import torch
 from textnn.pretrained.encoder import Encoder
 from textnn.pretrained.encoder_cache import encode_windows
 from textnn.pretrained.vectors import Vectors
-from textnn.runtime.ragged import Array
 
 _SPARE_COMPONENTS, _POWER_STEPS = 16, 2
 _MOST_WORDS, _WORDS_AT_A_TIME = 40_000, 1024

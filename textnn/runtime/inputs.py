@@ -160,7 +160,8 @@ def _rows_in(given: Any, columns: Columns) -> list[Any]:
     wanted = [_key_of(name, names) for name in ("text", *columns.by_role.values(), columns.tags or "text")]
     cells = {key: given[key] for key in wanted if key is not None}
     if not cells:
-        raise TextnnError(f"the table has none of the columns {progress.listing(columns.by_role.values())}. It has {progress.listing(names)}.")
+        sought = progress.listing(columns.by_role.values())
+        raise TextnnError(f"the table has none of the columns {sought}. It has {progress.listing(names)}.")
     if any(isinstance(column, str) or not isinstance(column, Iterable) for column in cells.values()):
         return [given]
     lists = [_listed(column) for column in cells.values()]

@@ -147,7 +147,7 @@ class LanguageModel(SimilarWords):
 
     @property
     def _reads_words(self) -> bool:
-        return self._model.tokenizer.config.type in ("word", "whitespace")
+        return self._model.tokenizer.config.type in ("word", "whitespace", "kenlm")
 
     def _compiled_scores(self, strings: list[str], spelling: bool, fluency: bool) -> list[Score]:
         *columns, fluencies = native.kernels.backoff_scores(self._scorer, strings, bool(spelling))
@@ -161,7 +161,8 @@ class LanguageModel(SimilarWords):
         self, strings: list[str], per_token: bool, spelling: bool, fluency: bool, fast: bool
     ) -> list[Score]:
         every = (text.replace("\r", "\n").split("\n") for text in strings)
-        split = [[line for line in lines if line.strip()] or lines[:1] for lines in every]  # an empty text is one line
+        has_words = self._model.tokenizer.split if self._model.tokenizer.config.type == "kenlm" else str.strip
+        split = [list(filter(has_words, lines)) or lines[:1] for lines in every]  # an empty text is one line
         lines, firsts = list(chain.from_iterable(split)), offsets_of(np.fromiter(map(len, split), np.int64))[:-1]
         sizes = Ragged(firsts, offsets_of(1 + np.fromiter(map(len, lines), np.int64)))
         found: list[TokenScore] | None = [] if per_token else None
@@ -199,7 +200,7 @@ class LanguageModel(SimilarWords):
         if not prefix[-1:].strip():
             return ""
         chunk, tokenizer = prefix.rsplit(maxsplit=1)[-1], self._model.tokenizer
-        if tokenizer.config.type == "whitespace":
+        if tokenizer.config.type in ("whitespace", "kenlm"):
             return tokenizer.split(chunk)[-1]
         word = Tokenizer(replace(tokenizer.config, type="word")).split(chunk)[-1]
         return word if _is_wordlike(word[0]) else ""

@@ -33,6 +33,7 @@ _LETTER = rf"[\w--[{_UNSPACED}]]"
 _WORD = rf"(?V1){UNKNOWN_TOKEN}|{_LETTER}+|\X"
 _WORD_AS_TYPED = rf"(?V1){UNKNOWN_TOKEN}|{_LETTER}++(?:[{''.join(sorted(INVISIBLE))}]++{_LETTER}++)*+|\X"
 _UNBROKEN = r"[^\s\x1c-\x1f]+"
+_KENLM_WORD = r"[^ \t\r\n\0]+"
 _CHARACTER = r"\X"
 _WIDE = rf"[{_UNSPACED}\u3001-\u303f\uff01-\uff65]"
 _NEEDLESS_SPACE = (
@@ -94,6 +95,7 @@ class TokenizerSettings:
     """The keys of the config's `tokenizer` section that decide a text's tokens."""
 
     type: str = "word"
+    """Or `kenlm`, for an imported ARPA file: `whitespace`, but with KenLM's own white space."""
     lowercase: bool = True
     max_tokens: int | None = None
     normalize: bool = False
@@ -182,6 +184,8 @@ class Tokenizer:
         return sorted(self._pieces.get_vocab()) if self.config.type == "bpe" else []
 
     def _chunks(self, text: str) -> list[str]:
+        if self.config.type == "kenlm":
+            return _compiled(_KENLM_WORD).findall(text)
         return [text] if self.config.type == "character" else text.split()
 
     def _split(self, chunks: list[str]) -> list[list[str]]:
@@ -190,7 +194,7 @@ class Tokenizer:
             case "word" | "character":
                 find = _compiled(_WORD if self.config.type == "word" else _CHARACTER).findall
                 return [[token for piece in _between_flags(chunk) for token in find(piece)] for chunk in chunks]
-            case "whitespace":
+            case "whitespace" | "kenlm":
                 return [[chunk] if chunk else [] for chunk in chunks]
         return [self._pieces_of(" " * self.leading_space + chunk) if chunk else [] for chunk in chunks]
 

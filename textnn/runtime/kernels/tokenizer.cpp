@@ -35,6 +35,14 @@ constexpr std::array<uint8_t, 256> kAscii = [] {
   return flags;
 }();
 
+// For KenLM, nothing but these parts words.
+constexpr std::array<uint8_t, 256> kKenlmAscii = [] {
+  std::array<uint8_t, 256> flags{};
+  for (int c = 0; c < 128; ++c)
+    flags[c] = uint8_t(kKnown + (!c || c == ' ' || c == '\t' || c == '\r' || c == '\n') * kSpace);
+  return flags;
+}();
+
 constexpr std::string_view kUnknown = "<unk>";
 constexpr size_t kMostRemembered = 50'000, kLongestRemembered = 100;
 
@@ -74,7 +82,7 @@ void Tokenizer::split(std::string_view text, TokenizerMemory& memory, Tokens& to
   tokens.size_ = 0;
   const char *at = text.data(), *end = at + text.size();
   while (at < end) {
-    if (type_ == Type::kWord || type_ == Type::kWhitespace) at = split_ascii(at, end, tokens);
+    if (type_ == Type::kWord || keeps_chunks_whole()) at = split_ascii(at, end, tokens);
     if (at < end) at = split_chunk(at, end, memory, tokens);
   }
 }
@@ -82,20 +90,21 @@ void Tokenizer::split(std::string_view text, TokenizerMemory& memory, Tokens& to
 // Tokens, up to the start of the first chunk that is not ASCII or that may hold <unk>. No branch is taken at a token's
 // edge, since none could be predicted: each byte is written, and kept or overwritten.
 const char* Tokenizer::split_ascii(const char* at, const char* end, Tokens& tokens) const {
-  const bool whole_chunks = type_ == Type::kWhitespace;
+  const bool whole_chunks = keeps_chunks_whole();
+  const auto& ascii = type_ == Type::kKenlm ? kKenlmAscii : kAscii;
   const char* stop = at;
   for (; stop < end; ++stop) {
     while (end - stop > 8 && !may_stop(stop)) stop += 8;
-    if (!kAscii[uint8_t(*stop)] || (!whole_chunks && *stop == '<' && end - stop > 4 && lower(stop[1]) == 'u')) break;
+    if (!ascii[uint8_t(*stop)] || (!whole_chunks && *stop == '<' && end - stop > 4 && lower(stop[1]) == 'u')) break;
   }
-  while (stop < end && stop > at && !(kAscii[uint8_t(stop[-1])] & kSpace)) --stop;
+  while (stop < end && stop > at && !(ascii[uint8_t(stop[-1])] & kSpace)) --stop;
   tokens.reserve(stop - at);
   char* bytes = tokens.bytes_.data();
   size_t* ends = tokens.ends_.data();
   size_t count = tokens.size_, size = ends[count];
   const bool lowercase = lowercase_;
   for (bool in_word = false; at < stop; ++at) {
-    const uint8_t flags = kAscii[uint8_t(*at)];
+    const uint8_t flags = ascii[uint8_t(*at)];
     const bool kept = !(flags & kSpace), word = whole_chunks ? kept : flags & kWord;
     bytes[size] = lowercase ? lower(*at) : *at;
     size += kept;
@@ -122,7 +131,8 @@ const char* Tokenizer::split_chunk(const char* at, const char* end, TokenizerMem
   for (; at < end; last = at) {
     uint32_t point = next_point(at);
     uint64_t found = properties(point);
-    if (found & kSpace && type_ != Type::kCharacter) break;
+    const bool is_space = type_ == Type::kKenlm ? point < 128 && kKenlmAscii[point] & kSpace : found & kSpace;
+    if (is_space && type_ != Type::kCharacter) break;
     if (!plain) continue;
     if (normalize_ && found & kFolds) {
       for (const uint32_t folded : plain_form(point, memory)) add(folded, properties(folded));
@@ -147,7 +157,7 @@ bool Tokenizer::split_plain(const TokenizerMemory& memory, Tokens& tokens) const
   };
   for (size_t first = 0, end; first < size; first = end) {
     end = first + 1;
-    if (type_ == Type::kWhitespace) {
+    if (keeps_chunks_whole()) {
       end = size;
     } else if (type_ == Type::kWord && chunk[first].flags & kWord) {
       while (end < size && chunk[end].flags & kWord) ++end;

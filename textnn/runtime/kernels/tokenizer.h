@@ -50,7 +50,7 @@ class TokenizerMemory {
 
 class Tokenizer {
  public:
-  enum class Type { kWord, kWhitespace, kCharacter, kPieces };
+  enum class Type { kWord, kWhitespace, kKenlm, kCharacter, kPieces };
 
   // What the tokenizer asks of its host, on any thread. It remembers the answers.
   struct Callbacks {
@@ -71,6 +71,7 @@ class Tokenizer {
   void ask_reference(std::string_view chunk, TokenizerMemory& memory, Tokens& tokens) const;
   const std::vector<uint32_t>& plain_form(uint32_t point, TokenizerMemory& memory) const;
   uint64_t properties(uint32_t point) const;
+  bool keeps_chunks_whole() const { return type_ == Type::kWhitespace || type_ == Type::kKenlm; }
 
   Type type_;
   bool lowercase_, normalize_;

@@ -9,10 +9,10 @@ Figures = dict[str, Any]
 _MOST_NAMED = 5
 
 
-def verdict(figures: Figures, rows: str = "rows") -> list[str]:
-    """Of the unseen rows, where the model was trained on others. `rows` says which rows they are."""
+def verdict(figures: Figures, row: str = "row") -> list[str]:
+    """Of the unseen rows, where the model was trained on others. `row` says what they are, as `test row`."""
     lead = leading(figures)
-    sentences = [score(lead, rows), *_beside_guessing(lead), *never_found(lead)]
+    sentences = [score(lead, row), *_beside_guessing(lead), *never_found(lead)]
     if lead is not figures:
         sentences.append(f"That leaves out {counted(figures['trained_on'], 'row')} that the model was trained on.")
     elif figures.get("trained_on") and figures["unseen"] is None:
@@ -20,38 +20,38 @@ def verdict(figures: Figures, rows: str = "rows") -> list[str]:
     return sentences
 
 
-def score(figures: Figures, rows: str = "rows") -> str:
-    where = f"on {figures['rows']:,} {rows}"
+def score(figures: Figures, row: str = "row") -> str:
+    return f"On {counted(figures['rows'], row)}: {_scores(figures)}."
+
+
+def _scores(figures: Figures) -> str:
     if "perplexity" in figures:
         alone = figures["line_perplexity"]
         each_line = f" ({alone:,.2f} with each line alone)" if alone != figures["perplexity"] else ""
         return (
-            f"Perplexity {figures['perplexity']:,.2f}{each_line} on {figures['tokens']:,} tokens of {rows}, with a "
-            f"vocabulary of {figures['vocabulary']:,} and {figures['oov_rate']:.1%} of the tokens unknown."
+            f"perplexity {figures['perplexity']:,.2f}{each_line} over {counted(figures['tokens'], 'token')}, with a "
+            f"vocabulary of {figures['vocabulary']:,} and {figures['oov_rate']:.1%} of the tokens unknown"
         )
     if "rmse" in figures:
-        interval = (
-            " (95% interval {} to {})".format(*map(rounded, own)) if (own := figures.get("rmse_interval")) else ""
-        )
-        return f"RMSE {rounded(figures['rmse'])} {where}{interval}, and Spearman correlation {figures['spearman']:.3f}."
+        ends = figures.get("rmse_interval")
+        interval = f" (95% interval {rounded(ends[0])} to {rounded(ends[1])})" if ends else ""
+        return f"RMSE {rounded(figures['rmse'])}{interval}, and Spearman correlation {figures['spearman']:.3f}"
     if "path_accuracy" in figures:
-        interval = _interval(figures, "path_accuracy")
-        return f"Path accuracy {figures['path_accuracy']:.1%} {where}{interval}: that is, with every level right."
+        return f"path accuracy {_with_interval(figures, 'path_accuracy')}, which needs every level right"
     if "heads" in figures:
         each = (f"{name} {own['accuracy']:.1%}" for name, own in figures["heads"].items())
-        return f"Mean accuracy {figures['accuracy']:.1%} {where}: {listing(each)}."
-    accuracy = f"{figures['accuracy']:.1%}"
+        return f"mean accuracy {figures['accuracy']:.1%} ({listing(each)})"
     if "micro_f1" in figures:
-        f1 = f"Micro-F1 {figures['micro_f1']:.1%} and macro-F1 {figures['macro_f1']:.1%}"
-        return f"{f1} {where}, with all labels right in {accuracy}{_interval(figures)}."
+        f1 = f"micro-F1 {figures['micro_f1']:.1%} and macro-F1 {figures['macro_f1']:.1%}"
+        return f"{f1}, with all labels right in {_with_interval(figures)}"
     if is_lopsided(figures):
-        return f"{ranking(figures)} {where}. Accuracy {accuracy}{_interval(figures)}."
-    return f"Accuracy {accuracy} {where}{_interval(figures)}, and macro-F1 {figures['macro_f1']:.1%}."
+        return f"{ranking(figures)}, with accuracy {_with_interval(figures)}"
+    return f"accuracy {_with_interval(figures)}, and macro-F1 {figures['macro_f1']:.1%}"
 
 
 def ranking(figures: Figures) -> str:
     rarer = rarer_of_two(figures)
-    name = f"Average precision for {listing([rarer])}" if rarer else "Mean average precision"
+    name = f"average precision for {listing([rarer])}" if rarer else "mean average precision"
     return f"{name} {figures['average_precision']:.1%} and ROC AUC {figures['roc_auc']:.1%}"
 
 
@@ -79,5 +79,6 @@ def _beside_guessing(figures: Figures) -> list[str]:
     return [sentence + (", so these rows do not show that the model is any better." if is_no_better else ".")]
 
 
-def _interval(figures: Figures, name: str = "accuracy") -> str:
-    return " (95% interval {:.1%} to {:.1%})".format(*figures[f"{name}_interval"])
+def _with_interval(figures: Figures, name: str = "accuracy") -> str:
+    low, high = figures[f"{name}_interval"]
+    return f"{figures[name]:.1%} (95% interval {low:.1%} to {high:.1%})"

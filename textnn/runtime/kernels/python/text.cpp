@@ -10,6 +10,7 @@ namespace {
 Tokenizer::Type type_named(std::string_view name) {
   if (name == "word") return Tokenizer::Type::kWord;
   if (name == "whitespace") return Tokenizer::Type::kWhitespace;
+  if (name == "kenlm") return Tokenizer::Type::kKenlm;
   return name == "character" ? Tokenizer::Type::kCharacter : Tokenizer::Type::kPieces;
 }
 
