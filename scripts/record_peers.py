@@ -89,4 +89,6 @@ def _stacked(bags: Any, numbers: np.ndarray, known: pd.Series, asked: pd.Series,
     if metric == "accuracy":
         return model.score(numbers[test], asked)
     rarer = known.value_counts().idxmin()
-    return average_precision_score(asked == rarer, model.predict_proba(numbers[test])[:, list(model.classes_).index(rarer)])
+    return average_precision_score(
+        asked == rarer, model.predict_proba(numbers[test])[:, list(model.classes_).index(rarer)]
+    )

@@ -1,6 +1,7 @@
 """Pairs, fields, nested labels and small classes, with no config but the columns. The peers need the bench extra."""
 
 import csv
+import os
 import random
 import time
 from pathlib import Path
@@ -14,7 +15,6 @@ import record_peers
 from sklearn.metrics import accuracy_score, f1_score
 
 import textnn
-from textnn.runtime import threads
 
 PAIR = ["text_a", "text_b"]
 PAIRS = {"mrpc": "accuracy", "stsb": "spearman", "abt_buy": "average_precision"}
@@ -23,9 +23,9 @@ LEVELS = ["category", "subcategory", "kind"]
 TABLE, ENCODER = "hf:sentence-transformers/all-MiniLM-L6-v2", "hf:intfloat/e5-small-v2"
 
 
-def tables(folder: Path) -> list[pd.DataFrame]:
+def tables(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     options: dict[str, Any] = {"sep": "\t", "quoting": csv.QUOTE_NONE, "keep_default_na": False}
-    return [pd.read_csv(folder / f"{split}.tsv.gz", **options) for split in ("train", "test")]
+    return pd.read_csv(folder / "train.tsv.gz", **options), pd.read_csv(folder / "test.tsv.gz", **options)
 
 
 def figures(folder: Path, *arguments: object, out: Path | None = None) -> dict[str, Any]:
@@ -71,9 +71,13 @@ def small_classes(data: Path, _: Path) -> None:
     for name in ("cfpb", "numpy_commits", "ohsumed"):
         train, test = tables(data / name)
         ours = figures(data / name, "data.text=text", "data.label=label")
-        given = peers.balanced_svm(list(zip(train.label, train.text, strict=True)))(test.text)
-        theirs = f"{f1_score(test.label, given, average='macro'):.1%} and {accuracy_score(test.label, given):.1%}"
-        harness.row(f"{name}, macro-F1 and accuracy", f"{ours['macro_f1']:.1%} and {ours['accuracy']:.1%}; {theirs}")
+        harness.row(f"{name}, macro-F1 and accuracy", f"{ours['macro_f1']:.1%} and {ours['accuracy']:.1%}")
+        rows = list(zip(train.label, train.text, strict=True))
+        with_characters = peers.fit_svm(rows, {"words": 2, "characters": True, "class_weight": "balanced", "C": 0.5})
+        for title, svm in (("on words and characters", with_characters), ("on words, tuned", peers.balanced_svm(rows))):
+            given = svm(test.text)
+            macro_f1, accuracy = f1_score(test.label, given, average="macro"), accuracy_score(test.label, given)
+            harness.row(f"a balanced SVM {title}", f"{macro_f1:.1%} and {accuracy:.1%}")
 
 
 def noise(data: Path, scratch: Path) -> None:
@@ -85,13 +89,15 @@ def noise(data: Path, scratch: Path) -> None:
     )
     for names in ([], ["number"], ["kind"]):
         keys = {"data.text": "text", "data.label": "label", "data.fields": names}
-        runs = (textnn.train(train, scratch, overrides=keys | {"seed": s}, overwrite=True, quiet=True) for s in range(3))
+        runs = (
+            textnn.train(train, scratch, overrides=keys | {"seed": s}, overwrite=True, quiet=True) for s in range(3)
+        )
         harness.row(f"mr with the fields {names}", f"{mean(run.evaluate(test)['accuracy'] for run in runs):.2%}")
 
 
 def speed(data: Path, scratch: Path) -> None:
     """In bulk on one thread, beside a default model of single texts on the same two columns."""
-    threads.limit(1)
+    os.environ["OMP_NUM_THREADS"] = "1"
     for name in PAIRS:
         train, test = tables(data / name)
         pair: Any = textnn.train(train, scratch / name, overrides={"data.pair": PAIR}, quiet=True)

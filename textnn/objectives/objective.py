@@ -149,8 +149,8 @@ class Objective(ABC):
         """The logits at which this head gives the answers that another, of the same labels, gives from its own."""
         raise NotImplementedError
 
-    def favouring_rare(self, targets: Targets) -> Head:
-        """For `predict.favour_rare`, from the training rows."""
+    def favouring_rare(self, trained: Targets, logits: Array, held_out: Targets) -> Head:
+        """For `predict.favour_rare`, from the training rows' labels and the held-out rows' logits."""
         return self.head
 
     def weighted(self, logits: Array, targets: Targets, class_weights: Array) -> Head:

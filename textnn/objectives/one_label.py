@@ -21,7 +21,8 @@ from textnn.runtime.ragged import Array, Ragged
 if TYPE_CHECKING:
     from torch import Tensor
 
-_SMALL_CLASS, _RARITY_POWER, _LEAST_OFFSET = 100, 0.75, 0.05
+_SMALL_CLASS, _TINY_CLASS, _RARITY_POWER, _LEAST_OFFSET = 100, 8, 1.5, 0.05
+_MOST_COST = 0.0125  # of favouring small classes, as a share of the accuracy
 _USUAL_POWER, _PULL = 0.4, 10.0
 
 
@@ -110,11 +111,25 @@ class OneLabelObjective(LabelsObjective):
     def as_written(self, targets: Targets) -> list[Any]:
         return [own[0] if own and len(own) == 1 else own for own in super().as_written(targets)]
 
-    def favouring_rare(self, targets: Targets) -> Head:
-        """A model sees too little of a small class to expect it as often as it comes. Large ones are left alone."""
-        masses = targets.masses() / targets.row_weights[targets.row_weights > 0].mean()
-        rows = np.bincount(targets.labels.ids, masses, targets.width)[: targets.width].clip(min=1)
-        return self._with_offsets(_RARITY_POWER * np.log1p(_SMALL_CLASS / rows))
+    def favouring_rare(self, trained: Targets, logits: Array, held_out: Targets) -> Head:
+        """A model sees too little of a small class to expect it as often as it comes, so its score is raised.
+
+        That stops where the model's own probabilities say that it would cost too much accuracy.
+        """
+        masses = trained.masses() / trained.row_weights[trained.row_weights > 0].mean()
+        rows = np.bincount(trained.labels.ids, masses, trained.width)[: trained.width]
+        offsets = _RARITY_POWER * np.log1p(_SMALL_CLASS / (rows + _TINY_CLASS))
+        if self._with_offsets(offsets) == self.head:
+            return self.head
+        scores = replace(self.head, temperature=self._temperature(logits, held_out)).log_probabilities(logits)
+
+        def expected_accuracy(strength: float) -> float:
+            chosen = (scores + strength * offsets).argmax(axis=1)
+            return np.exp(scores[np.arange(len(scores)), chosen]) @ held_out.row_weights
+
+        least_accuracy = (1 - _MOST_COST) * expected_accuracy(0)
+        strength = next(own for own in np.linspace(1, 0, 11) if expected_accuracy(own) >= least_accuracy)
+        return self._with_offsets(strength * offsets)
 
     def weighted(self, logits: Array, targets: Targets, class_weights: Array) -> Head:
         """A model that fits its training rows answers much the same whatever they weigh. Adding the weights'

@@ -124,16 +124,17 @@ def _with_fitted_weights(run: Run, context: Context, held_out: HeldOutLogits) ->
 
 
 def _calibrated(run: Run, context: Context, held_out: HeldOutLogits) -> Run:
-    heads, mixed = [], held_out.mixed(run)
-    columns = zip(
-        run.heads, held_out.targets, by_head(mixed, run.heads), _class_weights(context, held_out), strict=True
-    )
-    is_weighted = context.config.train.class_weights and not any(p.model.is_plain_text for p in context.config.parts)
-    for head, targets, logits, weights in columns:
+    config, heads, mixed = context.config, [], held_out.mixed(run)
+    has_offsets = not any(part.model.is_plain_text for part in config.parts)  # fastText's file has no place for them
+    is_weighted = config.train.class_weights and has_offsets
+    favours_rare = config.predict.favour_rare and has_offsets and not context.parent
+    class_weights, logits = _class_weights(context, held_out), by_head(mixed, run.heads)
+    for place, (head, targets) in enumerate(zip(run.heads, held_out.targets, strict=True)):
         if targets.row_weights.any():
-            head = objective_of(head).calibrated(
-                logits, targets, context.config.predict, weights if is_weighted else None
-            )
+            if favours_rare:
+                head = objective_of(head).favouring_rare(context.targets[place], logits[place], targets)
+            weights = class_weights[place] if is_weighted else None
+            head = objective_of(head).calibrated(logits[place], targets, config.predict, weights)
         heads.append(head)
     run = replace(run, heads=heads)
     return with_path_temperature(run, mixed, held_out.targets) if PATHS in run.arrays else run

@@ -124,9 +124,7 @@ def _starting_heads(context: Context) -> list[Head]:
     """Calibrated as those of the first fit, or of the parent."""
     earlier = context.first or (context.parent if context.config.predict.calibrate else None)
     if earlier is None:
-        favours = context.config.predict.favour_rare and not any(p.model.is_plain_text for p in context.config.parts)
-        columns = zip(context.heads, context.targets, strict=True)
-        return [objective_of(head).favouring_rare(column) if favours else head for head, column in columns]
+        return list(context.heads)
     heads = [new.calibrated_as(old) for new, old in zip(context.heads, earlier.heads, strict=True)]
     return heads if context.config.predict.target_precision else [replace(h, kept_threshold=None) for h in heads]
 
