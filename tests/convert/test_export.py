@@ -14,6 +14,7 @@ EVERYTHING = {
     "mix": [
         {"model": {"type": "dan", "features": BAGS, "pooling": ["mean", "max", "min"], "layer_norm": True}},
         {"model": {"type": "naive_bayes", "features": BAGS}, "weight": 0.2},
+        {"model": {"type": "cnn", "layers": 2, "widths": [3], "filters": 5, "pooling": ["mean", "max"]}},
         {"model": {"type": "linear"}, "tokenizer": {"type": "bpe", "max_size": 280}},
     ],
 }

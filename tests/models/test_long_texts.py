@@ -15,6 +15,7 @@ STATES = {"model.pooling": ["last", "mean", "max"]}
         ("dan", POOLINGS | {"model.embedding.subwords": [3]}),
         ("attention", {"model.queries": 3}),
         ("cnn", POOLINGS | {"model.widths": [1, 3, 7], "model.activation": "gelu"}),
+        ("cnn", {"model.layers": 2, "model.widths": [3], "model.pooling": ["mean", "max"]}),
         ("rnn", STATES | {"model.layers": 2}),
         *(("rnn", STATES | {"model.bidirectional": True, "model.layers": n, "model.cell": "gru"}) for n in (1, 2, 3)),
     ],

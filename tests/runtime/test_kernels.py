@@ -134,6 +134,7 @@ OPTIONS = [
     {"type": "dan", "words": False, "features": BAGS, "hidden": [40, 40], "residual": True, "shortcut": True},
     {"type": "cnn", "widths": [5, 1, 2], "filters": 9, "features": BAGS, "hidden": [7], "bias": False},
     {"type": "cnn", "activation": "tanh", "filters": 3, "embedding": {"dim": 3, "subwords": [3]}},
+    {"type": "cnn", "layers": 2, "widths": [3], "filters": 9, "pooling": ["mean", "max"], "embedding": {"dim": 5}},
     *({"type": "dan", "activation": name, "hidden": [5], "embedding": {"dim": 4}} for name in ACTIVATIONS),
 ]
 

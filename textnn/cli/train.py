@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from textnn.pipeline.train import Result
     from textnn.runs.folder import Mode
 
+_FEWEST_COMPARED = 20
+
 
 def train(
     source: Annotated[
@@ -204,15 +206,16 @@ def _next_command(result: "Result", has_score: bool) -> str:
 
 def _side_by_side(comparison: dict[str, Any]) -> str:
     metric, rows = comparison["metric"], []
+    has_scores = any(comparison[name][metric] is not None for name in ("teacher", "student"))
     for name in ("teacher", "student"):
         own = comparison[name]
         score = percent(own[metric]) if metric != "rmse" or own[metric] is None else Figure(rounded(own[metric]))
-        rows.append([name, own["run"], score, Figure(f"{own['mb']:,.1f}"), round(own["texts_per_second"])])
-    shown = table(
-        ["", "run", {"rmse": "RMSE", "macro_f1": "macro-F1"}.get(metric, metric), "MB", "texts a second"], rows
-    )
+        speed = round(own["texts_per_second"])
+        rows.append([name, own["run"], *[score] * has_scores, Figure(f"{own['mb']:,.1f}"), speed])
+    title = {"rmse": "RMSE", "macro_f1": "macro-F1"}.get(metric, metric)
+    shown = table(["", "run", *[title] * has_scores, "MB", "texts a second"], rows)
     agreement, texts = comparison["agreement"], progress.counted(comparison["agreement_texts"], "text")
-    if agreement is None:
+    if agreement is None or comparison["agreement_texts"] < _FEWEST_COMPARED:
         return shown
     alike = f"their answers correlate at {agreement:.3f}" if metric == "rmse" else f"they agree on {agreement:.1%}"
     return f"{shown}\nOf {texts} that neither learned from, {alike}."

@@ -34,7 +34,7 @@ def as_json(value: object) -> str:
 
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Names for a message: the first few, and how many more there are."""
-    shown = [str(name) if len(str(name)) <= 60 else f"{str(name)[:57]}..." for name in names]
+    shown = [name if len(name) <= 60 else f"{name[:27]}...{name[-30:]}" for name in map(str, names)]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
 

@@ -9,6 +9,7 @@ from textnn.api import model_of
 from textnn.runs.format import load_run
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.explanation import MOST_SPANS
+from textnn.runtime.progress import listing
 from textnn.runtime.results import records
 from textnn.runtime.run import Run
 from textnn.server.schemas import Health, NextWordsBody, PredictBody, SampleBody, ScoreBody, Task
@@ -71,6 +72,9 @@ class ServedModel:
     def predict(self, body: PredictBody) -> Records:
         if (body.texts is None) == (body.rows is None):
             raise TextnnError("the body must have either texts, a list of strings, or rows, a list of objects.")
+        if body.texts and self._columns.needs_records:
+            names = listing(self._columns.by_role.values())
+            raise TextnnError(f"this model reads the columns {names}. Send rows, a list of objects, in place of texts.")
         inputs = self._model.inputs_of(body.rows if body.texts is None else body.texts, body.tags)
         if body.top_k is not None:
             each = sum(count if body.top_k == "all" else min(count, body.top_k) for count in self._label_counts)

@@ -102,13 +102,10 @@ def drift_in(run: Run, source: Source, config: DataConfig) -> dict[str, Any]:
 
 
 def _distance(values: Array, ordered: Array) -> float:
-    """The greatest gap between the two cumulative distributions (Kolmogorov and Smirnov)."""
-    values, points = np.sort(values), np.concatenate([values, ordered])
-    return float(
-        np.abs(
-            values.searchsorted(points, "right") / len(values) - ordered.searchsorted(points, "right") / len(ordered)
-        ).max()
-    )
+    """The greatest gap between the two cumulative distributions (Kolmogorov and Smirnov), where the values are the
+    lower. Texts that are more familiar than the model's own are no cause for alarm."""
+    shares = np.arange(1, len(values) + 1) / len(values)
+    return max(0.0, float((shares - ordered.searchsorted(np.sort(values), "right") / len(ordered)).max()))
 
 
 def _new_words(texts: list[str], familiarity: Familiarity) -> Counter[str]:
