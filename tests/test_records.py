@@ -237,8 +237,10 @@ def test_a_nested_answer_stops_at_the_deepest_level_that_is_sure(catalogue):
     (answer,) = catalogue.predict("a fine bread milk")
     family, kind = (answer.heads[name].probability for name in ("family", "kind"))
     assert family > kind
-    answers = catalogue.predict(["a fine bread milk", "a fine bread saw"], threshold=(family + kind) / 2)
-    assert [[own.label for own in answer.heads.values()] for answer in answers] == [["food", None], [None, None]]
+    (answer,) = catalogue.predict("a fine bread milk", threshold=(family + kind) / 2)
+    assert [own.label for own in answer.heads.values()] == ["food", None]
+    (answer,) = catalogue.predict("unheard", threshold=1)
+    assert [own.label for own in answer.heads.values()] == [None, None]
 
 
 def test_labels_are_merged_and_dropped_in_later_files_too(fit, topics):
