@@ -1,6 +1,6 @@
 # A convolutional classifier: filters of several widths, pooled over time.
 #   textnn train configs/cnn.yaml data.train=reviews.csv
-# `textnn init --model cnn` lists every key.
+# `textnn init --model cnn --all` lists every key.
 data:
   train: demo:docstrings  # a tenth of the rows is held out for validation
 

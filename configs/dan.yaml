@@ -1,6 +1,6 @@
 # A deep averaging network: pool the word vectors, then hidden layers and a softmax.
 #   textnn train configs/dan.yaml data.train=reviews.csv
-# `textnn init --model dan` lists every key.
+# `textnn init --model dan --all` lists every key.
 data:
   train: demo:docstrings  # a tenth of the rows is held out for validation
 

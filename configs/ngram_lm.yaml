@@ -1,6 +1,6 @@
 # The neural language model of Bengio et al. 2003: y = b + Wx + U tanh(d + Hx).
 #   textnn train configs/ngram_lm.yaml data.train=corpus.txt
-# `textnn init --model ngram_lm` lists every key.
+# `textnn init --model ngram_lm --all` lists every key.
 data:
   train: demo:pydoc  # a tenth of the lines is held out for validation
 

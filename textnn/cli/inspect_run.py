@@ -38,16 +38,18 @@ def _description(found: dict[str, Any]) -> str:
     }
     facts |= {role: listing(names) for role, names in found["columns"].items() if role != "label"}
     for name, head in found["heads"].items():
-        kept = "" if head["threshold"] is None else f", given from a probability of {head['threshold']:g}"
-        labels = f"{counted(len(head['labels']), 'label')}{kept}: {listing(head['labels'])}"
+        kept = "" if head["threshold"] is None else f"; from a probability of {head['threshold']:g}"
+        labels = f"{listing(head['labels'], most=20)}{kept}"
         facts[f"predicts {name}"] = labels if found["task"] == "classify" else "a number"
-    weights = [f"{part['type']} (weight {part['weight']:.2g})" if parts[1:] else part["type"] for part in parts]
-    facts["model"] = f"{' + '.join(weights)}, with {counted(sum(part['parameters'] for part in parts), 'parameter')}"
+    used = [part for part in parts if part["weight"]]
+    weights = [f"{part['type']} (weight {part['weight']:.2g})" if used[1:] else part["type"] for part in used]
+    facts["model"] = f"{' + '.join(weights)}, with {counted(sum(part['parameters'] for part in used), 'parameter')}"
     if found["score"]:
         score = verdict(found["score"], "test row" if found["scored_on"] == "test" else "validation row")
     else:
         score = ["It has no score of its own. For one, give `textnn eval` labelled rows that it has not seen."]
-    return f"{table(['', ''], ([name, fact] for name, fact in facts.items() if fact))}\n\n{paragraph(*score)}"
+    lines = [paragraph(f"{name[0].upper()}{name[1:]}: {fact}") for name, fact in facts.items() if fact]
+    return "\n".join([*lines, paragraph(*score)])
 
 
 def _drift(found: dict[str, Any]) -> str:

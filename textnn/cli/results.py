@@ -96,6 +96,8 @@ def _at_precision(figures: Figures) -> str:
         )
     else:
         overall = f"Over all labels, no threshold reaches {wanted}."
+    if all(label["at_precision"]["too_few"] for label in figures["per_label"].values()):
+        return paragraph(overall, "The rows are too few to give each label a threshold of its own.")
     rows = []
     for name, label in figures["per_label"].items():
         own = label["at_precision"]

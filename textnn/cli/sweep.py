@@ -8,8 +8,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from textnn.cli.options import Json, Out, Overrides
-from textnn.cli.output import emit, emit_json, paragraph, table
+from textnn.cli.output import Figure, emit, emit_json, paragraph, table
 from textnn.runtime.errors import Interrupted, TextnnError
+from textnn.tools.report.emphasis import as_figure
 from textnn.tools.report.verdict import verdict
 
 
@@ -51,11 +52,13 @@ def sweep(
         places = {"config": str(out / BEST_CONFIG), "run": str(best.path)}
         emit_json({"metric": outcome.metric, "trials": trials, **places, "valid": best.figures("valid"), "test": test})
         return
-    rows = [
-        [t.number, "failed" if t.error else t.mean, "" if t.spread is None else t.spread, round(t.seconds)]
-        + [f"{v:.3g}" if isinstance(v, float) else dump_yaml(v, inline=True) for v in t.values.values()]
-        for t in ranked
-    ]
+    rows = []
+    for trial in ranked:
+        score, spread = (Figure(as_figure(outcome.metric, own)) for own in (trial.mean, trial.spread))
+        values = [
+            f"{own:.3g}" if isinstance(own, float) else dump_yaml(own, inline=True) for own in trial.values.values()
+        ]
+        rows.append([trial.number, "failed" if trial.error else score, spread, round(trial.seconds), *values])
     emit(table(["trial", f"valid {outcome.metric}", "spread", "seconds", *ranked[0].values], rows))
     emit(progress.printable(f"The best config is {out / BEST_CONFIG}, and its run {best.path}"))
     if test:

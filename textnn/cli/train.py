@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from textnn.runs.folder import Mode
 
 _FEWEST_COMPARED = 20
+_SAMPLES, _SAMPLE_WIDTH = 3, 78
 
 
 def train(
@@ -163,7 +164,7 @@ def _summary(result: "Result", comparison: dict[str, Any] | None) -> Iterator[st
     if comparison:
         yield _side_by_side(comparison)
     if samples := folder.read_evaluation().get("samples"):
-        yield "\n  ".join(["Samples:", *map(printable, samples)])
+        yield "\n  ".join(["Samples:", *(printable(own)[:_SAMPLE_WIDTH] for own in samples[:_SAMPLES])])
     yield paragraph(f"Saved in {result.path} ({folder.megabytes:,.1f} MB), after {result.seconds:,.1f} s.")
     yield f"Next: {printable(_next_command(result, has_score=bool(valid or test)))}"
 

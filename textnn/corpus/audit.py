@@ -25,6 +25,8 @@ from textnn.runtime.progress import counted, listing
 from textnn.runtime.ragged import Array, Ragged, offsets_of
 
 SAMPLED_LINES = 2_000
+_STRAY_ENTITIES = 0.001
+"""Up to this share of texts, they are more likely to be about HTML than to be escaped by mistake."""
 _MOST_UNKNOWN = 0.25
 _JOINERS, _FREE_PARTS = SEPARATORS + "#+/& ", 0.75
 _ENTITY = r"&(?:#[0-9]{2,7}|#[xX][0-9a-fA-F]{2,6}|[a-zA-Z][a-zA-Z0-9]{1,9});"
@@ -124,7 +126,7 @@ class Audit:
             warnings.append(f"{_rows_have(empty)} an empty text")
         if unlabelled := self.unlabelled.total():
             warnings.append(f"{_rows_have(unlabelled)} no label, and will be left out")
-        warnings += _entity_warnings(self._entities)
+        warnings += _entity_warnings(self._entities, self.rows.total())
         classes = self.classes()
         for column, counts in classes.items():
             warnings += self._label_warnings(column, counts)
@@ -194,7 +196,7 @@ def corpus_warnings(lines: Sequence[str]) -> list[str]:
             "the lines are wrapped in <s> and </s>, which count as words that are easy to predict, and so flatter "
             "the perplexity. Remove them: the ends of lines are marked without them"
         )
-    warnings += _entity_warnings(_first_entities(strings(lines)), f" of a sample of {len(lines):,}")
+    warnings += _entity_warnings(_first_entities(strings(lines)), len(lines), f" of a sample of {len(lines):,}")
     for edge, pattern, most, share in _LABELS_IN_LINES:
         values = Counter(match[1] for line in lines if (match := re.search(pattern, line[:80] + " " + line[-80:])))
         common = {value: count for value, count in values.most_common(most) if count >= _ROWS_A_LABEL}
@@ -220,8 +222,8 @@ def _first_entities(texts: pa.Array) -> Counter[str]:
     return Counter(entity for entity in found if not html.unescape(entity).endswith(";"))
 
 
-def _entity_warnings(entities: Counter[str], among: str = "") -> list[str]:
-    if not entities:
+def _entity_warnings(entities: Counter[str], texts: int, among: str = "") -> list[str]:
+    if entities.total() <= _STRAY_ENTITIES * texts:
         return []
     examples = listing((entity for entity, _ in entities.most_common(3)))
     return [

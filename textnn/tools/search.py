@@ -50,8 +50,10 @@ def config_at(settings: Settings, values: Settings, where: str) -> Config:
 def check_space(config: Config, settings: Settings, where: str) -> None:
     """Every value must make a valid config, alone or together with some values of the other keys."""
     sweep = config.sweep
-    if not sweep.space:
-        raise TextnnError(f"{where}: sweep.space is empty. Give it a dotted key and its values.")
+    if not sweep.space and not sweep.folds and sweep.seeds == 1:
+        raise TextnnError(
+            f"{where}: sweep.space is empty. Give it a dotted key and its values, or set sweep.folds to cross-validate."
+        )
     fixed = _FIXED if config.data.valid else (*_FIXED, "data.train")
     ends = {key: [own.low, own.high] if isinstance(own, Range) else own for key, own in sweep.space.items()}
     for key, own in sweep.space.items():

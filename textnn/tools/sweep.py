@@ -30,7 +30,7 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import usual_metric
 from textnn.tools import search
-from textnn.tools.report.emphasis import leading
+from textnn.tools.report.emphasis import as_figure, leading
 from textnn.tools.search import Trial
 from textnn.trainer.context import Context
 
@@ -71,8 +71,11 @@ class Sweep:
                 trial = self._try(values)
                 self.trials.append(trial)
                 self._save()
-                found = f"failed: {trial.error}" if trial.error else f"{self.metric} {trial.mean:.4f}"
-                progress.note(f"Trial {trial.number} of {count}, {dump_yaml(values, inline=True)}: {found}")
+                found = (
+                    f"failed: {trial.error}" if trial.error else f"{self.metric} {as_figure(self.metric, trial.mean)}"
+                )
+                tried = f", {dump_yaml(values, inline=True)}" if values else ""
+                progress.note(f"Trial {trial.number} of {count}{tried}: {found}")
             ranked = sorted(self.trials, key=lambda t: (t.mean is None, (t.mean or 0) * (-1 if maximise else 1)))
             if ranked[0].error:
                 raise TextnnError(f"every trial failed. The first: {ranked[0].error}")

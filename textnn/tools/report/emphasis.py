@@ -27,3 +27,9 @@ def rarer_of_two(figures: dict[str, Any]) -> str | None:
 def rounded(value: float) -> str:
     """A value in the labels' own unit, to four digits or to a whole number."""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def as_figure(metric: str, value: float | None) -> str:
+    """A share in per cent, and any other metric as a number."""
+    is_share = metric in ("accuracy", "macro_f1", "roc_auc", "average_precision")
+    return "" if value is None else f"{value:.2%}" if is_share else f"{value:.4f}"
