@@ -66,8 +66,7 @@ def students(arguments: Namespace) -> None:
         taught = train(arguments, name, "student", rows, "--teacher", f"hf:{arguments.encoder}")
         student = arguments.runs / f"{name}-student"
         result = json.loads(harness.textnn("eval", student, test, "--fallback", f"{student}-teacher", "--json").output)
-        curve = (result.get("unseen") or result)["fallback"]["curve"]
-        fifth = min(curve, key=lambda point: abs(point["share"] - 0.2))
+        fifth = min(result["fallback"]["curve"], key=lambda point: abs(point["share"] - 0.2))
         return [alone, taught, 100 * fifth["accuracy"], teachers_accuracy(arguments, name, "student")]
 
     table(["no teacher", "student", "a fifth deferred", "teacher"], arguments.sets or SENTENCES, measure)

@@ -12,7 +12,7 @@ from textnn.config.loading import is_override, overridden, parse_overrides
 from textnn.config.schema import Config
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLES = re.findall(r"(?m)^\|.*\| ((?:`[^`]+=[^`]+` ?)+) \|$", (ROOT / "docs/techniques.md").read_text("utf-8"))
 
 

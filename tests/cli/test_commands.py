@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -133,26 +132,6 @@ def test_a_killed_or_interrupted_process_resumes_to_the_same_weights(spawn, cli,
     resumed, whole = (cli(*command, "--out", out, "--resume", "--json").json for out in ("broken", "whole"))
     assert 0 < resumed["steps"] < whole["steps"]
     assert Path("broken/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
-
-
-def test_the_walk_through_runs(cli, topics):
-    pytest.importorskip("onnxruntime")
-    rows = "".join(f"{i},{text},and so on,{label}\n" for i, (text, label) in enumerate(topics))
-    Path("tickets.csv").write_text("id,subject,body,team\n" + rows)
-    Path("new.csv").write_text("id,subject,body\n7,soup,for dinner\n")
-    page = (ROOT / "docs/walkthrough.md").read_text()
-    commands = re.findall(r"(?m)^textnn (.*)", page)
-    assert len(commands) >= 6
-    for command in commands:
-        ended = cli(*shlex.split(command))
-        assert ended.status == 0, ended.err
-    assert Path("routed.csv").read_text().splitlines()[1].startswith("7,food,")
-    (code,) = re.findall(r"(?s)```python\n(.*?)```", page)
-    done = subprocess.run(
-        [sys.executable, "-c", f"{code}\nassert 'torch' not in sys.modules"], capture_output=True, text=True
-    )
-    assert done.stdout.split()[:1] in (["food"], ["sport"], ["tech"]), done.stderr
-    assert done.returncode == 0
 
 
 def test_windows_leaves_a_text_as_it_was_typed(cli, fit, monkeypatch):

@@ -51,6 +51,11 @@ def test_an_interrupted_sweep_resumes_to_the_same_trials(sweep, monkeypatch, met
     assert [t | {"seconds": 0} for t in resumed["trials"]] == [t | {"seconds": 0} for t in whole["trials"]]
 
 
+def test_folds_need_no_search_space(sweep):
+    (trial,) = sweep("sweep.folds=3", "--json").json["trials"]
+    assert len(set(trial["scores"])) == 3
+
+
 def test_the_table_is_ranked_and_types_can_be_swept(sweep):
     lines = sweep("sweep.space.model.type=[linear, dan]", "sweep.space.train.optimizer.lr=[1e-9, 0.1]").out.splitlines()
     assert lines[0].split()[:3] == ["trial", "valid", "loss"]

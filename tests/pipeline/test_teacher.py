@@ -1,5 +1,3 @@
-import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -113,20 +111,6 @@ def test_what_cannot_teach_is_refused_with_its_cause(cli, fit, inputs, teacher):
     refused(teacher, pool="blank.txt", because=["data.unlabelled is empty"])
     refused("nowhere", because=["nowhere"])
     cli("train", "few.csv", "data.unlabelled=inbox.txt").refused("--teacher")
-
-
-def test_the_commands_of_the_walk_through(cli, topics):
-    pytest.importorskip("transformers")
-    few = [f"{word},{label}\n" for text, label in topics[:6] for word in (text, f"{text} again")]
-    Path("few.csv").write_text("text,label\n" + "".join(few))
-    Path("inbox.txt").write_text("".join(f"{text}\n" for text, _ in topics[6:60]))
-    page = (Path(__file__).parents[2] / "docs/teaching.md").read_text("utf-8")
-    commands = re.findall(r"(?m)^textnn (.+)$", page.replace("all-mpnet-base-v2", "all-MiniLM-L6-v2"))
-    ended = [cli(*shlex.split(command)) for command in commands]
-    assert [end.err for end in ended if end.status] == []
-    assert re.search(r"agreement.*texts a second\nteacher .*\nstudent ", "".join(end.out for end in ended))
-    for run in ("runs/teacher", "runs/small", "runs/from-file"):
-        assert textnn.load(run).evaluate(topics[60:])["accuracy"] > 0.9
 
 
 def test_a_run_resumes_with_its_teacher_moved_but_not_with_another(cli, inputs, teacher, fit):

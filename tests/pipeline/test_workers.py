@@ -30,19 +30,34 @@ def outcome(model):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_workers_train_what_one_process_would(fit, threads, monkeypatch, capsys, workers):
+def test_workers_train_what_one_process_would(fit, threads, monkeypatch, workers):
     others = set(psutil.Process().children())  # joblib keeps its own for later tests
     alone, trained, step = outcome(fit("dan", MIX)), set(), loop.update
-    capsys.readouterr()
     monkeypatch.setattr(
         loop, "update", lambda rule, *more: (trained.add("encoder.weight" in rule.parameters), step(rule, *more))
     )
     threads(1 + workers)
     assert outcome(fit("dan", MIX)) == alone
     assert trained == {False}  # the CNN, which has that weight, was not trained here
-    assert "cnn refit: " in capsys.readouterr().err
     assert torch.get_num_threads() == 1 + workers
     assert set(psutil.Process().children()) <= others
+
+
+def test_a_workers_notes_are_shown(cli, files, threads):
+    threads(2)
+    ended = cli("train", files / "topics.csv", "model.type=dan", f"mix={json.dumps(MIX['mix'])}", "--verbose")
+    assert "cnn: " in ended.err
+
+
+def test_beside_a_gpu_no_network_trains_in_a_worker(fit, threads, monkeypatch):
+    trained, step = set(), loop.update
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
+    monkeypatch.setattr(
+        loop, "update", lambda rule, *more: (trained.add("encoder.weight" in rule.parameters), step(rule, *more))
+    )
+    threads(2)
+    fit("dan", MIX | {"train.device": "cpu"})
+    assert trained == {False, True}
 
 
 def test_a_killed_workers_part_is_trained_anyway(fit, threads, monkeypatch):

@@ -136,6 +136,16 @@ def test_ranks_with_different_data_are_refused(launch, files, tmp_path):
     assert not list(tmp_path.glob("rank*/runs/*"))
 
 
+def test_more_ranks_than_gpus_are_refused_before_any_joins(cli, files, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.distributed, "rendezvous", lambda *_: pytest.fail("it tried to join"))
+    group = {"RANK": "0", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    for name, value in group.items():
+        monkeypatch.setenv(name, value)
+    cli("train", files / "topics.csv").refused("2 ranks", "1 GPU.", "--nproc-per-node 1")
+
+
 # Two private networks, joined by one link. The host's name resolves to loopback in both, as on Debian.
 TWO_MACHINES = """
 hostname localhost; ip link set lo up; touch other

@@ -18,7 +18,7 @@ def in_full(figures: Figures) -> str:
     lead = leading(figures)
     blocks = [paragraph(*verdict(figures)), *_details(lead)]
     if lead is not figures:
-        blocks.append(paragraph("With the rows that it was trained on:", score(figures)))
+        blocks.append(paragraph(score(figures), "That counts the rows that it was trained on too."))
     elif figures.get("unseen"):
         blocks.append(f"It was trained on {figures['trained_on']:,} of these lines.")
     for name, shown in (("by", _by), ("fallback", _fallback), ("against", _against)):

@@ -109,7 +109,8 @@ def _run(request: "Request", out: Path, mode: "Mode") -> "Result | None":
     from textnn.runs.folder import RunFolder
     from textnn.trainer.distributed import ALONE, joined
 
-    with joined() if _is_one_of_several() else nullcontext(ALONE) as ranks, progress.quiet(not ranks.leads):
+    group = joined(request.common.train.device) if _is_one_of_several() else nullcontext(ALONE)
+    with group as ranks, progress.quiet(not ranks.leads):
         if not ranks.leads:
             training.assist(request, ranks)
             return None

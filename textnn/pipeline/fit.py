@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import torch
 
 from textnn.config.schema import Part
 from textnn.corpus.seen import with_ancestors
@@ -87,6 +88,7 @@ def _workers_shares(parts: list[Part], context: Context) -> list[list[Part]]:
     """Each small network but the first is a share, and so are all the counted and solved parts together.
 
     Those take a worker even if it must share a core, or they would run last, while the other cores idle.
+    Where torch sees a GPU, no network is a share: once this process has run `backward`, a fork of it can't.
     """
     is_small_classifier = context.heads and not context.train.is_cached and context.ranks.size == 1
     cores = spare_cores() if is_small_classifier else 0
@@ -100,6 +102,8 @@ def _workers_shares(parts: list[Part], context: Context) -> list[list[Part]]:
             others.append(part)
         elif part.train.batch_size * context.data[part.number].corpus.size <= _MOST_TOKENS_A_STEP * len(context.train):
             networks.append([part])
+    if torch.accelerator.device_count():
+        networks = []
     return list(filter(None, [*networks[:cores], others]))
 
 

@@ -16,8 +16,10 @@ from torch import Tensor
 from torch import distributed as dist
 
 from textnn.ops.bags import distinct, on
+from textnn.ops.devices import choose_device
 from textnn.ops.table import Tape
-from textnn.runtime.errors import RankLost
+from textnn.runtime.errors import RankLost, TextnnError
+from textnn.runtime.progress import counted
 from textnn.runtime.ragged import Array
 from textnn.trainer.optimizer import Optimizer
 from textnn.trainer.process import default_signals, reseed
@@ -139,12 +141,12 @@ def _gradient(tensor: Tensor) -> Tensor:
 
 
 @contextmanager
-def joined() -> Iterator[Ranks]:
+def joined(device: str) -> Iterator[Ranks]:
     """Join the process group that torchrun describes in the environment."""
     backend = "gloo"
-    if torch.cuda.is_available():  # ids and other messages of the host go by gloo, as all do on Windows
+    if choose_device(device).type == "cuda":  # ids and other messages of the host go by gloo, as all do on Windows
         backend = "cpu:gloo,cuda:nccl" if dist.is_nccl_available() else "gloo"
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        _take_own_gpu()
     with _connected(), default_signals():
         store, rank, size = next(dist.rendezvous("env://"))
         # torchrun's store outlives a restart, so each group needs keys of its own, or it would dial dead ranks.
@@ -157,6 +159,17 @@ def joined() -> Iterator[Ranks]:
         yield Ranks(rank, size)
     finally:
         dist.destroy_process_group()
+
+
+def _take_own_gpu() -> None:
+    """NCCL refuses two ranks on one GPU, with an error that looks like a lost connection."""
+    gpus, ranks = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if ranks > gpus:
+        raise TextnnError(
+            f"{ranks} ranks were started on a machine with {counted(gpus, 'GPU')}. "
+            f"Start one for each GPU with --nproc-per-node {gpus}, or add train.device=cpu."
+        )
+    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % gpus)  # a scheduler may show each rank only its own
 
 
 def _choose_interface(store: dist.Store, rank: int, size: int) -> None:
