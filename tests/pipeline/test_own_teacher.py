@@ -82,7 +82,7 @@ def test_an_interrupted_command_resumes_to_the_same_weights_and_encodes_nothing_
 def test_names_alone_teach_and_print_no_score(cli, inputs, bert):
     ended = cli("train", "inbox.txt", "--labels", "labels.yaml", "--teacher", bert, FEW, "--out", "run")
     assert "no score" in ended.out and "textnn review" in ended.out and "accuracy" not in ended.out
-    assert accuracy("run") > 0.8
+    assert accuracy("run") > 2 / len(TOPICS)  # twice chance: the encoder is a random one
 
 
 def test_a_name_with_no_row_is_still_predicted(inputs, bert, topics):

@@ -156,7 +156,7 @@ class Encoder:
     def encode(self, batch: Sequence[Window]) -> Array:
         """(windows, layers side by side), in float16. They go into the cache, if there is one."""
         with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
-            ids = torch.tensor(batch, device=self.device)
+            ids = torch.tensor(batch).to(self.device)
             states = self.network(ids, attention_mask=torch.ones_like(ids), output_hidden_states=True).hidden_states
             layers = [states[max(1, round(depth * (len(states) - 1)))] for depth in DEPTHS]
             means = torch.hstack([layer.float().mean(1) for layer in layers]).clamp(-_LARGEST, _LARGEST)
