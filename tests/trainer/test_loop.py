@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 import textnn
 from textnn import TextnnError
+from textnn.models import network
 from textnn.runtime.errors import Interrupted, MachineError
 from textnn.trainer import checkpoint, loop
 from textnn.trainer.tasks import Classification
@@ -78,6 +79,37 @@ def test_a_crashed_mix_resumes_to_the_same_run_and_repeats_no_finished_work(fit,
     fit("dan", keys, out=tmp_path, resume=True)
     assert steps.taken == 2 * total + 1
     assert_same_run(whole.path, tmp_path)
+
+
+GOES_ON = NOISY | MIX | {"train.refit_epochs": 1, "train.metric": "last", "train.checkpoint_seconds": 0}
+
+
+def test_a_refit_that_goes_on_resumes_to_the_same_run(fit, steps, tmp_path):
+    whole, total = fit("dan", GOES_ON), steps.taken
+    assert total == 2 * (3 * 7 + 8)  # two networks, each with three epochs of 108 rows and one of 120
+    steps.after[2 * total - 3] = crash
+    with pytest.raises(SystemExit):
+        fit("dan", GOES_ON, out=tmp_path)
+    assert_same_run(whole.path, fit("dan", GOES_ON, out=tmp_path, resume=True).path)
+
+
+def test_a_refit_goes_on_from_the_epochs_that_were_added(fit, tmp_path):
+    keys = GOES_ON | {"train.schedule.type": "constant"}
+    fit("dan", keys | {"train.epochs": 1}, out=tmp_path)
+    assert_same_run(fit("dan", keys).path, fit("dan", keys, out=tmp_path, resume=True).path)
+
+
+def test_a_refit_finds_each_words_validated_row_though_the_ids_move(fit, topics, tmp_path, monkeypatch):
+    (tmp_path / "valid.csv").write_text("text,label\n" + "".join(f"{'novel ' * 99}{n},food\n" for n in range(9)))
+    bag = {"type": "word_ngrams", "sizes": [1, 2]}
+    keys = {"data.valid": tmp_path / "valid.csv", "model.features": [bag], "model.embedding.subwords": [3]}
+    keys |= {"train.metric": "last"}
+    validated = fit("dan", keys)
+    monkeypatch.setattr(network, "_REFIT_PACE", 0.0)
+    refitted = fit("dan", keys | {"train.refit": True, "train.refit_epochs": 1})
+    assert (refitted.path / "vocabulary.json").read_text() != (validated.path / "vocabulary.json").read_text()
+    texts = [text for text, _ in topics]
+    assert refitted.probabilities(texts) == pytest.approx(validated.probabilities(texts), abs=1e-5)
 
 
 @pytest.mark.parametrize(("kind", "number"), [("rnn", signal.SIGINT), ("ngram_lm", signal.SIGTERM)])

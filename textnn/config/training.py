@@ -183,6 +183,8 @@ class TrainConfig(Section):
     """Stop after this much training, in each part and phase."""
     refit: Flag = False
     """Then train afresh on training and validation rows together, up to the best epoch."""
+    refit_epochs: Count | None = None
+    """In the refit, a classifier's network goes on from its validated weights for this many epochs, at low rates."""
     init_from: str | None = None
     """A finished run to start from. Its architecture is kept, and its vocabulary and labels extended."""
     teacher: str | None = None
@@ -242,6 +244,7 @@ class PartTrainConfig(TrainConfig):
 
 RUN_WIDE = (
     "refit",
+    "refit_epochs",
     "init_from",
     "teacher",
     "transfer_texts",

@@ -13,7 +13,7 @@ from textnn.config.layers import EmbeddingConfig
 from textnn.config.schema import Part
 from textnn.models.family import Family, Learned, arrays_of
 from textnn.models.layers import FeedForward, linear
-from textnn.models.parent import Parent, start_weights
+from textnn.models.parent import Parent, copy_validated_weights, start_weights, validated_start
 from textnn.objectives import targets_of
 from textnn.ops.bags import Bags, on
 from textnn.ops.devices import choose_device
@@ -25,6 +25,8 @@ from textnn.runtime.vocabulary import UNKNOWN
 from textnn.trainer import loop
 from textnn.trainer.context import Context, PartData
 from textnn.trainer.tasks import Classification, Labelled
+
+_REFIT_PACE = 0.3  # at the full rates, a fresh optimiser's first steps undo what the validated fit learned
 
 
 class Network(nn.Module):
@@ -87,18 +89,22 @@ class RoleTables(nn.ModuleList):
         return [table.sums(bag, tape) for table, bag in zip(self, bags, strict=True) if isinstance(table, Table)]
 
 
-class SteppedClassifier(Family):
+class NetworkFamily(Family):
     """Fitted by the training loop."""
+
+    has_encoder = True
 
     def fit(self, part: Part, data: PartData, context: Context) -> Learned:
         model = self.module(part.model, data.featurizer, context.outputs)
         start_weights(model, part, data, context)
-        best_epoch = train_classifier(model, part, data, context)
+        if validated := validated_start(part, data, context):
+            copy_validated_weights(model, validated, data.featurizer)
+            task = _classification(model, part, data, context)
+            loop.train(task, part, context, _REFIT_PACE, more_epochs=part.train.refit_epochs)
+            best_epoch = validated.best_epoch
+        else:
+            best_epoch = train_classifier(model, part, data, context)
         return Learned(arrays_of(model, halved=part.train.table_storage != "float32"), best_epoch)
-
-
-class NetworkFamily(SteppedClassifier):
-    has_encoder = True
 
     @abstractmethod
     def encoder(self, dim: int, config: Any) -> nn.Module | None:
@@ -111,12 +117,16 @@ class NetworkFamily(SteppedClassifier):
 
 def train_classifier(model: nn.Module, part: Part, data: PartData, context: Context) -> int:
     """It gives the best epoch."""
+    parent = Parent.of(part, data, context)
+    pace = parent.pace(part, context) if parent else 1.0
+    return loop.train(_classification(model, part, data, context), part, context, pace)
+
+
+def _classification(model: nn.Module, part: Part, data: PartData, context: Context) -> Classification:
     train, valid = Labelled(data.corpus.encoded(part.model, data.featurizer), context.targets), None
     if corpus := context.valid_corpus:
         valid = Labelled(corpus.encoded(part.model, data.featurizer), targets_of(corpus.rows, context.heads))
-    task = Classification(model.to(choose_device(part.train.device)), part.train, context.heads, train, valid)
-    parent = Parent.of(part, data, context)
-    return loop.train(task, part, context, parent.pace(part, context) if parent else 1.0)
+    return Classification(model.to(choose_device(part.train.device)), part.train, context.heads, train, valid)
 
 
 def bag_vectors(tables: nn.ModuleList, batch: Features, tape: Tape | None) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""The weights that a part does not start at random: pretrained vectors, and those of the run of `train.init_from`."""
+"""The weights that a part does not start at random: pretrained vectors, a parent run's, and a validated fit's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from torch import nn
 from textnn.config.schema import Part
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.features import Featurizer
-from textnn.runtime.heads import Head
+from textnn.runtime.heads import Head, logit_count
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import FittedPart, Run
 from textnn.runtime.vocabulary import RESERVED
@@ -89,3 +89,36 @@ class Parent:
             return 1.0
         rows = np.count_nonzero(~context.train.marked("made_up"))
         return max(_LEAST_PACE, rows / (rows + len(self.run.trained_on)))
+
+
+def validated_start(part: Part, data: PartData, context: Context) -> FittedPart | None:
+    """The validated part that a refit goes on from, under `train.refit_epochs`. None if it must start afresh."""
+    first, features = context.first, data.featurizer
+    if first is None or part.train.refit_epochs is None or part.train.table_storage == "int8":
+        return None
+    if context.parent or context.teacher:  # the rates are low already, or the refit has a better teacher
+        return None
+    keeps_its_ids = context.outputs == logit_count(first.heads) and features.tags is None and not features.roles
+    return first.parts[part.number] if keeps_its_ids else None
+
+
+@torch.no_grad()
+def copy_validated_weights(model: nn.Module, validated: FittedPart, new: Featurizer) -> None:
+    """A refit counts its words and n-grams again, so the tables' rows are matched by their keys."""
+    before, after, weights = _row_keys(validated.featurizer), _row_keys(new), model.state_dict()
+    for name, array in validated.arrays.items():
+        weight = torch.tensor(array, dtype=weights[name].dtype)
+        if name in after:
+            _, old_rows, new_rows = np.intersect1d(before[name], after[name], return_indices=True)
+            weights[name][torch.from_numpy(new_rows)] = weight[torch.from_numpy(old_rows)]
+        else:
+            weights[name].copy_(weight)
+
+
+def _row_keys(features: Featurizer) -> dict[str, Array]:
+    """For each table, the hash of what each of its rows stands for."""
+    words = [np.arange(RESERVED, dtype=np.uint64), features.vocabulary.hashes]
+    if features.subwords is not None:
+        words.append(features.subwords.keys)
+    bags = {f"bags.{number}.weight": bag.index.keys for number, bag in enumerate(features.bags)}
+    return bags | {"words.weight": np.concatenate(words)}

@@ -23,11 +23,13 @@ from textnn.trainer.state import State
 class Checkpoint:
     """The weights, the best weights so far, the optimiser's state and the random state."""
 
-    def __init__(self, part: Part, context: Context, model: nn.Module, optimizer: Optimizer) -> None:
+    def __init__(self, part: Part, context: Context, model: nn.Module, optimizer: Optimizer, goes_on: bool) -> None:
         self._context, self._model, self._optimizer = context, model, optimizer
         self._path = context.checkpoints and context.checkpoints / f"{context.phase}-{part.number}.safetensors"
         self._device = next(model.parameters()).device
         self._best: dict[str, Tensor] = {}
+        self._start = _checksum(_on_host(self._weights()), "") if goes_on else None
+        """Of the validated weights that a refit goes on from."""
 
     def keep_as_best(self) -> None:
         self._best = {name: weight.clone() for name, weight in self._weights().items()}
@@ -39,8 +41,10 @@ class Checkpoint:
         if self._path is None:
             return
         tensors = self._live() | _prefixed("best.", self._best) | _prefixed("random.", random_states(self._device))
-        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-        text = json.dumps({"data_digest": self._context.digest, **asdict(state), **asdict(stopping)})
+        tensors = _on_host(tensors)
+        text = json.dumps(
+            {"data_digest": self._context.digest, "start": self._start, **asdict(state), **asdict(stopping)}
+        )
         with replacing(self._path) as partial:
             save_file(tensors, partial, {"facts": text, "checksum": _checksum(tensors, text)})
 
@@ -59,6 +63,8 @@ class Checkpoint:
         tensors, facts = _read(path)
         if not facts["data_digest"].startswith(self._context.digest):
             raise data_changed(path.parent.parent)
+        if facts.get("start") != self._start:
+            return None  # the validated fit has since been trained further
         live = self._live()
         if any(name not in tensors or tensors[name].shape != tensor.shape for name, tensor in live.items()):
             if self._context.first and self._context.config.train.max_mb:
@@ -80,6 +86,10 @@ class Checkpoint:
 
     def _live(self) -> dict[str, Tensor]:
         return _prefixed("model.", self._weights()) | _prefixed("optimizer.", self._optimizer.state_dict())
+
+
+def _on_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
 
 
 def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

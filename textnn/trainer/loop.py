@@ -30,25 +30,28 @@ def update(optimizer: Optimizer, tape: Tape, rate: float, steps_done: int) -> No
     constrain_norms(gradients, optimizer.tables, config.max_norm)
 
 
-def train(task: Task, part: Part, context: Context, pace: float = 1.0) -> int:
+def train(task: Task, part: Part, context: Context, pace: float = 1.0, more_epochs: int | None = None) -> int:
     """Train the task's model, from its checkpoint if there is one. `pace` multiplies the learning rates.
 
+    A model that goes on from trained weights runs through its whole schedule in `more_epochs`.
     It leaves the model with its best weights, and gives their epoch.
     """
     model, config, ranks, seed = task.model, part.train, context.ranks, context.config.seed
     metric = task.metric if config.metric == "auto" else config.metric
     steps_per_epoch = -(-task.examples // task.batch_size)
-    epochs = config.epochs if context.first is None else int(context.first.parts[part.number].best_epoch or 0)
+    epochs = scheduled_epochs = more_epochs or config.epochs
+    if context.first and not more_epochs:  # a refit stops where the validated fit was best
+        epochs = int(context.first.parts[part.number].best_epoch or 0)
     last_step = min(epochs * steps_per_epoch, config.max_steps or epochs * steps_per_epoch)
     last_second = 60 * (config.max_minutes or np.inf)
 
     optimizer = Optimizer(model, config, task.whole_tables)
     workspace = Workspace(bfloat16=config.precision == "bfloat16")
-    checkpoint = Checkpoint(part, context, model, optimizer)
+    checkpoint = Checkpoint(part, context, model, optimizer, goes_on=bool(more_epochs))
     state, stopping = checkpoint.restore()
 
     def rate(step: int) -> float:
-        return pace * rate_at(config.schedule, step, steps_per_epoch, config.epochs, stopping.plateaus)
+        return pace * rate_at(config.schedule, step, steps_per_epoch, scheduled_epochs, stopping.plateaus)
 
     watch = LossWatch(part, optimizer, state, rate)
     log = context.log.of_part(part, context.phase, model, state, steps_per_epoch, last_step, ranks.size)
