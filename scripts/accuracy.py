@@ -11,7 +11,8 @@ import peers
 
 NINE = ["mr", "subj", "cr", "mpqa", "trec", "sst2", "sst1", "banking77", "clinc150"]
 RARE = [f"rare/{name}" for name in ("desire", "disgust", "excitement", "surprise")]
-SETS = [*NINE, "imdb", "waimai_zh", "goemotions", "ohsumed", "languages", "ratings", *RARE]
+SCRIPTS = ["waimai_zh", "news_tr", "tweets_ar", "wisesight_th"]
+SETS = [*NINE, "imdb", *SCRIPTS, "goemotions", "ohsumed", "languages", "ratings", *RARE]
 OPTIONS = {
     "textnn": [],
     "pretrained": ["--pretrained", "hf:sentence-transformers/all-MiniLM-L6-v2"],

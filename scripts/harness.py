@@ -1,6 +1,7 @@
 """What the measuring scripts share."""
 
 import argparse
+import compileall
 import gzip
 import json
 import os
@@ -17,6 +18,7 @@ CONFIGS = Path(__file__).parents[1] / "configs"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
+    compileall.compile_dir(CONFIGS.with_name("textnn"), quiet=1)  # as pip does for an installed package, and the peers
     arguments = argparse.ArgumentParser(description=description)
     default = os.environ.get("TEXTNN_DATA")
     arguments.add_argument(
