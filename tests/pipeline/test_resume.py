@@ -143,10 +143,14 @@ def test_a_killed_run_of_format_1_finishes_under_its_own_config(interrupt, tmp_p
         textnn.train(KILLED / "rows.jsonl", run, overrides=keys | {"seed": 1}, resume=True)
 
 
-@pytest.mark.parametrize("name", ["recipe", "student", "adapted", "language"])
-def test_a_killed_run_of_format_2_finishes_as_its_own_release_would_have(tmp_path, monkeypatch, capsys, name):
-    """Their rows hold near-copies and ligatures, which later releases split and tokenise in other ways."""
-    monkeypatch.chdir(shutil.copytree(KILLED.with_name("format_2_killed"), tmp_path / "killed"))
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(2, name) for name in ("recipe", "student", "adapted", "language")]
+    + [(3, name) for name in ("recipe", "student", "pair", "language")],
+)
+def test_a_killed_run_finishes_as_its_own_release_would_have(tmp_path, monkeypatch, capsys, version, name):
+    """The rows of format 2 hold near-copies and ligatures, which later releases split and tokenise in other ways."""
+    monkeypatch.chdir(shutil.copytree(KILLED.with_name(f"format_{version}_killed"), tmp_path / "killed"))
     expected = json.loads(Path(f"{name}.json").read_bytes())
     keys = expected["overrides"] | {"train.checkpoint_seconds": 60}
     textnn.train(expected["data"], name, overrides=keys, teacher=expected.get("teacher"), resume=True)

@@ -76,6 +76,21 @@ def test_format_2_gives_every_result_that_it_gave(path):
         assert {word: following[word] for word in expected["next"]} == pytest.approx(expected["next"], rel=within)
 
 
+@pytest.mark.parametrize("path", sorted(RELEASED.with_name("format_3").glob("*")), ids=lambda path: path.name)
+def test_format_3_gives_every_result_that_it_gave(path):
+    model, expected = textnn.load(path), json.loads((path / "expected.json").read_bytes())
+    inputs = expected["inputs"]
+    if "log_probs" in expected:
+        assert [score.log_prob for score in model.score(inputs)] == pytest.approx(expected["log_probs"], rel=1e-4)
+    else:
+        np.testing.assert_allclose(model.probabilities(inputs), expected["probabilities"], atol=1e-4)
+        assert [prediction.label for prediction in model.predict(inputs)] == expected["labels"]
+    if "familiarity" in expected:
+        found = [prediction.familiarity for prediction in model.predict(inputs, reject=0.05)]
+        assert found == pytest.approx(expected["familiarity"], abs=0.02)
+    assert model.evaluate().items() >= expected["held_out"].items()
+
+
 def test_a_loaded_model_does_not_follow_its_files(run, tmp_path):
     model = textnn.load(run)
     before = answers(model)

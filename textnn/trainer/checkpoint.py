@@ -1,6 +1,7 @@
 """A part's whole state in training, in one file, which is replaced atomically and checked when it is read."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from textnn.config.schema import Part
 from textnn.data.atomic import replacing
 from textnn.runtime.errors import TextnnError
+from textnn.runtime.ragged import Array
 from textnn.trainer.context import Context
 from textnn.trainer.early_stopping import EarlyStopping
 from textnn.trainer.optimizer import Optimizer
@@ -28,7 +30,7 @@ class Checkpoint:
         self._path = context.checkpoints and context.checkpoints / f"{context.phase}-{part.number}.safetensors"
         self._device = next(model.parameters()).device
         self._best: dict[str, Tensor] = {}
-        self._start = _checksum(_on_host(self._weights()), "") if goes_on else None
+        self._start = _digest(context.first.parts[part.number].arrays) if goes_on and context.first else None
         """Of the validated weights that a refit goes on from."""
 
     def keep_as_best(self) -> None:
@@ -41,7 +43,7 @@ class Checkpoint:
         if self._path is None:
             return
         tensors = self._live() | _prefixed("best.", self._best) | _prefixed("random.", random_states(self._device))
-        tensors = _on_host(tensors)
+        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         text = json.dumps(
             {"data_digest": self._context.digest, "start": self._start, **asdict(state), **asdict(stopping)}
         )
@@ -88,8 +90,8 @@ class Checkpoint:
         return _prefixed("model.", self._weights()) | _prefixed("optimizer.", self._optimizer.state_dict())
 
 
-def _on_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+def _digest(arrays: Mapping[str, Array]) -> str:
+    return xxhash.xxh3_128_hexdigest(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
 
 
 def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
