@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+import textnn
 from textnn.config.data import DataConfig
+from textnn.runs.folder import RunFolder
 from textnn.runs.format import load_run
 from textnn.tools.review import Review, read_rows
 
@@ -131,9 +133,28 @@ def test_the_command_that_it_gives_trains_a_model_of_the_same_kind(cli, fit, top
     rows = [{"text": t, "sign": ["-", "+ve"][i % 2], "stars": 1 + i % 2 * 4, "w": 2} for i, (t, _) in enumerate(topics)]
     said = cli("review", fit("linear", keys, rows).path, write("rows.jsonl", rows), "--output", "a b.csv").err
     command = shlex.split(said.partition("then: textnn ")[2])
-    assert cli(*command, "model.type=linear", "train.epochs=1", "--out", "again").status == 0
+    assert cli(*command, "--out", "again").status == 0
     assert [sorted(head.labels) for head in load_run(Path("again")).heads] == labels
     assert ("weight: w" in Path("again/config.yaml").read_text()) == ("data.weight" in keys)
+
+
+def test_retraining_changes_nothing_but_the_file(cli, topics):
+    Path("rows.txt").write_text("".join(f"{label};{text}\n" for text, label in topics))
+    layout = "data.format=csv", "data.separator=;", "data.header=false", "data.text=1", "data.label=0"
+    keys = "model.type=linear", "predict.target_precision=0.6", "train.class_weights={food: 2}"
+    assert cli("train", "rows.txt", *layout, *keys, "--out", "run").status == 0
+    said = cli("review", "run", "rows.txt", *layout, "--output", "fixed.csv").err
+    assert cli(*shlex.split(said.partition("then: textnn ")[2]), "--out", "again").status == 0
+    before, after = (RunFolder(Path(name)).read_config().model_dump(exclude={"data"}) for name in ("run", "again"))
+    assert after == before
+    assert textnn.load("again").evaluate("fixed.csv")["trained_on"] > 100
+
+
+def test_reviews_own_columns_are_not_offered_as_fields(cli, fit, topics):
+    rows = [{"text": text, "label": label, "channel": ["web", "mail"][n % 2]} for n, (text, label) in enumerate(topics)]
+    cli("review", fit("linear", {"data.label": "label"}, rows).path, write("rows.jsonl", rows), "--output", "fixed.csv")
+    said = cli("inspect", "fixed.csv")
+    assert "data.fields=[channel]" in said.out + said.err
 
 
 def test_corrections_are_not_overwritten_and_an_honest_test_is_explained(cli, run):
@@ -147,10 +168,13 @@ def test_corrections_are_not_overwritten_and_an_honest_test_is_explained(cli, ru
 
 
 def retrained(cli, run, source, output, *keys):
-    """The rows that the printed command would train on, and its keys."""
+    """The rows that the printed command trains on, and its keys."""
     ended = cli("review", run, source, *keys, "--output", output)
     command = shlex.split(ended.err.partition("then: textnn train ")[2])
-    return cli("inspect", *command, "--dump").records, command[1:]
+    assert cli("train", *command, "--out", "again", "--overwrite").status == 0
+    data = textnn.load("again").info["columns"]
+    keys = [f"data.{role}={json.dumps(data[role])}" for role in ("text", "label")]
+    return cli("inspect", output, *keys, "--dump").records, command[1:]
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.jsonl", "out.parquet"])
@@ -164,7 +188,8 @@ def test_the_file_has_the_users_own_columns_and_reads_back_as_it_was(cli, fit, t
     run = fit("linear", keys, rows).path
     rows[0]["source"] = "tech"
     found, printed = retrained(cli, run, write("rows.jsonl", rows), output)
-    assert sorted(printed) == ["data.label=source", "data.split.group=thread", 'data.text=["subject", "body"]']
+    assert printed[:-1] == [f"data.train={output}", "--out"]
+    assert "group: thread" in Path("again/config.yaml").read_text()
     assert sorted((row["text"], row["label"]) for row in found) == sorted(
         (f"{row['subject']} {row['body']}", row["source"]) for row in rows
     )

@@ -139,6 +139,14 @@ def test_drift_is_found_with_no_labels(model, cli):
     assert "revenue" in cli("inspect", model.info["path"], "other.txt").out
 
 
+def test_a_shift_of_the_labels_is_named_though_the_wording_is_the_same(model, cli):
+    rows = noisy(300, 2, wrong=0)
+    for name, kept in {"all.txt": rows, "food.txt": [row for row in rows if row[1] == "food"]}.items():
+        Path(name).write_text("".join(f"{text}\n" for text, _ in kept))
+    assert "shifted" not in cli("inspect", model.info["path"], "all.txt").out
+    assert "shifted: food" in " ".join(cli("inspect", model.info["path"], "food.txt").out.split())
+
+
 def test_a_run_of_a_table_describes_itself(model, cli):
     info = model.info
     assert info == cli("inspect", info["path"], "--json").json

@@ -1,5 +1,6 @@
 """`textnn inspect RUN [DATA]`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from textnn.runtime.progress import counted, listing
 from textnn.tools.report.verdict import verdict
 
 _MOST_LABELS = 15
+_LEAST_SHIFT = 0.1
 
 
 def inspect_run(path: Path, arguments: list[str], json: bool) -> None:
@@ -52,19 +54,34 @@ def _description(found: dict[str, Any]) -> str:
     return "\n".join([*lines, paragraph(*score)])
 
 
+def _has_shifted(shares: dict[str, Any], rows: int) -> bool:
+    """By more than a label's predicted share usually strays from its true one, and three standard errors."""
+    before = shares["training"]
+    if before is None:
+        return False
+    return abs(shares["predicted"] - before) > _LEAST_SHIFT + 3 * math.sqrt(before * (1 - before) / rows)
+
+
 def _drift(found: dict[str, Any]) -> str:
     from textnn.tools.description import UNFAMILIAR
 
     rows = counted(found["rows"], "row")
-    opening = f"Drift: these {rows} are unlike the model's own." if found["drift"] else f"No drift in these {rows}."
-    advice = "Label a sample of them, and check the model with `textnn eval`." if found["drift"] else ""
-    blocks = [
-        paragraph(
-            opening, f"{found['unfamiliar']:.1%} of them are unfamiliar, where about {UNFAMILIAR:.0%} is usual.", advice
-        )
+    labels = found["labels"]
+    moved = sorted(labels, key=lambda name: -abs(labels[name]["predicted"] - (labels[name]["training"] or 0)))
+    sentences = [
+        f"Drift: these {rows} are unlike the model's own."
+        if found["drift"]
+        else f"No clear drift in the wording of these {rows}.",
+        f"{found['unfamiliar']:.1%} of them are unfamiliar, where about {UNFAMILIAR:.0%} is usual.",
     ]
-    if labels := found["labels"]:
-        moved = sorted(labels, key=lambda name: -abs(labels[name]["predicted"] - (labels[name]["training"] or 0)))
+    has_shifted = bool(moved) and _has_shifted(labels[moved[0]], found["rows"])
+    if has_shifted:
+        now, before = labels[moved[0]]["predicted"], labels[moved[0]]["training"]
+        sentences.append(f"The labels have shifted: {listing(moved[:1])} gets {now:.1%}, and had {before:.1%}.")
+    if found["drift"] or has_shifted:
+        sentences.append("Label a sample of them, and check the model with `textnn eval`.")
+    blocks = [paragraph(*sentences)]
+    if labels:
         shares = ([name, *map(percent, labels[name].values())] for name in moved[:_MOST_LABELS])
         more = f"\nand {len(moved) - _MOST_LABELS:,} that moved less" if len(moved) > _MOST_LABELS else ""
         blocks.append(table(["label", "predicted here", "in training"], shares) + more)

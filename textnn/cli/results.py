@@ -91,8 +91,9 @@ def _at_precision(figures: Figures) -> str:
         overall = f"No sample of rows can promise {wanted}. Ask for less, such as 0.99."
     elif point["too_few"]:
         overall = (
-            f"There are too few unseen rows to promise {wanted}: that takes {answers_needed(target):,} answers that "
-            "are all right, and more where some are wrong. Give DATA with more rows."
+            f"The surest answers here reach {wanted}, but are too few to promise it on new rows: that takes "
+            f"{answers_needed(target):,} that are all right, and many more where some are wrong. Ask for less, or "
+            "give DATA with more rows."
         )
     else:
         overall = f"Over all labels, no threshold reaches {wanted}."

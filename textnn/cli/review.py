@@ -62,8 +62,8 @@ def review(
         )
         progress.note(_HONEST_TEST)
     if file:
-        keys = write_corrections(run, source, config, bool(rows.labels()), fields | {"disputed": disputed}, *file)
-        command = shlex.join(["textnn", "train", str(output), *keys])
+        arguments = write_corrections(run, source, config, bool(rows.labels()), fields | {"disputed": disputed}, *file)
+        command = shlex.join(["textnn", "train", *arguments])
         advice = "and join them to your other rows" if most and run.has_true_labels else f"then: {command}"
         progress.note(f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, {advice}")
     if json:

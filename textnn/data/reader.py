@@ -134,7 +134,10 @@ class Reader:
 
     def _check_label_map(self) -> None:
         if self._labels and (unknown := set.intersection(*(labels.unmapped for labels in self._labels))):
-            progress.warn(f"data.label_map names {listing(sorted(unknown))}, which no row of {self.name} has")
+            progress.warn(
+                f"data.label_map names {listing(sorted(unknown))}, which no row of {self.name} has. "
+                "Check the spelling, and put a label that has a comma in quotes"
+            )
 
     def _sniffed(self, tables: list[Table]) -> list[Plan]:
         """The first table that has rows settles the purpose, and names the columns for the rest."""

@@ -121,7 +121,7 @@ def as_inputs(given: Any, columns: Columns, limit: int, tags: Iterable[str] | No
         example = ", ".join(f'"{name}": ...' for name in names[:2])
         raise TextnnError(
             f"this model reads the columns {progress.listing(names)}, so it needs records and not plain texts. "
-            f"Give a file with --input, or a table, or dictionaries such as {{{example}}}."
+            f"Give a file with --input; or in Python, a table or dictionaries such as {{{example}}}."
         )
     else:
         inputs = {"text": as_strings(rows, limit)}

@@ -66,6 +66,8 @@ class Follower:
             _log.warning("Model %s stays in use: %s", self.model.id, cause, exc_info=not is_explained)
             return
         if self._stamps() == self._tried:  # or else it may have read files of two runs
+            if model.health().columns != self.model.health().columns:
+                _log.warning("Model %s reads other columns than the last, so callers may have to change", model.id)
             self.model = model
             self._metrics.reloads.labels("ok").inc()
             self._metrics.now_serving(model.trained)

@@ -1,6 +1,7 @@
 """The file that `review` writes: the user's own rows, to correct and to train on."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from textnn.config.data import DataConfig
+from textnn.config.schema import Config
 from textnn.data.carried import Carried, keyed_titles
 from textnn.data.formulas import unguarded
 from textnn.data.names import plain
@@ -17,7 +19,7 @@ from textnn.data.records import Row
 from textnn.data.rows import Columns, Source
 from textnn.data.sniff import Plan
 from textnn.data.write import SEPARATORS, writer
-from textnn.runs.folder import RunFolder, portable
+from textnn.runs.folder import CONFIG, RunFolder, portable
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.results import Results
@@ -26,20 +28,23 @@ from textnn.tools.batches import Wanted, carry
 from textnn.tools.review import reader_of
 
 _ADDED = ("suggested", "disputed", "probability", "label_probability", "head", "source", "row")
-_OF_ONE_FILE = {"train", "text", "pair", "label", "nested", "format", "encoding", "separator", "header", "on_error"}
+_OF_THE_FORMAT = ("format", "encoding", "separator", "header")
+_OF_A_COLUMN = ("tags", "weight", "split.group", "split.column", "split.time")
+_OF_ONE_FILE = {"train", "text", "pair", "label", "nested", "on_error", *_OF_THE_FORMAT}
 """The data keys that say nothing of the file that is written."""
+_PLAIN_WORD = re.compile(r"(?i)(?!(true|false|null)$)(/|[^\W\d])[\w./-]*")  # which YAML reads as it stands
 
 
 def write_corrections(
     run: Run, source: Source, config: DataConfig, labelled: bool, fields: Results, path: Path, form: str
 ) -> list[str]:
-    """Writes the rows that `fields` rank, and gives the keys with which training reads them as the run's were read."""
+    """Writes the rows that `fields` rank, and gives the arguments of `train` that learn from them as the run did."""
     with progress.quiet():  # all has been said in the first reading
         reader = reader_of(run, source, config, labelled)
         columns = _names(reader, run)
         rows, titles = _rows(reader, columns, set(fields["row"]), form)
     prefix = _prefix(titles)
-    titles = {key: title for key, title in titles.items() if key not in {prefix + name for name in _ADDED}}
+    titles = {key: title for key, title in titles.items() if key not in added_by_review(titles)}
     labels = columns.label or tuple(f"review_{name}" if name in titles else name for name in _label_names(run))
     blank = {} if labelled else dict.fromkeys(labels)
     ranked = [{key: cell for key, cell in rows[number].items() if key in titles} | blank for number in fields["row"]]
@@ -49,21 +54,39 @@ def write_corrections(
     keys: dict[str, Any] = {"pair" if columns.is_pair else "text": columns.text, "label": labels}
     keys |= {"fields": tuple(field.name for field in columns.fields), "label_map": columns.label_map}
     keys |= {"tags": columns.tags, "weight": columns.weight, "label_separator": columns.label_separator}
-    arguments = list(
-        _arguments(_users_keys(run, config, titles) | {key: value for key, value in keys.items() if value})
-    )
-    return arguments + _teachers_keys(run, source, labelled)
+    saved = _saved_config(run)
+    saved_data = saved.data if saved else DataConfig()
+    keys = _users_keys(run, saved_data, config, titles) | {key: value for key, value in keys.items() if value}
+    if saved and labelled and run.has_true_labels:  # under the same config, only the corrections change the model
+        folder = RunFolder.of(run).path
+        changes = _arguments({"train": str(path)} | _changes(saved_data, keys))
+        return [portable(folder / CONFIG), *changes, "--out", f"{portable(folder)}-corrected"]
+    found_unasked = {key for key in ("text", "label") if keys.get(key) == (key,)}
+    keys = {key: value for key, value in keys.items() if key not in found_unasked}
+    return [str(path), *_arguments(keys), *(_teachers_keys(saved, source, labelled) if saved else [])]
 
 
-def _teachers_keys(run: Run, source: Source, labelled: bool) -> list[str]:
+def _saved_config(run: Run) -> Config | None:
+    with suppress(TextnnError):  # an imported run has none
+        return RunFolder.of(run).read_config()
+    return None
+
+
+def _changes(saved: DataConfig, keys: dict[str, Any]) -> dict[str, Any]:
+    """The keys in which the written file differs from the run's own. Those that described only that one are unset."""
+    recorded = saved.model_dump() | {f"split.{key}": value for key, value in saved.split.model_dump().items()}
+    wanted = dict.fromkeys([*_OF_THE_FORMAT, *_OF_A_COLUMN]) | keys
+    found_unasked = {key for key in ("text", "label") if not recorded[key] and wanted.get(key) == (key,)}
+    return {key: value for key, value in wanted.items() if value != recorded[key] and key not in found_unasked}
+
+
+def _teachers_keys(saved: Config, source: Source, labelled: bool) -> list[str]:
     """A student is taught again, on the same texts."""
-    with suppress(TextnnError):  # an imported run has no config
-        config = RunFolder(run.folder).read_config() if run.folder else None
-        if config and config.train.teacher:
-            has_pool = config.data.unlabelled or labelled or not isinstance(source, str)
-            return ["--teacher", portable(config.train.teacher), *([] if has_pool else [f"data.unlabelled={source}"])]
-        if config and config.data.label_names:
-            return [f"--encoder={part.model.encoder}" for part in config.parts if hasattr(part.model, "encoder")][:1]
+    if saved.train.teacher:
+        has_pool = saved.data.unlabelled or labelled or not isinstance(source, str)
+        return ["--teacher", portable(saved.train.teacher), *([] if has_pool else [f"data.unlabelled={source}"])]
+    if saved.data.label_names:
+        return [f"--encoder={part.model.encoder}" for part in saved.parts if hasattr(part.model, "encoder")][:1]
     return []
 
 
@@ -141,6 +164,11 @@ def _as_read(plan: Plan, columns: Columns, row: Row, form: str) -> dict[str, Any
     return changed
 
 
+def added_by_review(titles: Collection[str]) -> set[str]:
+    """Those of a file's columns that an earlier review wrote."""
+    return {_prefix(titles) + name for name in _ADDED}.intersection(titles)
+
+
 def _prefix(titles: Collection[str]) -> str:
     """For the added columns, so that none has a name of the user's. Those of an earlier review are replaced."""
     taken = set(map(plain, titles))
@@ -152,24 +180,20 @@ def _prefix(titles: Collection[str]) -> str:
     )
 
 
-def _users_keys(run: Run, config: DataConfig, titles: Collection[str]) -> dict[str, Any]:
+def _users_keys(run: Run, saved: DataConfig, config: DataConfig, titles: Collection[str]) -> dict[str, Any]:
     """The data keys that the run was trained with, and then those of this call."""
     keys: dict[str, Any] = {"label_type": "number"} if all(head.kind == "number" for head in run.heads) else {}
-    with suppress(TextnnError):  # an imported run has no config
-        saved = RunFolder(run.folder).read_config().data if run.folder else DataConfig()
-        keys |= saved.model_dump(exclude_defaults=True, exclude=_OF_ONE_FILE | {"split"})
-        split = saved.split.model_dump(exclude_defaults=True, exclude={"valid"})  # a recipe sets that share
-        keys |= {f"split.{key}": value for key, value in split.items()}
+    keys |= saved.model_dump(exclude_defaults=True, exclude=_OF_ONE_FILE | {"split"})
+    split = saved.split.model_dump(exclude_defaults=True, exclude={"valid"})  # a recipe sets that share
+    keys |= {f"split.{key}": value for key, value in split.items()}
     keys |= config.model_dump(exclude_defaults=True, exclude=_OF_ONE_FILE)
     present = {"", *map(plain, titles)}
-    columns = ("tags", "weight", "split.group", "split.column", "split.time")
-    return {key: value for key, value in keys.items() if key not in columns or plain(str(value)) in present}
+    return {key: value for key, value in keys.items() if key not in _OF_A_COLUMN or plain(str(value)) in present}
 
 
 def _arguments(keys: dict[str, Any]) -> Iterator[str]:
     for key, value in keys.items():
         if isinstance(value, tuple) and len(value) == 1:
             (value,) = value
-        if key not in ("text", "label") or value != key:
-            bare = isinstance(value, str) and value.isidentifier() and value.lower() not in ("true", "false", "null")
-            yield f"data.{key}={value if bare else json.dumps(value, ensure_ascii=False)}"
+        is_bare = isinstance(value, str) and _PLAIN_WORD.fullmatch(value)
+        yield f"data.{key}={value if is_bare else json.dumps(value, ensure_ascii=False)}"

@@ -15,6 +15,7 @@ from textnn.data.survey import Profile
 from textnn.runtime import progress
 from textnn.runtime.amounts import number_in
 from textnn.runtime.ragged import Array
+from textnn.tools.corrections import added_by_review
 
 _MOST_COLUMNS, _JUDGED_DATES, _BANDS = 40, 200, 20
 _MOST_ROWS = 500_000
@@ -40,9 +41,12 @@ def other_columns(
     plans = [plan for plan in reader.plans if plan.text]
     shared = set.intersection(*({*(plan.header.names or ()), *plan.constant_columns} for plan in plans))
     fields = {field.name: "numbers" if field.decimal_mark else "categories" for field in reader.columns.fields}
-    unread = (column for column in plans[0].unread() if column.name and plans[0].header.names)
+    names = plans[0].header.names or ()
+    from_review = added_by_review(names)  # they follow from the label
     unread = (
-        column for column in unread if column.name in shared and (plans[0].header.names or ()).count(column.name) < 2
+        column
+        for column in plans[0].unread()
+        if column.name and column.name in shared - from_review and names.count(column.name) == 1
     )
     kinds = fields | {column.name: kind for column in unread if (kind := _kind_of(column))}
     kinds = dict(list(kinds.items())[:_MOST_COLUMNS])
