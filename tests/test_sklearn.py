@@ -159,3 +159,9 @@ def test_overrides_whose_labels_would_miss_the_classes_are_refused(topics, texts
     for overrides in ({"data.valid": topics[:9]}, ["train.class_weights={art: 2}"], ["train.class_weights.food=2"]):
         with pytest.raises(ValueError, match="class"):
             TextClassifier(overrides).fit(texts, y)
+
+
+def test_a_label_map_is_refused(topics):
+    texts, labels = zip(*topics, strict=True)
+    with pytest.raises(ValueError, match="merge or drop the classes in y"):
+        TextClassifier(overrides={"data.label_map": {"tech": "sport"}}).fit(texts, labels)

@@ -166,6 +166,8 @@ class TextRegressor(RegressorMixin, _TextEstimator):  # type: ignore[misc]
 
 def _by_place(overrides: dict[str, Any], classes: list[Any]) -> dict[str, Any]:
     """The overrides for a model that knows each class by its place."""
+    if any(key.startswith("data.label_map") and value for key, value in overrides.items()):
+        raise TextnnError("data.label_map would change classes_. Remove it, and merge or drop the classes in y.")
     places = {key: str(place) for place, name in enumerate(classes) for key in (name, str(name))}
     if all(str(name) == place for name, place in places.items()):
         return overrides

@@ -223,3 +223,31 @@ def test_rows_without_labels_get_an_empty_column_of_the_runs_name(cli, fit, topi
     with Path("out.csv").open(newline="") as file:
         (row,) = csv.DictReader(file)
     assert list(row.items())[:2] == [("message", "soup goal"), ("team", "")]
+
+
+def test_the_file_of_a_run_with_a_label_map_is_whole_and_in_the_users_labels(cli, fit, topics):
+    stars = {"food": "1", "sport": "2", "tech": "5"}
+    rows = [{"text": text, "label": stars[label]} for text, label in topics] + [{"text": "no idea", "label": "3"}]
+    label_map = {"1": "0", "2": "1", "3": None, "5": "2"}
+    run = fit("linear", {"data.label_map": label_map}, rows).path
+    cli("review", run, write("rows.jsonl", rows), "--output", "out.jsonl")
+    *judged, dropped = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    assert (len(judged), dropped["label"], dropped["suggested"]) == (len(topics), "3", None)
+    assert {
+        (row["label"], label_map.get(row["suggested"], row["suggested"])) for row in judged if not row["disputed"]
+    } == {
+        ("1", "0"),
+        ("2", "1"),
+        ("5", "2"),
+    }
+
+
+@pytest.mark.parametrize("keys", [{"data.pair": ["a", "b"]}, {"data.text": ["a", "b"], "data.fields": ["size"]}])
+def test_the_training_rows_of_a_pair_or_of_joined_texts_with_fields_are_judged(cli, fit, topics, keys):
+    rows = [
+        {"a": text, "b": text if n % 2 else topics[n - 1][0], "size": n % 2, "label": str(n % 2)}
+        for n, (text, _) in enumerate(topics)
+    ]
+    rows[7]["label"] = "0"
+    found = cli("review", fit("linear", keys, rows).path, write("rows.jsonl", rows), "--json").records
+    assert (found[0]["row"], found[0]["suggested"]) == (8, "1")

@@ -180,3 +180,15 @@ def test_unsure_texts_get_the_fallbacks_answer_in_order(model, weak, cli, fit):
     other = fit("naive_bayes", {"data.label_map": {"tech": "code"}})
     cli("predict", weak.info["path"], "soup", "--threshold", 0.9, "--fallback", other.path).refused("labels")
     cli("predict", weak.info["path"], "soup", "--fallback", model.info["path"]).refused("threshold")
+
+
+def test_runs_that_read_other_columns_or_labels_are_not_set_beside_each_other(cli, fit, topics):
+    rows = [{"title": text.split()[0], "text": text, "label": label} for text, label in topics]
+    pd.DataFrame(rows).to_csv("rows.csv", index=False)
+    plain, title = (fit("linear", {"data.text": column}, rows).path for column in ("text", "title"))
+    cli("eval", plain, "rows.csv", "--fallback", title).refused("trained on title", "given text")
+
+    merge = {"data.text": "text", "data.label_map": {"tech": "sport"}}
+    cli("eval", plain, "rows.csv", "--against", fit("linear", merge, rows).path).refused("data.label_map")
+    for key in ("train.teacher", "train.init_from"):
+        cli("train", "rows.csv", f"{key}={plain}", "data.label_map={tech: sport}").refused("gives tech", "same map")

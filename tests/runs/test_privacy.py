@@ -55,5 +55,5 @@ def test_the_report_quotes_from_the_data_while_it_is_there(cli, rows, files):
     cli("report", "run")
     assert SECRET in Path("run/report.html").read_text()
     Path(rows).write_text(Path(rows).read_text().replace(SECRET, "gone"))
-    assert "no longer in its data" in cli("report", "run").err
+    assert "in no file that it names" in cli("report", "run").err
     assert "soup bread card" not in Path("run/report.html").read_text()

@@ -62,10 +62,13 @@ def review(
         )
         progress.note(_HONEST_TEST)
     if file:
-        arguments = write_corrections(run, source, config, bool(rows.labels()), fields | {"disputed": disputed}, *file)
+        written = fields | {"disputed": disputed}
+        arguments = write_corrections(run, source, config, bool(rows.labels()), written, most is None, *file)
         command = shlex.join(["textnn", "train", *arguments])
         advice = "and join them to your other rows" if most and run.has_true_labels else f"then: {command}"
-        progress.note(f"Wrote {progress.counted(len(fields['row']), 'row')} to {output}. Set the labels, {advice}")
+        progress.note(
+            f"Wrote {progress.counted(len(fields['row']), 'reviewed row')} to {output}. Set the labels, {advice}"
+        )
     if json:
         for record in records(fields):
             emit_json(record)

@@ -158,7 +158,7 @@ def _summary(result: "Result", comparison: dict[str, Any] | None) -> Iterator[st
             if run.heads
             else "No text was held out, so there is no score."
         )
-    for head in (head for head in run.heads if head.kept_threshold is not None):
+    for head in (head for head in run.heads if head.kept_threshold):
         yield paragraph(
             f"It gives no {head.name} under a probability of {head.kept_threshold:g}, for predict.target_precision."
         )

@@ -110,6 +110,11 @@ def _check_alike(run: Run, other: Run) -> None:
         raise TextnnError(
             f"{other.folder} gives another kind of answer, so the two can't be compared. Check --against."
         )
+    if run.columns.label_map != other.columns.label_map:
+        raise TextnnError(
+            f"{other.folder} has another data.label_map, so the two would be scored on different labels. "
+            "Train both with the same map."
+        )
     for ours, theirs in zip(run.heads, other.heads, strict=True):
         if ours.gives_labels and set(ours.labels).isdisjoint(theirs.labels):
             raise TextnnError(f"{other.folder} has other labels: {listing(theirs.labels)}. Check --against.")

@@ -50,7 +50,7 @@ def judges(run: Run, rows: Examples, seen: Array) -> Iterator[tuple[Run, Array]]
         )
     count = min(FOLDS, math.ceil(FOLDS * seen.sum() / len(pool)))
     folds = _stratified_folds(rows.keys(), targets_of(rows, run.heads)[0].labels, seen, count)
-    config = _judge_config(pool, run.heads, run.backend.device if isinstance(run.backend, Torch) else "auto")
+    config = _judge_config(run, pool)
     progress.note(
         f"The model was trained on {seen.sum():,} of these rows, so they are checked by cross-validation, "
         f"in {progress.counted(count, 'fold')}"
@@ -88,16 +88,19 @@ def _stratified_folds(keys: Array, labels: Ragged, seen: Array, count: int) -> A
     return folds
 
 
-def _judge_config(rows: Examples, heads: Sequence[Head], device: str) -> Config:
+def _judge_config(run: Run, rows: Examples) -> Config:
     """Whatever the run itself is: the default recipe's solved linear part, or where that is too big its bag."""
-    kinds = {head.kind for head in heads}
+    kinds = {head.kind for head in run.heads}
     summary = replace(
-        measured(rows), labels=logit_count(heads), multi_label="multi" in kinds, numbers="number" in kinds
+        measured(rows), labels=logit_count(run.heads), multi_label="multi" in kinds, numbers="number" in kinds
     )
     recipe = classifier_recipe(summary, None).settings
     solved = [{"model": part["model"], "train": {}} for part in recipe["mix"] if part["model"]["type"] == "linear"]
     part = solved[0] if solved else recipe
-    return check(Config, {"model": part["model"], "train": part["train"] | {"device": device}}, "the recipe")
+    device = run.backend.device if isinstance(run.backend, Torch) else "auto"
+    data = {"pair": run.columns.text} if run.columns.is_pair else {}
+    settings = {"data": data, "model": part["model"], "train": part["train"] | {"device": device}}
+    return check(Config, settings, "the recipe")
 
 
 def _fitted(run: Run, config: Config, train: Examples, valid: Examples) -> Run:

@@ -60,6 +60,13 @@ def read(request: Request, ancestors: Ancestors) -> Data:
                 f"{run.folder} reads {progress.listing(run.columns.by_role.values())}, and this run would read "
                 "another pair or other fields. Leave out data.pair and data.fields, to read the same."
             )
+        label_map = data.columns.label_map
+        gone = label_map.keys() - label_map.values()
+        if kept := sorted({label for head in run.heads for label in head.labels} & gone):
+            raise TextnnError(
+                f"{run.folder} gives {progress.listing(kept)}, which data.label_map takes away, and this run would "
+                "learn that from it. Train that run again with the same map."
+            )
     return data
 
 

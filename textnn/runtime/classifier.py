@@ -229,6 +229,13 @@ def check_fallback(run: Run, other: Run) -> None:
         raise TextnnError(f"the fallback has different labels{odd}. Train both on the same labels.")
     if other.columns.needs_records and not other.columns.reads_as(run.columns):
         raise TextnnError("the fallback reads another pair or other fields. Train both on the same columns.")
+    texts = [[name.casefold() for name in own.columns.text] for own in (run, other)]
+    is_a_student = len(run.taught_on) > 0 and len(texts[0]) == len(texts[1])  # whose teacher was given its texts
+    if all(texts) and texts[0] != texts[1] and not is_a_student:
+        raise TextnnError(
+            f"the fallback was trained on {listing(other.columns.text)}, and would be given "
+            f"{listing(run.columns.text)}. Train both on the same columns."
+        )
 
 
 def _checked_top_k(top_k: int | Literal["all"], labels: int) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count
@@ -36,13 +36,23 @@ _PLAIN_WORD = re.compile(r"(?i)(?!(true|false|null)$)(/|[^\W\d])[\w./-]*")  # wh
 
 
 def write_corrections(
-    run: Run, source: Source, config: DataConfig, labelled: bool, fields: Results, path: Path, form: str
+    run: Run, source: Source, config: DataConfig, labelled: bool, fields: Results, whole: bool, path: Path, form: str
 ) -> list[str]:
-    """Writes the rows that `fields` rank, and gives the arguments of `train` that learn from them as the run did."""
+    """Writes the rows that `fields` rank, and gives the arguments of `train` that learn from them as the run did.
+
+    The file is in the user's own labels, from before `data.label_map`. If it is `whole`, the rows that the map drops
+    come last.
+    """
+    label_map = config.label_map or run.columns.label_map
+    unmapped = config.model_copy(update={"label_map": {label: label for label in label_map}})
     with progress.quiet():  # all has been said in the first reading
-        reader = reader_of(run, source, config, labelled)
+        reader = reader_of(run, source, unmapped, labelled)
         columns = _names(reader, run)
-        rows, titles = _rows(reader, columns, set(fields["row"]), form)
+        rows, titles = _rows(reader, columns, None if whole else set(fields["row"]), form)
+    dropped = sorted(rows.keys() - set(fields["row"]))
+    numbers = [*fields["row"], *dropped]
+    fields = {name: [*fields[name], *[None] * len(dropped)] for name in _ADDED if name in fields} | {"row": numbers}
+    fields["suggested"] = [_before_the_map(label, label_map) for label in fields["suggested"]]
     prefix = _prefix(titles)
     titles = {key: title for key, title in titles.items() if key not in added_by_review(titles)}
     labels = columns.label or tuple(f"review_{name}" if name in titles else name for name in _label_names(run))
@@ -52,7 +62,7 @@ def write_corrections(
     with writer(path, form, {name: cells[:1] for name, cells in added.items()}) as write:
         write(Carried(ranked, titles | keyed_titles(blank)), added)
     keys: dict[str, Any] = {"pair" if columns.is_pair else "text": columns.text, "label": labels}
-    keys |= {"fields": tuple(field.name for field in columns.fields), "label_map": columns.label_map}
+    keys |= {"fields": tuple(field.name for field in columns.fields), "label_map": label_map}
     keys |= {"tags": columns.tags, "weight": columns.weight, "label_separator": columns.label_separator}
     saved = _saved_config(run)
     saved_data = saved.data if saved else DataConfig()
@@ -64,6 +74,15 @@ def write_corrections(
     found_unasked = {key for key in ("text", "label") if keys.get(key) == (key,)}
     keys = {key: value for key, value in keys.items() if key not in found_unasked}
     return [str(path), *_arguments(keys), *(_teachers_keys(saved, source, labelled) if saved else [])]
+
+
+def _before_the_map(label: Any, label_map: Mapping[str, str | None]) -> Any:
+    """A label that the map turns into this one."""
+    if isinstance(label, list):
+        return [_before_the_map(own, label_map) for own in label]
+    if label is None or label_map.get(label, label) == label:
+        return label
+    return next((old for old, new in label_map.items() if new == label), label)
 
 
 def _saved_config(run: Run) -> Config | None:
@@ -105,13 +124,13 @@ def _names(reader: Reader, run: Run) -> Columns:
 
 
 def _rows(
-    reader: Reader, columns: Columns, numbers: Collection[int], form: str
+    reader: Reader, columns: Columns, numbers: Collection[int] | None, form: str
 ) -> tuple[dict[int, dict[str, Any]], dict[str, str]]:
-    """The rows of these numbers, and the titles of their columns."""
+    """The rows of these numbers or else all, and the titles of their columns."""
     found: dict[int, dict[str, Any]] = {}
     titles: dict[str, str] = {}
     for plan, group in reader.groups():
-        if not (rows := [row for row in group if row[1] in numbers]):
+        if not (rows := [row for row in group if numbers is None or row[1] in numbers]):
             continue
         as_stored = plan.table.keyed and form == "jsonl"
         carried = carry(plan, [row[4] for row in rows], Wanted("all", form, as_stored))

@@ -117,8 +117,8 @@ class Review:
         sources, numbers = zip(*origins(self._rows, rows), strict=True)
         given: Results = {"row": list(numbers), "text": self._rows.texts_at(rows)}
         if (columns := self._run.columns).needs_records:
-            inputs = self._rows.inputs_at(rows)
-            given["record"] = {name: inputs[role] for role, name in columns.by_role.items()}
+            inputs = self._rows.inputs_at(rows)  # of joined texts, it has only the whole
+            given["record"] = {name: inputs[role] for role, name in columns.by_role.items() if role in inputs}
         judged = {
             "label_probability": _or_none(np.where(self._labelled[cells], verdicts.label_probability[cells], np.nan)),
             "suggested": verdicts.suggested[cells].tolist(),

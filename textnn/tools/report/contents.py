@@ -82,7 +82,7 @@ def _run(path: Path, data: str | None, keys: Settings, warnings: list[str]) -> R
     models: list[str] = [part.model.type for part in config.parts] if config else [part.type for part in run.parts]
     valid, test = (_of_unseen_rows(path, evaluation.get(side), warnings) for side in ("valid", "test"))
     if data is None and (shown := test or valid) and not quote_texts(shown["details"], folder):
-        warnings.append(f"some rows that {path} lists are no longer in its data, so their texts are not shown")
+        warnings.append(f"some rows that {path} lists are in no file that it names, so their texts are not shown")
     return RunContents(
         str(path),
         models,
