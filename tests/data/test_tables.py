@@ -1,6 +1,8 @@
 """Headers, columns and malformed rows."""
 
 import csv
+from itertools import cycle
+from pathlib import Path
 
 import pytest
 
@@ -268,3 +270,11 @@ def test_a_training_file_without_its_parents_columns_is_a_new_file(write):
 
 def test_a_table_lists_its_columns_as_the_keys_take_them(write):
     assert column_names([write("a.csv", "text,label,label,\na,b,c,d\n")], DataConfig()) == ["text", 1, 2, 3]
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+def test_the_separator_is_found_though_the_texts_hold_other_quotes(write, cli, separator):
+    texts = ["a, b", "Fix `np.pad`, again", "plain", 'say "hi"', "don't"]
+    with Path(write("rows.csv", "")).open("w", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows([("label", "text"), *zip(cycle("ab"), texts)])
+    assert [row["text"] for row in cli("inspect", "rows.csv", "--dump").records] == texts

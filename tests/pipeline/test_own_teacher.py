@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 
 import textnn
 from tests.conftest import TOPICS, topic_rows
+from textnn.config.label_names import label_names
 from textnn.pretrained import encoder
 from textnn.trainer import loop
 
@@ -83,6 +84,12 @@ def test_names_alone_teach_and_print_no_score(cli, inputs, bert):
     ended = cli("train", "inbox.txt", "--labels", "labels.yaml", "--teacher", bert, FEW, "--out", "run")
     assert "no score" in ended.out and "textnn review" in ended.out and "accuracy" not in ended.out
     assert accuracy("run") > 2 / len(TOPICS)  # twice chance: the encoder is a random one
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_may_have_a_name_on_each_line(tmp_path, encoding):
+    (tmp_path / "labels.txt").write_text("card_arrival\r\n\r\ncafé \r\n", encoding, newline="")
+    assert label_names(tmp_path / "labels.txt") == {"card_arrival": "card arrival", "café": "café"}
 
 
 def test_a_name_with_no_row_is_still_predicted(inputs, bert, topics):

@@ -53,9 +53,7 @@ def train(
     ] = None,
     labels: Annotated[
         str | None,
-        Option(
-            metavar="FILE|NAME,NAME", help="The labels' names, or a YAML file of them, for --teacher to learn from."
-        ),
+        Option(metavar="FILE|NAME,NAME", help="The labels' names, or a file of them, for --teacher to learn from."),
     ] = None,
     max_mb: Annotated[
         float | None, Option(metavar="N", help="Make the best model whose run takes at most N megabytes.")

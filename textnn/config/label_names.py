@@ -1,5 +1,6 @@
 """What `--labels` gives: the labels' names, each with a description."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,7 +12,7 @@ from textnn.config.yaml_text import MAX_BYTES, parse_yaml
 from textnn.runtime.errors import TextnnError
 
 Labels = str | PathLike[str] | Iterable[str] | Mapping[str, str | None]
-"""A YAML file, names with commas between them, a list of names, or a mapping from names to descriptions."""
+"""A file of YAML or of lines, names with commas between them, a list of names, or a mapping from names to descriptions."""
 
 
 def label_names(given: Labels) -> dict[str, str]:
@@ -45,7 +46,11 @@ def _read(source: str) -> tuple[str, Any]:
             raise TextnnError(f"--labels: {source} does not exist. Give a YAML file, or names with commas between.")
         return "--labels", source.split(",")
     with Path(source).open("rb") as file:
-        return source, parse_yaml(file.read(MAX_BYTES + 1), source)
+        content = file.read(MAX_BYTES + 1)
+    labels = parse_yaml(content, source)
+    if isinstance(labels, str):  # a name on each line, which YAML folds into one string
+        labels = list(filter(str.strip, content.decode(json.detect_encoding(content)).splitlines()))
+    return source, labels
 
 
 def _pairs(item: Any) -> Iterable[tuple[Any, Any]]:

@@ -35,7 +35,8 @@ def find_separator(file: File) -> str:
         return usual
     import clevercsv
 
-    text = head.replace("\0", "").encode(errors="replace").decode()
+    # It would try ' ` and ~ as quotes, and it gives no answer where two of those fit equally well.
+    text = re.sub("[\0'`~]", "", head).encode(errors="replace").decode()
     dialect = clevercsv.Detector().detect(text, delimiters=list(_SEPARATORS))
     return (dialect and dialect.delimiter) or usual
 
