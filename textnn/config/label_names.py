@@ -12,7 +12,7 @@ from textnn.config.yaml_text import MAX_BYTES, parse_yaml
 from textnn.runtime.errors import TextnnError
 
 Labels = str | PathLike[str] | Iterable[str] | Mapping[str, str | None]
-"""A file of YAML or of lines, names with commas between them, a list of names, or a mapping from names to descriptions."""
+"""A file, names with commas between them, a list of names, or a mapping from names to descriptions."""
 
 
 def label_names(given: Labels) -> dict[str, str]:
