@@ -194,6 +194,16 @@ def test_a_link_and_a_named_pipe_stay_what_they_are(cli, run, form):
     assert (got, load(target)[0]["label"]) == ([target.read_bytes()], "food")
 
 
+def test_a_report_follows_a_link_that_the_user_names_and_none_in_the_run(cli, fit):
+    run = fit("naive_bayes").path
+    Path("link.html").symlink_to("page.html")
+    assert cli("report", run, "--out", "link.html").status == 0
+    assert Path("link.html").is_symlink() and "<html" in Path("page.html").read_text()
+    (run / "report.html").symlink_to(Path("elsewhere.html").absolute())
+    cli("report", run).refused("report.html")
+    assert not Path("elsewhere.html").exists()
+
+
 @pytest.mark.parametrize("options", [ALL, ("--label", "food", "--best-share", 1), ()])
 @pytest.mark.parametrize("output", ["out/", "out.jsonl"])
 def test_a_shard_that_is_cut_short_is_named_and_the_others_are_done(cli, run, options, output):

@@ -33,6 +33,7 @@ def report(
     """
     from textnn.config.loading import parse_reading_overrides
     from textnn.runtime import progress
+    from textnn.runtime.files import inside
     from textnn.tools.report.contents import gather
     from textnn.tools.report.page import write_page
 
@@ -42,7 +43,7 @@ def report(
     for warning in contents.warnings:
         progress.warn(warning)
     if out or not json:
-        out = out or (paths[0] if len(paths) == 1 else Path()) / "report.html"
+        out = out or (inside(paths[0], "report.html") if len(paths) == 1 else Path("report.html"))
         write_page(contents, out)
     if json:
         emit_json(asdict(contents))

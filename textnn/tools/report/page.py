@@ -5,7 +5,7 @@ import jinja2
 
 from textnn.config.training import HIGHER_IS_BETTER
 from textnn.config.yaml_text import dump_yaml
-from textnn.data.atomic import write_text
+from textnn.data.atomic import writing
 from textnn.runs.folder import is_report
 from textnn.runtime.errors import TextnnError
 from textnn.tools.report import charts, emphasis
@@ -14,7 +14,7 @@ from textnn.tools.report.verdict import verdict
 
 
 def write_page(contents: Contents, path: Path) -> None:
-    if path.exists() and not is_report(path):
+    if path.is_file() and not is_report(path):
         raise TextnnError(f"{path} exists, and is not a report of textnn's. Choose another --out.")
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("textnn.tools.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -28,4 +28,6 @@ def write_page(contents: Contents, path: Path) -> None:
         "number": emphasis.rounded,
     }
     pages.globals |= {"charts": charts, "emphasis": emphasis, "verdict": verdict, "higher_is_better": HIGHER_IS_BETTER}
-    write_text(path, pages.get_template("page.html").render(vars(contents)))
+    page = pages.get_template("page.html").render(vars(contents))
+    with writing(path) as file:
+        file.write(page.encode())
