@@ -162,16 +162,14 @@ def _sample(rows: Examples, most: int) -> Examples:
 def _from_names(
     read: Reading, context: Context, pool: Examples | None, rows: Array, targets: Targets
 ) -> tuple[Array, Array]:
-    """It reads the last layer alone, which is the one that an encoder was trained to compare texts by."""
     descriptions = context.config.data.label_names
     names = read.encoder.features([descriptions.get(label, label) for label in context.heads[0].labels])
-    last = slice(names.shape[1] - names.shape[1] // len(encoders.DEPTHS), names.shape[1])
+    means = slice(names.shape[1])  # and not the bags of any roles
     texts = read.whole(pool) if pool else rows[:0]
     weights = targets.row_weights / (targets.row_weights.mean() if len(targets) else 1)
+    shares = targets.dense() * weights[:, None]
     weight = np.zeros((len(names), rows.shape[1]), np.float32)
-    weight[:, last], bias = head_from_names(
-        names[:, last], texts[:, last], rows[:, last], targets.dense() * weights[:, None]
-    )
+    weight[:, means], bias = head_from_names(names, texts[:, means], rows[:, means], shares, len(encoders.DEPTHS))
     return weight, bias
 
 
