@@ -4,6 +4,8 @@ import gzip
 import random
 import tempfile
 from pathlib import Path
+from statistics import mean
+from typing import Any
 
 from harness import parser
 
@@ -20,13 +22,19 @@ def read(path: Path) -> Rows:
     return rows
 
 
+def accuracy(model: Any, rows: Rows) -> float:
+    """Also on rows of a label that the model lacks, which `evaluate` would refuse."""
+    predictions = model.predict([text for text, _ in rows])
+    return mean(prediction.label == label for prediction, (_, label) in zip(predictions, rows, strict=True))
+
+
 def compare(old: Rows, new: Rows, tests: dict[str, Rows]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         parent = textnn.train(old, Path(folder, "parent"), quiet=True)
         start = {"train.init_from": Path(folder, "parent")}
         child = textnn.train(new, Path(folder, "child"), overrides=start, quiet=True)
     for name, rows in tests.items():
-        before, after = (model.evaluate(rows)["accuracy"] for model in (parent, child))
+        before, after = (accuracy(model, rows) for model in (parent, child))
         print(f"{name}: {before:.1%}, then {after:.1%}", flush=True)
 
 

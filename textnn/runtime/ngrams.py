@@ -26,6 +26,7 @@ _START = np.uint64(0xA0761D6478BD642F)
 _END = np.uint64(0xE7037ED1A0B428DB)
 _NONE = np.uint64(0)  # the hash of a window that runs past the end of its text
 _BLOCK = 1 << 15  # tokens at a time: their arrays stay in the processor's cache
+_RANGES = 64
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ class NgramKind:
         """The distinct n-grams of some texts, in order, and how often each occurs."""
         if self.of_words:
             words = word_hashes(tokens.lexicon)
-            hashes = _by_blocks(lambda texts: self.hashes(texts.renumber(words)).ids, tokens.texts)
-            keys, counts = np.unique(np.concatenate(hashes), return_counts=True)
+            blocks = _by_blocks(lambda texts: np.sort(self.hashes(texts.renumber(words)).ids), tokens.texts)
+            keys, counts = _distinct(blocks)
         else:
             spelt = self.hashes(character_symbols(tokens.lexicon))
             keys, places = np.unique(spelt.ids, return_inverse=True)
@@ -134,6 +135,15 @@ class NgramIndex:
         shift = np.uint64(64 - bits)
         starts = offsets_of(np.bincount((self.keys >> shift).astype(np.int64), minlength=1 << bits))
         return np.append(self.keys, np.uint64(2**64 - 1)), starts.astype(np.int32), shift
+
+
+def _distinct(blocks: list[Array]) -> tuple[Array, Array]:
+    """The distinct hashes of sorted blocks, and their counts. Ranges of hashes are counted apart, on all the cores."""
+    bounds = np.arange(1, _RANGES, dtype=np.uint64) * np.uint64(2**64 // _RANGES)
+    ranges = list(zip(*(np.split(block, block.searchsorted(bounds)) for block in blocks), strict=True))
+    tallies = in_parallel(lambda pieces: np.unique(np.concatenate(pieces), return_counts=True), ranges)
+    keys, counts = map(np.concatenate, zip(*tallies, strict=True))
+    return keys, counts
 
 
 def _by_blocks(work: Callable[[Ragged], T], texts: Ragged) -> list[T]:
