@@ -9,7 +9,7 @@ from statistics import median
 
 import harness
 
-ROUNDS = 3
+ROUNDS = 5
 _OPENING = "import harness, pathlib, peers, pickle, sys; rows = harness.labelled_rows(pathlib.Path(sys.argv[1])); "
 _SVM = "pickle.dump(peers.fit_svm(rows, {'words': 2, 'characters': True, 'C': 0.3}), open(sys.argv[2], 'wb'))"
 _FASTTEXT = "peers.train_fasttext(rows, {'wordNgrams': 2, 'epoch': 10}).save_model(sys.argv[2])"
