@@ -78,7 +78,7 @@ def students_speed(arguments: Namespace) -> None:
     harness.header("µs a text", "no teacher", "student", "ratio")
     for name in arguments.sets or SENTENCES:
         texts = [text for _, text in harness.labelled_rows(arguments.data / name / "train.tsv.gz")]
-        models = [textnn.load(arguments.runs / f"{name}-{run}") for run in ("default", "student")]
+        models: list[Any] = [textnn.load(arguments.runs / f"{name}-{run}") for run in ("default", "student")]
         turns = [[1e6 / rate(model.predict, texts) for model in models] for _ in range(5)]
         plain, taught = map(median, zip(*turns, strict=True))
         harness.row(name, f"{plain:.1f}", f"{taught:.1f}", f"{taught / plain:.1f}")
