@@ -101,6 +101,15 @@ def test_a_sweep_from_before_a_key_was_added_resumes_and_may_find_a_better_run(s
     assert sweep(*arguments).json["valid"]["loss"] < first["valid"]["loss"]
 
 
+def test_a_sweep_of_the_first_release_is_not_ranked_beside_new_trials(sweep):
+    arguments = "sweep.space.train.optimizer.lr=[1e-9, 0.1]", "--out", "s", "--resume"
+    sweep(*arguments, "sweep.trials=1")
+    record = json.loads(Path("s/sweep.json").read_bytes())
+    del record["identity"]["tokenizer"]["normalize"]
+    Path("s/sweep.json").write_text(json.dumps(record))
+    sweep(*arguments).refused("0.1.0", "other held-out rows")
+
+
 def test_trials_start_from_a_run_as_training_does(cli, fit, files):
     Path("c.yaml").write_text(
         f"data: {{train: {files / 'more.csv'}}}\ntrain: {{init_from: {fit('dan').path}, metric: loss}}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from textnn.config.conventions import CURRENT, Conventions
 from textnn.runtime import progress
+from textnn.runtime.errors import TextnnError
 from textnn.runtime.files import EXACT, MOST_FINGERPRINTS, VOCABULARY, inside
 
 if TYPE_CHECKING:
@@ -29,6 +30,15 @@ def upgraded_settings(recorded: dict[str, Any]) -> dict[str, Any]:
     """A run's config, with the keys that its release lacked set to what that release did."""
     tokenizer = recorded.get("tokenizer")
     return recorded | {"tokenizer": {"normalize": False} | tokenizer} if isinstance(tokenizer, dict) else recorded
+
+
+def check_sweep_can_resume(identity: Json, folder: Path) -> None:
+    """Release 0.1.0, which knew no `tokenizer.normalize`, held out other rows."""
+    if "normalize" not in identity["tokenizer"]:
+        raise TextnnError(
+            f"the sweep in {folder} was begun by textnn 0.1.0, whose trials were scored on other held-out rows and "
+            "can't be ranked beside new ones. Start it again with another --out."
+        )
 
 
 def upgraded_origin(recorded: Json) -> Json:

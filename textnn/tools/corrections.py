@@ -40,7 +40,7 @@ def write_corrections(
 ) -> list[str]:
     """Writes the rows that `fields` rank, and gives the arguments of `train` that learn from them as the run did.
 
-    The file is in the user's own labels, from before `data.label_map`. If it is `whole`, the rows that the map drops
+    The file's labels are those from before `data.label_map`. If it is `whole`, the rows that the map drops
     come last.
     """
     label_map = config.label_map or run.columns.label_map
@@ -54,7 +54,8 @@ def write_corrections(
     fields = {name: [*fields[name], *[None] * len(dropped)] for name in _ADDED if name in fields} | {"row": numbers}
     fields["suggested"] = [_before_the_map(label, label_map) for label in fields["suggested"]]
     prefix = _prefix(titles)
-    titles = {key: title for key, title in titles.items() if key not in added_by_review(titles)}
+    of_an_earlier_review = added_by_review(titles)
+    titles = {key: title for key, title in titles.items() if key not in of_an_earlier_review}
     labels = columns.label or tuple(f"review_{name}" if name in titles else name for name in _label_names(run))
     blank = {} if labelled else dict.fromkeys(labels)
     ranked = [{key: cell for key, cell in rows[number].items() if key in titles} | blank for number in fields["row"]]

@@ -26,6 +26,7 @@ from textnn.pipeline.teach import teach
 from textnn.pipeline.train import Result, train
 from textnn.pretrained.encoder_cache import caching
 from textnn.runs.folder import BEST_CONFIG, BEST_RUN, SWEEP, RunFolder, exclusive, portable
+from textnn.runs.upgrade import check_sweep_can_resume
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import usual_metric
@@ -147,6 +148,7 @@ class Sweep:
         try:
             record = json.loads((self.out / SWEEP).read_bytes())
             then = record["identity"]  # an earlier release knew fewer keys
+            check_sweep_can_resume(then, self.out)
             then |= _dumped(check(Config, {key: then[key] for key in Config.model_fields}, SWEEP, RECORDED))
             changed = [key for key in differences(self._identity(), then) if not HARMLESS.fullmatch(key)]
             self.trials += [Trial(*(t[name] for name in Trial.__dataclass_fields__)) for t in record["trials"]]

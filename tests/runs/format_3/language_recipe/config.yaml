@@ -2,7 +2,7 @@
 # Origin: {"source": ["stories.txt"], "pretrained": "99aa06d3014798d86001c324468d497f", "textnn": "0.2.0", "contents": null}
 seed: 0
 data:
-  train: [/tmp/tmpbyuv8imd/stories.txt]
+  train: [/tmp/tmp97jny2j3/stories.txt]
   valid: []
   test: []
   unlabelled: []

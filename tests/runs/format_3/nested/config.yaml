@@ -2,7 +2,7 @@
 # Origin: {"source": ["nested.jsonl"], "pretrained": "99aa06d3014798d86001c324468d497f", "textnn": "0.2.0", "contents": null}
 seed: 0
 data:
-  train: [/tmp/tmpbyuv8imd/nested.jsonl]
+  train: [/tmp/tmp97jny2j3/nested.jsonl]
   valid: []
   test: []
   unlabelled: []

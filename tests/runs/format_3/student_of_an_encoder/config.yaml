@@ -2,7 +2,7 @@
 # Origin: {"source": ["rows.jsonl"], "pretrained": "ecebbcec7eaf53875849e3e02a5c68bc", "textnn": "0.2.0", "contents": null}
 seed: 0
 data:
-  train: [/tmp/tmpbyuv8imd/rows.jsonl]
+  train: [/tmp/tmp97jny2j3/rows.jsonl]
   valid: []
   test: []
   unlabelled: []
@@ -130,7 +130,7 @@ train:
   refit: true
   refit_epochs: null
   init_from: null
-  teacher: /tmp/tmpbyuv8imd/bert
+  teacher: /tmp/tmp97jny2j3/bert
   transfer_texts: 100
   device: auto
   precision: float32
