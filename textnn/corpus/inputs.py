@@ -199,8 +199,9 @@ def _audit(splits: dict[SplitName, Examples], columns: Columns, config: DataConf
     for name, rows in splits.items():
         for piece in rows.pieces("Checking"):
             audit.add(piece.table, name)
-            for column, counts in audit.classes().items() if rows.is_cached else ():
-                _check_count(columns.label[column], len(counts), config)  # before ids fill memory
+            if rows.is_cached:
+                for column, counts in audit.classes().items():
+                    _check_count(columns.label[column], len(counts), config)  # before ids fill memory
     return audit.warnings()
 
 

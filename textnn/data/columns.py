@@ -47,9 +47,10 @@ class Chooser:
     def choose(self) -> tuple[list[int], list[int], dict[str, int]]:
         """The text, the labels, and the other roles that are read."""
         request, config, inherited = self._request, self._request.config, self._inherited
-        for wanted in (config.label or [*inherited.label, "label", "labels"]) if request.wants_labels else ():
-            self._fold(str(wanted))
-            self._group(str(wanted))
+        if request.wants_labels:
+            for wanted in config.label or [*inherited.label, "label", "labels"]:
+                self._fold(str(wanted))
+                self._group(str(wanted))
         if self.is_pair and request.text and len(request.text) != 2:
             raise self._error("the model compares a pair of texts. Name their two columns with data.pair.")
         text = self.given("data.pair" if config.pair else "data.text", request.text)
@@ -354,9 +355,10 @@ class Chooser:
                 f"{name}: no column looks like a label, but there are numbers in {listing(measures)}. To predict "
                 "them, set data.label to one, with data.label_type=number. For a language model, pass --task lm."
             )
-        for position in labels if request.config.label_type == "auto" else ():
-            if problem := unlike_classes(self.profile(position), request.config):
-                raise self._error(f"{self.shown(position)} holds {problem}.")
+        if request.config.label_type == "auto":
+            for position in labels:
+                if problem := unlike_classes(self.profile(position), request.config):
+                    raise self._error(f"{self.shown(position)} holds {problem}.")
 
     def _settle(self, role: str, columns: list[Profile]) -> list[int]:
         if len(columns) > 1:

@@ -59,9 +59,10 @@ class LabelOutcomes(Outcomes):
             "macro_f1": float((2 * right[met] / (given + true)[met]).sum() / max(1, met.sum())),
             "loss": mean_loss(self.losses, self.weights),
         }
-        for name in RANKING_METRICS if self.ranking else ():
-            values = [value for label in self._sought if (value := self._rankings[label][name]) is not None]
-            metrics |= {name: sum(values) / len(values)} if values else {}
+        if self.ranking:
+            for name in RANKING_METRICS:
+                values = [value for label in self._sought if (value := self._rankings[label][name]) is not None]
+                metrics |= {name: sum(values) / len(values)} if values else {}
         return metrics
 
     def figures(self) -> Figures:

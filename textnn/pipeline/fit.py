@@ -30,7 +30,7 @@ _MOST_TOKENS_A_STEP = 8192  # of a network that a worker trains: larger steps ga
 def fit(context: Context) -> Run:
     """Each part of each phase has its own checkpoint, so on resuming a finished one is only read back."""
     config, first = context.config, context.first
-    idle = context.ranks.leaders(_idle_parts(context))
+    idle = context.ranks.broadcast(_idle_parts(context))
     learned = _side_by_side([part for part in config.parts if part.number not in idle], context)
     weights = _starting_weights(context)
     parts = [

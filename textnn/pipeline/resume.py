@@ -48,7 +48,7 @@ HARMLESS = re.compile(
 def as_begun(request: Request, folder: RunFolder | None, ranks: Ranks) -> Request:
     """With what was chosen when the folder's run began: its recipe too, unless this release has finished it."""
     facts = folder and [folder.read_started_config().model_dump(mode="json"), folder.read_release(), folder.is_finished]
-    if (facts := ranks.leaders(facts)) is None:
+    if (facts := ranks.broadcast(facts)) is None:
         return request
     settings, release, is_finished = facts
     begun = check(Config, settings, "the run's config", RECORDED)

@@ -29,7 +29,8 @@ def save(run: Run, valid: Evaluation | None, test: Evaluation | None, context: C
         run = with_fewer_fingerprints(run, budget)
         taken = sum(map(len, run_files(run, textnn.__version__).values())) + _DATE_BYTES
         taken += sum((folder / name).stat().st_size for name in (CONFIG, METRICS))
-        if taken + len(text.encode()) + _LEAST_ANSWER_BYTES * bool(run.heads) > budget * 1e6:
+        reserved = _LEAST_ANSWER_BYTES if run.heads else 0
+        if taken + len(text.encode()) + reserved > budget * 1e6:
             text = evaluation_text(valid, test, facts, lists=False)
             if (needed := taken + len(text.encode())) > budget * 1e6:
                 raise too_small(budget, needed / 1e6)

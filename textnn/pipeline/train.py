@@ -53,7 +53,7 @@ def train(request: Request, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Resu
         request = _with_trained_teacher(request, out, mode) if request.teachers_encoder and ranks.size == 1 else request
         context, lesson, origin = _prepared(request, resumed, ranks)
         run = resume.finished_run(context, origin, resumed)
-        ranks.leaders(run is None)  # tells the others whether there is work
+        ranks.broadcast(run is None)  # tells the others whether there is work
         first = None
         if run is None:
             resume.refuse_to_replace_a_source(context.config, out)
@@ -76,7 +76,7 @@ def assist(request: Request, ranks: Ranks) -> None:
     """Take a share of each of the leader's steps, and never touch the run's folder."""
     with caching(request.data):
         context, lesson, _ = _prepared(request, None, ranks)
-        has_work = ranks.leaders(None)
+        has_work = ranks.broadcast(None)
         if has_work:
             _refitted(fit(context), context, lesson)
 

@@ -88,8 +88,7 @@ class Classifier(SimilarWords):
         `reject` gives no label to texts that are stranger than all but this share of the model's own.
         `tags` is for a model that was trained with `data.tags`.
         """
-        inputs = as_inputs(texts, self._run.columns, self._run.max_text_chars, tags)
-        return _predictions(self.answers(inputs, top_k, threshold, explain, reject, fallback))
+        return _predictions(self.answers(self.inputs_of(texts, tags), top_k, threshold, explain, reject, fallback))
 
     def answers(
         self,
@@ -170,11 +169,12 @@ class Classifier(SimilarWords):
                 extend(results[0], {"familiarity": shares.tolist()})
             done += len(block)
         if tree and done:
-            tree.stop_early([columns["label"] for columns in results])
-        for row in range(done) if explain else ():
-            reasons = evidence_for(self._scorer, {role: column[row] for role, column in inputs.items()})
-            for columns, evidence in zip(results, reasons, strict=True):
-                columns.setdefault("explanation", []).append([found.as_json() for found in evidence])
+            tree.trim_paths([columns["label"] for columns in results])
+        if explain:
+            for row in range(done):
+                reasons = evidence_for(self._scorer, {role: column[row] for role, column in inputs.items()})
+                for columns, evidence in zip(results, reasons, strict=True):
+                    columns.setdefault("explanation", []).append([found.as_json() for found in evidence])
         return results
 
     def _defer(
@@ -222,7 +222,9 @@ class Classifier(SimilarWords):
 def check_fallback(run: Run, other: Run) -> None:
     if not run.heads[0].gives_labels:
         raise TextnnError("this model gives a number, with no probability to defer by. Remove the fallback.")
-    heads = [[(head.kind, set(head.labels)) for head in own.heads] for own in (run, other)]
+    if [head.kind for head in run.heads] != [head.kind for head in other.heads]:
+        raise TextnnError("the fallback gives another kind of answer. Train both on the same kind of labels.")
+    heads = [[set(head.labels) for head in own.heads] for own in (run, other)]
     if heads[0] != heads[1]:
         ours, theirs = ({label for head in own.heads for label in head.labels} for own in (run, other))
         odd = f": only one of them has {listing(sorted(ours ^ theirs))}" if ours != theirs else ""

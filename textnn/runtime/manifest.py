@@ -147,9 +147,10 @@ def _restored(folder: Path, manifest: Json) -> Run:
     weights, weights_checksum = read_tensors(inside(folder, WEIGHTS))
     vocabularies = inside(folder, VOCABULARY).read_bytes()
     checksums = {FEATURES: features_checksum, WEIGHTS: weights_checksum, VOCABULARY: xxh3_64_hexdigest(vocabularies)}
-    for name, checksum in checksums.items() if manifest["checksums"] is not None else ():
-        if manifest["checksums"][name] != checksum:
-            raise ValueError(f"{name} does not match its checksum")
+    if manifest["checksums"] is not None:
+        for name, checksum in checksums.items():
+            if manifest["checksums"][name] != checksum:
+                raise ValueError(f"{name} does not match its checksum")
     entries = manifest["parts"]
     featurizers = unpack(entries, json.loads(vocabularies), arrays)
     seen = arrays["trained_on"]

@@ -48,7 +48,7 @@ class Tree:
             levels.append((own - (head.offsets or 0)) * head.temperature)
         return np.hstack(levels, dtype=np.float32)
 
-    def stop_early(self, levels: Sequence[list[Any]]) -> None:
+    def trim_paths(self, levels: Sequence[list[Any]]) -> None:
         """Takes away the labels below a level that has none, and those past the end of a path."""
         for row, path in enumerate(zip(*levels, strict=True)):
             if path not in self._starts:

@@ -33,8 +33,9 @@ class Prefixes:
         ids, keys = np.array(prompt, np.int32), np.zeros((0, 0), np.float32)
         if cache := model.cache:
             keys = np.zeros((0, len(cache.centre)), np.float32)
-            for states in model.states(ids) if prompt else ():
-                keys = np.concatenate([keys, cache.keys(states)])[-cache.size :]
+            if prompt:
+                for states in model.states(ids):
+                    keys = np.concatenate([keys, cache.keys(states)])[-cache.size :]
         return Prefixes._after(model, ids[None], keys[None], [None] * len(model.models))
 
     def extended(self, rows: Array, tokens: Array) -> "Prefixes":

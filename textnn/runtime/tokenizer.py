@@ -241,9 +241,10 @@ def _describe(point: int) -> int:
 def _between_flags(chunk: str) -> Iterator[str]:
     """The chunk, cut between whole flags wherever many follow one another."""
     start = 0
-    for flags in _compiled(_FLAGS).finditer(chunk) if len(chunk) > _LONG_RUN else ():
-        yield chunk[start : flags.end()]
-        start = flags.end()
+    if len(chunk) > _LONG_RUN:
+        for flags in _compiled(_FLAGS).finditer(chunk):
+            yield chunk[start : flags.end()]
+            start = flags.end()
     yield chunk[start:]
 
 

@@ -78,12 +78,13 @@ def _read(sources: Sequence[Source], config: DataConfig, names: list[str]) -> tu
     numbers: dict[object, int] = {}
     labels, cells = list[int](), [list[str]() for _ in names]
     with progress.quiet():
-        for rows in Reader(sources, config, "classify", extra=extra) if names else ():
-            labels += (numbers.setdefault(repr(own), len(numbers)) for own in rows.labels[0].to_pylist())
-            for column, role in zip(cells, extra, strict=True):
-                column += rows.roles[role].to_pylist()
-            if len(labels) > _MOST_ROWS:
-                break
+        if names:
+            for rows in Reader(sources, config, "classify", extra=extra):
+                labels += (numbers.setdefault(repr(own), len(numbers)) for own in rows.labels[0].to_pylist())
+                for column, role in zip(cells, extra, strict=True):
+                    column += rows.roles[role].to_pylist()
+                if len(labels) > _MOST_ROWS:
+                    break
     return np.array(labels), cells
 
 

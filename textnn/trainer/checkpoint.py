@@ -56,7 +56,7 @@ class Checkpoint:
         if self._path is not None and self._path.exists():
             facts = self._load(self._path) or facts
         ranks = self._context.ranks
-        facts = ranks.leaders(facts)
+        facts = ranks.broadcast(facts)
         ranks.copy_leaders([*self._model.state_dict().values(), *self._optimizer.state_dict().values()])
         state, stopping = ({key.name: facts[key.name] for key in fields(kind)} for kind in (State, EarlyStopping))
         return State(**state), EarlyStopping(**stopping)

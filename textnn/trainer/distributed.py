@@ -56,7 +56,7 @@ class Ranks:
         padded = bytearray(text.ljust(self.gather(np.array([len(text)])).max()))
         return [json.loads(row.tobytes()) for row in self.gather(np.frombuffer(padded, np.uint8))]
 
-    def leaders(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
         """The value that the leader gives. What the others give is not used."""
         return self.values(value if self.leads else None)[0]
 

@@ -60,7 +60,7 @@ def train(task: Task, part: Part, context: Context, pace: float = 1.0, more_epoc
         epoch = -(-state.step // steps_per_epoch)
         train_loss = watch.checked_loss()
         model.eval()
-        valid = ranks.leaders(task.validate())
+        valid = ranks.broadcast(task.validate())
         model.train()
         log.epoch(epoch, config.optimizer.lr * rate(state.step - 1), train_loss, valid)
         if stopping.judge(epoch, valid, metric, config):
