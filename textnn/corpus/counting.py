@@ -45,17 +45,16 @@ def frequent_words(
     if max_size is not None and len(keys) > max_size:  # one more, in case `<unk>` is among them
         kept = counts >= np.partition(counts, -max_size - 1)[-max_size - 1]
         keys, counts = keys[kept], counts[kept]
+    if not len(keys):
+        return {}
     words: dict[str, int] = {}
-    if len(keys):
-        for piece in pieces():
-            hashes = word_hashes(piece.lexicon)
-            places = keys.searchsorted(hashes).clip(max=len(keys) - 1)
-            (known,) = (keys[places] == hashes).nonzero()
-            words.update(
-                zip(map(piece.lexicon.__getitem__, known.tolist()), counts[places[known]].tolist(), strict=True)
-            )
-            if max_size is not None and len(words) > max_size + _SPARE_WORDS:
-                words = _ranked(words, max_size)
+    for piece in pieces():
+        hashes = word_hashes(piece.lexicon)
+        places = keys.searchsorted(hashes).clip(max=len(keys) - 1)
+        (known,) = (keys[places] == hashes).nonzero()
+        words.update(zip(map(piece.lexicon.__getitem__, known.tolist()), counts[places[known]].tolist(), strict=True))
+        if max_size is not None and len(words) > max_size + _SPARE_WORDS:
+            words = _ranked(words, max_size)
     return _ranked(words, max_size)
 
 

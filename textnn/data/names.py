@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Collection
+from itertools import chain, count
 from typing import Any
 
 from textnn.data.rows import SplitName
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import listing
+
+REVIEW_COLUMNS = ("suggested", "disputed", "probability", "label_probability", "head", "source", "row")
+"""Those that `review --output` adds."""
 
 
 def _names(spaced: str) -> frozenset[str]:
@@ -63,3 +67,20 @@ def split_key(source: str, keys: Collection[Any], split: SplitName) -> Any:
         how = "as hf:NAME:SUBSET:SPLIT" if source.startswith("hf:") else "by its own file, folder or key"
         raise TextnnError(f"{source} has no {split} split, only {listing(keys)}. Name one {how}.")
     return next(iter(matches or keys))
+
+
+def added_by_review(titles: Collection[str]) -> set[str]:
+    """Those of a file's columns that an earlier review wrote."""
+    return {review_prefix(titles) + name for name in REVIEW_COLUMNS}.intersection(titles)
+
+
+def review_prefix(titles: Collection[str]) -> str:
+    """For the added columns, so that none has a name of the user's. Those of an earlier review are replaced."""
+    taken = set(map(plain, titles))
+    prefixes = chain(["", "review_"], (f"review_{number}_" for number in count(2)))
+    return next(
+        prefix
+        for prefix in prefixes
+        if {prefix + name for name in REVIEW_COLUMNS[:4]} <= taken
+        or taken.isdisjoint(prefix + name for name in REVIEW_COLUMNS)
+    )

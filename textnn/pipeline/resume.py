@@ -25,6 +25,7 @@ from textnn.runs.upgrade import conventions_of
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Run
+from textnn.runtime.tensors import add_to_digest
 from textnn.trainer.checkpoint import data_changed
 from textnn.trainer.context import Context
 from textnn.trainer.distributed import Ranks
@@ -68,8 +69,7 @@ def origin_of(request: Request, data: Data, context: Context, resumed: RunFolder
         digest.update(vectors.table.tobytes())
     inherited = [part.arrays for part in context.parent.parts] if context.parent else []
     for weights in (*inherited, *(own.frozen.weights for own in context.data if own.frozen)):
-        for name in sorted(weights):
-            digest.update(weights[name].tobytes())
+        add_to_digest(digest, weights)
     release = resumed.read_release() if resumed else textnn.__version__
     return Origin(request.source, digest.hexdigest(), release, contents_of(request, data))
 

@@ -31,6 +31,7 @@ from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.heads import Head, by_head
 from textnn.runtime.run import Run
+from textnn.runtime.tensors import add_to_digest
 from textnn.trainer.context import Context
 
 _COMPARED_SHARE, _MOST_COMPARED = 0.02, 1000
@@ -242,8 +243,7 @@ def _kept_back(pool: Examples, share: float, most: int, version: int) -> tuple[E
 def _weights_digest(run: Run) -> str:
     digest = xxhash.xxh3_128(repr([run.heads, [part.weight for part in run.parts]]).encode())
     for part in run.parts:
-        for name in sorted(part.arrays):
-            digest.update(np.ascontiguousarray(part.arrays[name]).tobytes())
+        add_to_digest(digest, part.arrays)
     return digest.hexdigest()
 
 

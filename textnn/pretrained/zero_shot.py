@@ -42,9 +42,9 @@ def _self_trained(pool: Array, logits: Array, rows: Array, shares: Array) -> tup
     """
     labels, given = logits.shape[1], logits.argmax(axis=1)
     runner_up, best = np.sort(logits, axis=1)[:, -2:].T
-    sure = np.zeros(len(pool), bool)
+    margins, sure = best - runner_up, np.zeros(len(pool), bool)
     for label in np.unique(given):
-        sure |= (given == label) & (best - runner_up >= np.median((best - runner_up)[given == label]))
+        sure |= (given == label) & (margins >= np.median(margins[given == label]))
 
     mean, deviation = pool.mean(axis=0), pool.std(axis=0)
     deviation = deviation.clip(min=0.1 * np.median(deviation) + 1e-6)  # some features are constant

@@ -26,7 +26,7 @@ _START = np.uint64(0xA0761D6478BD642F)
 _END = np.uint64(0xE7037ED1A0B428DB)
 _NONE = np.uint64(0)  # the hash of a window that runs past the end of its text
 _BLOCK = 1 << 15  # tokens at a time: their arrays stay in the processor's cache
-_RANGES = 64
+_RANGES = 64  # of hashes, which are counted apart
 
 
 @dataclass(frozen=True)

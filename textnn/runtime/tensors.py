@@ -5,10 +5,11 @@ The library's own reader copies twice, into memory of small pages, on which ever
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_128
 
 from .ragged import Array
 
@@ -41,3 +42,10 @@ def read_tensors(path: Path) -> tuple[dict[str, Array], str]:
     if done != data_size:
         raise ValueError(f"{path.name} goes on past its end")
     return arrays, digest.hexdigest()
+
+
+def add_to_digest(digest: xxh3_128, arrays: Mapping[str, Array]) -> xxh3_128:
+    """Their bytes, in the order of their names."""
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest

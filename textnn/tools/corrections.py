@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from textnn.config.data import DataConfig
 from textnn.config.schema import Config
 from textnn.data.carried import Carried, keyed_titles
 from textnn.data.formulas import unguarded
-from textnn.data.names import plain
+from textnn.data.names import REVIEW_COLUMNS, added_by_review, plain, review_prefix
 from textnn.data.reader import Reader
 from textnn.data.records import Row
 from textnn.data.rows import Columns, Source
@@ -27,7 +27,6 @@ from textnn.runtime.run import Run
 from textnn.tools.batches import Wanted, carry
 from textnn.tools.review import reader_of
 
-_ADDED = ("suggested", "disputed", "probability", "label_probability", "head", "source", "row")
 _OF_THE_FORMAT = ("format", "encoding", "separator", "header")
 _OF_A_COLUMN = ("tags", "weight", "split.group", "split.column", "split.time")
 _OF_ONE_FILE = {"train", "text", "pair", "label", "nested", "on_error", *_OF_THE_FORMAT}
@@ -51,19 +50,29 @@ def write_corrections(
         rows, titles = _rows(reader, columns, None if whole else set(fields["row"]), form)
     dropped = sorted(rows.keys() - set(fields["row"]))
     numbers = [*fields["row"], *dropped]
-    fields = {name: [*fields[name], *[None] * len(dropped)] for name in _ADDED if name in fields} | {"row": numbers}
+    fields = {name: [*fields[name], *[None] * len(dropped)] for name in REVIEW_COLUMNS if name in fields} | {
+        "row": numbers
+    }
     fields["suggested"] = [_before_the_map(label, label_map) for label in fields["suggested"]]
-    prefix = _prefix(titles)
+    prefix = review_prefix(titles)
     of_an_earlier_review = added_by_review(titles)
     titles = {key: title for key, title in titles.items() if key not in of_an_earlier_review}
     labels = columns.label or tuple(f"review_{name}" if name in titles else name for name in _label_names(run))
     blank = {} if labelled else dict.fromkeys(labels)
     ranked = [{key: cell for key, cell in rows[number].items() if key in titles} | blank for number in fields["row"]]
-    added = {prefix + name: fields[name] for name in _ADDED if name in fields}
+    added = {prefix + name: fields[name] for name in REVIEW_COLUMNS if name in fields}
     with writer(path, form, {name: cells[:1] for name, cells in added.items()}) as write:
         write(Carried(ranked, titles | keyed_titles(blank)), added)
-    keys: dict[str, Any] = {"pair" if columns.is_pair else "text": columns.text, "label": labels}
-    keys |= {"fields": tuple(field.name for field in columns.fields), "label_map": label_map}
+    written = replace(columns, label=labels, label_map=dict(label_map))
+    return _train_arguments(run, source, config, labelled, path, written, titles)
+
+
+def _train_arguments(
+    run: Run, source: Source, config: DataConfig, labelled: bool, path: Path, columns: Columns, titles: Collection[str]
+) -> list[str]:
+    """For the file at `path`, which has these columns among these titles."""
+    keys: dict[str, Any] = {"pair" if columns.is_pair else "text": columns.text, "label": columns.label}
+    keys |= {"fields": tuple(field.name for field in columns.fields), "label_map": columns.label_map}
     keys |= {"tags": columns.tags, "weight": columns.weight, "label_separator": columns.label_separator}
     saved = _saved_config(run)
     saved_data = saved.data if saved else DataConfig()
@@ -182,22 +191,6 @@ def _as_read(plan: Plan, columns: Columns, row: Row, form: str) -> dict[str, Any
         elif form in SEPARATORS and isinstance(source, int) and source in inner:
             changed[name] = cells[source]
     return changed
-
-
-def added_by_review(titles: Collection[str]) -> set[str]:
-    """Those of a file's columns that an earlier review wrote."""
-    return {_prefix(titles) + name for name in _ADDED}.intersection(titles)
-
-
-def _prefix(titles: Collection[str]) -> str:
-    """For the added columns, so that none has a name of the user's. Those of an earlier review are replaced."""
-    taken = set(map(plain, titles))
-    prefixes = chain(["", "review_"], (f"review_{number}_" for number in count(2)))
-    return next(
-        prefix
-        for prefix in prefixes
-        if {prefix + name for name in _ADDED[:4]} <= taken or taken.isdisjoint(prefix + name for name in _ADDED)
-    )
 
 
 def _users_keys(run: Run, saved: DataConfig, config: DataConfig, titles: Collection[str]) -> dict[str, Any]:

@@ -8,14 +8,13 @@ import numpy as np
 from textnn.config.data import DataConfig
 from textnn.data.dates import are_dates
 from textnn.data.measures import holds_measurements
-from textnn.data.names import ROW_IDS, words
+from textnn.data.names import ROW_IDS, added_by_review, words
 from textnn.data.reader import Reader
 from textnn.data.rows import Source
 from textnn.data.survey import Profile
 from textnn.runtime import progress
 from textnn.runtime.amounts import number_in
 from textnn.runtime.ragged import Array
-from textnn.tools.corrections import added_by_review
 
 _MOST_COLUMNS, _JUDGED_DATES, _BANDS = 40, 200, 20
 _MOST_ROWS = 500_000
@@ -42,11 +41,11 @@ def other_columns(
     shared = set.intersection(*({*(plan.header.names or ()), *plan.constant_columns} for plan in plans))
     fields = {field.name: "numbers" if field.decimal_mark else "categories" for field in reader.columns.fields}
     names = plans[0].header.names or ()
-    from_review = added_by_review(names)  # they follow from the label
+    offered = shared - added_by_review(names)  # those follow from the label
     unread = (
         column
         for column in plans[0].unread()
-        if column.name and column.name in shared - from_review and names.count(column.name) == 1
+        if column.name and column.name in offered and names.count(column.name) == 1
     )
     kinds = fields | {column.name: kind for column in unread if (kind := _kind_of(column))}
     kinds = dict(list(kinds.items())[:_MOST_COLUMNS])
@@ -78,13 +77,12 @@ def _read(sources: Sequence[Source], config: DataConfig, names: list[str]) -> tu
     numbers: dict[object, int] = {}
     labels, cells = list[int](), [list[str]() for _ in names]
     with progress.quiet():
-        if names:
-            for rows in Reader(sources, config, "classify", extra=extra):
-                labels += (numbers.setdefault(repr(own), len(numbers)) for own in rows.labels[0].to_pylist())
-                for column, role in zip(cells, extra, strict=True):
-                    column += rows.roles[role].to_pylist()
-                if len(labels) > _MOST_ROWS:
-                    break
+        for rows in Reader(sources, config, "classify", extra=extra):
+            labels += (numbers.setdefault(repr(own), len(numbers)) for own in rows.labels[0].to_pylist())
+            for column, role in zip(cells, extra, strict=True):
+                column += rows.roles[role].to_pylist()
+            if len(labels) > _MOST_ROWS:
+                break
     return np.array(labels), cells
 
 

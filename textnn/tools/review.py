@@ -93,12 +93,13 @@ class Review:
         """Each row is to be judged once."""
         places, start = np.flatnonzero(mask), 0
         self._places.append(places)
-        if len(places):
-            for block in logits_on(run, self._rows.where(mask)):
-                some, start = places[start : start + len(block)], start + len(block)
-                logits = by_head(block, run.heads)
-                for blocks, head, scores, column in zip(self._blocks, run.heads, logits, self._targets, strict=True):
-                    blocks.append(objective_of(head).verdicts(scores, column.take(some)))
+        if not len(places):
+            return
+        for block in logits_on(run, self._rows.where(mask)):
+            some, start = places[start : start + len(block)], start + len(block)
+            logits = by_head(block, run.heads)
+            for blocks, head, scores, column in zip(self._blocks, run.heads, logits, self._targets, strict=True):
+                blocks.append(objective_of(head).verdicts(scores, column.take(some)))
 
     @property
     def disputed(self) -> int:

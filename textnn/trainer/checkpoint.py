@@ -1,7 +1,6 @@
 """A part's whole state in training, in one file, which is replaced atomically and checked when it is read."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 from textnn.config.schema import Part
 from textnn.data.atomic import replacing
 from textnn.runtime.errors import TextnnError
-from textnn.runtime.ragged import Array
+from textnn.runtime.tensors import add_to_digest
 from textnn.trainer.context import Context
 from textnn.trainer.early_stopping import EarlyStopping
 from textnn.trainer.optimizer import Optimizer
@@ -30,8 +29,10 @@ class Checkpoint:
         self._path = context.checkpoints and context.checkpoints / f"{context.phase}-{part.number}.safetensors"
         self._device = next(model.parameters()).device
         self._best: dict[str, Tensor] = {}
-        self._start = _digest(context.first.parts[part.number].arrays) if goes_on and context.first else None
+        self._start: str | None = None
         """Of the validated weights that a refit goes on from."""
+        if goes_on and context.first:
+            self._start = add_to_digest(xxhash.xxh3_128(), context.first.parts[part.number].arrays).hexdigest()
 
     def keep_as_best(self) -> None:
         self._best = {name: weight.clone() for name, weight in self._weights().items()}
@@ -88,10 +89,6 @@ class Checkpoint:
 
     def _live(self) -> dict[str, Tensor]:
         return _prefixed("model.", self._weights()) | _prefixed("optimizer.", self._optimizer.state_dict())
-
-
-def _digest(arrays: Mapping[str, Array]) -> str:
-    return xxhash.xxh3_128_hexdigest(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
 
 
 def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
