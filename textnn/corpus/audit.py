@@ -17,8 +17,8 @@ from textnn.corpus.examples import SPLIT_CODES, TRAIN, label_columns
 from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.spool import Sorter, changes
 from textnn.corpus.targets import are_measurements
+from textnn.data.arrays import as_numpy, numbers, strings
 from textnn.data.labels import SEPARATORS
-from textnn.data.reader import numbers, strings
 from textnn.data.survey import is_number
 from textnn.runtime.amounts import MISSING
 from textnn.runtime.progress import counted, listing
@@ -76,8 +76,7 @@ class Audit:
                 self._add(rows, name)
 
     def _add(self, rows: pa.RecordBatch, split: str) -> None:
-        """Arrow's own `to_numpy` would import pandas."""
-        filled = np.from_dlpack(pc.utf8_length(pc.utf8_trim_whitespace(rows["text"]))) > 0
+        filled = as_numpy(pc.utf8_length(pc.utf8_trim_whitespace(rows["text"]))) > 0
         columns = label_columns(rows)
         labels = np.zeros((len(rows), len(columns)), np.uint64)  # a hash of each set of names, or 0 if it is missing
         for column, name in enumerate(columns):
@@ -90,11 +89,9 @@ class Audit:
             self.unlabelled[split] += int((~labels.any(axis=1)).sum())
         names = rows["source"]
         places = [self._sources.setdefault(name, len(self._sources)) for name in names.dictionary.to_pylist()]
-        sources = np.array(places, np.int32)[np.asarray(np.from_dlpack(names.indices), np.intp)]
+        sources = np.array(places, np.int32)[np.asarray(as_numpy(names.indices), np.intp)]
         splits = np.full(len(rows), SPLIT_CODES[split], np.int8)
-        self._texts.add(
-            *(c[filled] for c in (np.from_dlpack(rows["key"]), splits, labels, sources, np.from_dlpack(rows["line"])))
-        )
+        self._texts.add(*(c[filled] for c in (as_numpy(rows["key"]), splits, labels, sources, as_numpy(rows["line"]))))
 
     def repeats(self) -> Repeats:
         duplicates = conflicts = 0
@@ -146,11 +143,11 @@ class Audit:
     def _count_labels(self, column: int, lists: pa.Array, split: str, soft: bool) -> Array:
         """Of soft labels only the likeliest counts."""
         encoded = lists.flatten().dictionary_encode()
-        labels = Ragged(np.from_dlpack(encoded.indices), offsets_of(np.diff(np.from_dlpack(lists.offsets))))
+        labels = Ragged(as_numpy(encoded.indices), offsets_of(np.diff(as_numpy(lists.offsets))))
         labels = labels.keep(labels.positions == 0) if soft else labels
         counts = labels.counts(len(encoded.dictionary)).tolist()
         self.labels[split, column].update(dict(zip(encoded.dictionary.to_pylist(), counts, strict=True)))
-        hashes = np.from_dlpack(lists.is_valid().cast(pa.uint64())).copy()
+        hashes = as_numpy(lists.is_valid().cast(pa.uint64())).copy()
         if (labels.lengths != hashes).any():
             self.multi_label.add(column)
         np.add.at(hashes, labels.owners, fingerprints(encoded.dictionary)[labels.ids])
@@ -185,7 +182,7 @@ def by_split(table: pa.Table, split: str) -> list[tuple[str, pa.Table]]:
     """The rows of each side that `data.split.column` names, or else all of them under the given name."""
     if "split" not in table.column_names:
         return [(split, table)]
-    return [(name, table.filter(numbers(table["split"].to_numpy() == code))) for name, code in SPLIT_CODES.items()]
+    return [(name, table.filter(numbers(as_numpy(table["split"]) == code))) for name, code in SPLIT_CODES.items()]
 
 
 def corpus_warnings(lines: Sequence[str]) -> list[str]:

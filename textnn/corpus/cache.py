@@ -14,6 +14,7 @@ import xxhash
 from filelock import FileLock
 
 from textnn.corpus.spool import Spool
+from textnn.data.arrays import as_numpy, numbers, strings
 from textnn.data.atomic import leftovers, new_version
 from textnn.runtime.errors import MachineError
 from textnn.runtime.ragged import Array, Ragged
@@ -148,11 +149,16 @@ def _is_intact(path: Path, stamp: tuple[int, ...]) -> bool:
         return _checksum(file, stamp[1] - _CHECKSUM_BYTES, path.name) == file.read()
 
 
-def as_row(arrays: Mapping[str, Array | pa.Array]) -> pa.Table:
-    """Arrays of any lengths as the cells of one row, with no copy."""
-    return pa.table({name: pa.LargeListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()})
+def as_row(arrays: Mapping[str, Array | list[str]]) -> pa.Table:
+    """Arrays of any lengths, and lists of strings, as the cells of one row. Numbers are not copied."""
+    cells = {}
+    for name, array in arrays.items():
+        values = strings(array) if isinstance(array, list) else numbers(array)
+        cells[name] = pa.LargeListArray.from_arrays(numbers(np.array([0, len(array)], np.int64)), values)
+    return pa.table(cells)
 
 
-def from_row(table: pa.Table, row: int = 0) -> list[Array]:
-    """Numbers are not copied, and strings come as Python's."""
-    return [column[row].values.to_numpy(zero_copy_only=False) for column in table.columns]
+def from_row(table: pa.Table, row: int = 0) -> list[Any]:
+    """What `as_row` was given."""
+    cells = (column[row].values for column in table.columns)
+    return [cell.to_pylist() if pa.types.is_large_string(cell.type) else as_numpy(cell) for cell in cells]

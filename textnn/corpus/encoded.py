@@ -86,7 +86,7 @@ class Corpus:
         with progress.bar(task, "rows", len(self.rows)) as bar:
             for row in range(len(columns)):
                 lexicon, ids, offsets = from_row(columns, row)
-                yield Tokens(lexicon.tolist(), Ragged(ids, offsets))
+                yield Tokens(lexicon, Ragged(ids, offsets))
                 bar.update(len(offsets) - 1)
 
     def alphabet(self) -> str:
@@ -190,11 +190,12 @@ class Corpus:
         for piece in self.rows.pieces("Tokenising"):
             with piece.inputs() as inputs:
                 texts = Tokenized.of(self._tokenizers, inputs)
-            cells = {"sizes": np.array([texts.truncated, max(len(each.texts.ids) for each in texts.tokens.values())])}
+            most = max(len(each.texts.ids) for each in texts.tokens.values())
+            cells: dict[str, Array | list[str]] = {"sizes": np.array([texts.truncated, most])}
             layers: list[tuple[Layer, Tokens | None]] = [*texts.tokens.items(), ("tags", texts.tags)]
             for by, tokens in layers:
                 if tokens is not None:
-                    arrays = pa.array(tokens.lexicon, pa.large_string()), tokens.texts.ids, tokens.texts.offsets
+                    arrays = tokens.lexicon, tokens.texts.ids, tokens.texts.offsets
                     cells.update(zip(self._columns(by), arrays, strict=True))
             yield as_row(cells)
 

@@ -13,8 +13,8 @@ import xxhash
 from textnn.corpus.cache import Cache
 from textnn.corpus.fingerprints import fingerprints, row_keys
 from textnn.corpus.spool import changes
+from textnn.data.arrays import as_numpy, numbers, strings
 from textnn.data.names import SPLITS, plain
-from textnn.data.reader import numbers, strings
 from textnn.data.rows import Rows
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
@@ -95,7 +95,7 @@ class Examples:
 
     def numbers(self, column: str) -> Array:
         batches = self._batches(self.table.select([column]))
-        return np.concatenate([batch[column].to_numpy(zero_copy_only=False) for batch in batches])
+        return np.concatenate([as_numpy(batch[column]) for batch in batches])
 
     def keys(self, version: int = FINGERPRINT_VERSION) -> Array:
         """A fingerprint of each text, which its near-copies share unless the version is `EXACT`."""
@@ -125,7 +125,7 @@ class Examples:
         """The values of a column, and each row's place among them."""
         encoded = pa.chunked_array([batch[0] for batch in self._batches(self.table.select([role]))]).dictionary_encode()
         encoded = encoded.combine_chunks()
-        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        return encoded.dictionary.to_pylist(), as_numpy(encoded.indices)
 
     def place_of(self, row: int) -> str:
         """Where a row came from, for a message."""
@@ -136,7 +136,7 @@ class Examples:
 
     def is_labelled(self) -> list[Array]:
         """For each label column, a mask that is false where the label is missing, and true where none applies."""
-        masks = [self.table[column].is_valid().to_numpy() for column in label_columns(self.table)]
+        masks = [as_numpy(self.table[column].is_valid()) for column in label_columns(self.table)]
         return masks if self.kept is None else [mask[self.kept] for mask in masks]
 
     def labelled(self) -> "Examples":
@@ -159,7 +159,7 @@ class Examples:
         """A mask from a column that only some sources have: `taught`, by a teacher, or `made_up`."""
         if column not in self.table.column_names:
             return np.zeros(len(self), bool)
-        mask = self.table[column].is_valid().to_numpy()
+        mask = as_numpy(self.table[column].is_valid())
         return mask if self.kept is None else mask[self.kept]
 
     def row_weights(self) -> Array | None:
@@ -224,8 +224,8 @@ class Examples:
         def numbered() -> Iterator[Ragged]:
             known = strings(names).cast(pa.string())
             for batch in batches():
-                lengths = np.diff(batch[0].offsets.to_numpy())
-                labels = Ragged(pc.index_in(batch[0].flatten(), known).to_numpy(), offsets_of(lengths))
+                lengths = np.diff(as_numpy(batch[0].offsets))
+                labels = Ragged(as_numpy(pc.index_in(batch[0].flatten(), known)), offsets_of(lengths))
                 yield _with_probabilities(labels, batch[1]) if soft else labels
 
         names = self.cache.at(column, "names").value(distinct)
@@ -268,7 +268,7 @@ def _split_codes(rows: Rows) -> Array:
     encoded = rows.roles["split"].dictionary_encode()
     names = encoded.dictionary.to_pylist()
     codes = np.array([SPLIT_CODES.get(SPLITS.get(plain(name), ""), -1) for name in names], np.int8)
-    splits = codes[encoded.indices.to_numpy()]
+    splits = codes[as_numpy(encoded.indices)]
     if len(unknown := np.flatnonzero(splits < 0)):
         line = rows.line[unknown[0]]
         cell = rows.roles["split"][int(unknown[0])].as_py()[:60]
@@ -279,14 +279,14 @@ def _split_codes(rows: Rows) -> Array:
 
 
 def _numbers_of(lists: pa.Array) -> Ragged:
-    values = lists.flatten().to_numpy()
-    return Ragged(np.zeros(len(values), np.int32), offsets_of(np.diff(lists.offsets.to_numpy())), values)
+    values = as_numpy(lists.flatten())
+    return Ragged(np.zeros(len(values), np.int32), offsets_of(np.diff(as_numpy(lists.offsets))), values)
 
 
 def _with_probabilities(labels: Ragged, lists: pa.Array) -> Ragged:
     """Rows from a source of hard labels have no list."""
     weights = np.ones(len(labels.ids), np.float32)
-    weights[lists.is_valid().to_numpy(zero_copy_only=False)[labels.owners]] = lists.flatten().to_numpy()
+    weights[as_numpy(lists.is_valid())[labels.owners]] = as_numpy(lists.flatten())
     return labels.weighted(weights)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from textnn.corpus.examples import Examples, LabelColumn, label_columns
-from textnn.data.reader import numbers
+from textnn.data.arrays import as_numpy, numbers
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.ragged import Array, Ragged
 
@@ -104,8 +104,8 @@ def with_numbers(rows: Examples, names: Sequence[str]) -> Examples:
             return lists
         spellings = lists.flatten().dictionary_encode()
         values = np.array([as_number(label) for label in spellings.dictionary.to_pylist()], np.float64)
-        offsets = np.from_dlpack(lists.offsets)
-        cells = numbers(values[np.asarray(np.from_dlpack(spellings.indices), np.intp)])
+        offsets = as_numpy(lists.offsets)
+        cells = numbers(values[np.asarray(as_numpy(spellings.indices), np.intp)])
         return pa.ListArray.from_arrays(numbers(offsets - offsets[0]), cells, mask=lists.is_null())
 
     table = rows.table

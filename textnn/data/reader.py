@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from textnn.config.data import DataConfig
+from textnn.data.arrays import numbers, strings
 from textnn.data.files import skipping_unreadable
 from textnn.data.labels import LabelReader, Labels, find_label_separator, row_weight
 from textnn.data.names import plain
@@ -16,7 +17,7 @@ from textnn.data.records import Pass, Row, unguarded_text
 from textnn.data.rows import Columns, Purpose, Request, Rows, Source, SplitName
 from textnn.data.sniff import Plan, find_header, sniff
 from textnn.data.sources import source_tables
-from textnn.data.table import Table, as_text, size_of, without_surrogates
+from textnn.data.table import Table, as_text, size_of
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.progress import counted, listing
@@ -237,23 +238,6 @@ def _label_separator(columns: list[list[Any]], found: Columns, request: Request)
 def _first_few(lines: list[str], noun: str) -> list[str]:
     more = len(lines) - _MOST_NOTES
     return lines if more <= 0 else [*lines[:_MOST_NOTES], f"and {counted(more, noun)}"]
-
-
-# These build arrays from buffers, because `pa.array` imports pandas, which takes longer than most reading.
-
-
-def strings(texts: Sequence[str]) -> pa.Array:
-    try:
-        encoded = [text.encode() for text in texts]
-    except UnicodeEncodeError:
-        encoded = [without_surrogates(text).encode() for text in texts]
-    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-    return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
-
-
-def numbers(values: np.typing.NDArray[Any]) -> pa.Array:
-    buffer = pa.py_buffer(np.packbits(values, bitorder="little") if values.dtype == bool else values.copy())
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
 def _lists(rows: Sequence[Labels], values: pa.Array) -> pa.Array:

@@ -11,7 +11,8 @@ from textnn.corpus.fingerprints import fingerprints
 from textnn.corpus.reading import read_examples, with_label_type_of
 from textnn.corpus.seen import may_have_seen, was_labelled
 from textnn.corpus.targets import Targets
-from textnn.data.reader import Reader, strings
+from textnn.data.arrays import strings
+from textnn.data.reader import Reader
 from textnn.data.rows import DoubtfulColumns, NoLabels, Source
 from textnn.evaluate.evaluation import logits_on, origins
 from textnn.objectives import objective_of
