@@ -15,7 +15,9 @@ from textnn.ops.devices import choose_device, has_fast_bfloat16
 from textnn.pipeline import prepare
 from textnn.pipeline.featurize import featurize
 from textnn.pipeline.fit import fit
+from textnn.pipeline.read import Ancestors, read
 from textnn.pipeline.request import Request
+from textnn.pipeline.summary import summary_of
 from textnn.runtime import progress
 
 MODELS: dict[str, dict[str, Any]] = {
@@ -39,8 +41,9 @@ def ours(kind: str, train: Path, test: Path, overrides: dict[str, Any], judged: 
     fixed = TRAINING | {"data.train": train} | ({"train.batch_size": 512} if kind == "ngram_lm" else {})
     with progress.quiet(), tempfile.TemporaryDirectory() as scratch:
         request = Request.of(MODELS[kind], fixed | overrides | ({"data.test": test} if judged else {}))
-        data = prepare.read(request, none := prepare.Ancestors())
-        context = featurize(prepare.split(request, prepare.resolved(request, data, none), data, none))
+        data = read(request, none := Ancestors())
+        config = prepare.resolved(request, summary_of(data, request, none))
+        context = featurize(prepare.split(request, config, data, none))
         start = time.perf_counter()
         run = fit(replace(context, checkpoints=Path(scratch)))
         whole = time.perf_counter() - start

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from textnn.api import load, train
     from textnn.extensions import register_loss, register_model
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = ["TextnnError", "load", "register_loss", "register_model", "train"]
 
 

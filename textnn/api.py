@@ -95,9 +95,7 @@ def train(
     `data.unlabelled` may be rows too; there, a list of strings names files. `labels` is a list of names, a mapping
     from names to descriptions, or a YAML file of either.
     """
-    from textnn.pipeline import prepare
-    from textnn.pipeline import resume as resuming
-    from textnn.pipeline import train as training
+    from textnn.pipeline.head_start import head_start
     from textnn.pipeline.request import Request
     from textnn.runs.folder import choose_mode
 
@@ -106,11 +104,17 @@ def train(
     mode = choose_mode(resume, overwrite)
     with progress.quiet(quiet), progress.one_job():
         request = Request.of(source, overrides, task, pretrained, encoder, teacher, max_mb, labels)
+        start = head_start(request, mode)
+
+        from textnn.pipeline import train as training
+        from textnn.pipeline.read import Ancestors, read
+        from textnn.pipeline.resume import contents_of
+
         if out is None and mode != "new" and "train" in request.objects:
             with progress.quiet():
-                data = prepare.read(request, prepare.Ancestors.of(request))
-            out = request.default_out(mode, resuming.contents_of(request, data))
-        result = training.train(request, Path(out or request.default_out(mode)), mode)
+                data = read(request, Ancestors.of(request))
+            out = request.default_out(mode, contents_of(request, data))
+        result = training.train(request, Path(out or request.default_out(mode)), mode, start=start)
         progress.note(f"Saved in {result.path}")
     return model_of(result.run)
 

@@ -17,6 +17,7 @@ from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus import counting, examples, features, reading, spool
 from textnn.corpus.cache import Cache
 from textnn.corpus.encoded import Corpus
+from textnn.corpus.examples import made_up
 from textnn.corpus.inputs import read_to_score
 from textnn.corpus.places import Place
 from textnn.data.reader import Reader
@@ -302,3 +303,11 @@ def test_counting_in_pieces_is_exact(tmp_path_factory, pieces, min_count, max_si
         ] == words
         found = counting.frequent_ngrams(kind, map(tokenize, pieces), *limits)
     assert found.keys.tolist() == sorted(key for _, key in ngrams[:max_size])
+
+
+def test_parts_share_an_index_unless_a_limit_cuts_it():
+    by, kind = Tokenizer(TokenizerConfig()), NgramKind(True, (1,))
+    corpus = Corpus(made_up({"text": ["a b c a", "b a d"]}), [by])
+    cut, whole, roomy, cut_again = (corpus.ngram_index(by, kind, 1, most) for most in (2, 10, None, 3))
+    assert [len(cut), len(whole), len(cut_again), len(corpus.ngram_index(by, kind, 2, 10))] == [2, 4, 3, 2]
+    assert roomy is whole

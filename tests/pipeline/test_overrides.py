@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+
 import textnn
+from textnn.pipeline.recipes import Summary
+from textnn.pipeline.recipes.choice import recipe_for
 
 QUICK = {"train.epochs": 1, "train.refit": False}
 
@@ -18,3 +22,22 @@ def test_two_labels_on_a_validation_row_alone_choose_the_recipe_for_several(file
         files / "topics.csv", tmp_path / "run", overrides=QUICK | {"data.valid": tmp_path / "valid.jsonl"}
     )
     assert model.predict(["soup"])[0].labels is not None
+
+
+@pytest.mark.parametrize(
+    ("counts", "overrides", "has_svm"),
+    [
+        ({}, {}, False),
+        ({"rows": 3000}, {}, True),
+        ({"labels": 12}, {}, True),
+        ({"words_per_row": 60}, {}, True),
+        ({"multi_label": True}, {}, True),
+        ({"is_pair": True}, {}, True),
+        ({"rows": 150_000}, {}, True),  # there is no CNN
+        ({}, {"mix.2.model.cost": 1.0}, True),
+    ],
+)
+def test_the_svm_is_skipped_on_many_short_texts_of_many_labels_unless_a_part_is_named(counts, overrides, has_svm):
+    summary = Summary(**{"rows": 20_000, "words_per_row": 12, "labels": 50} | counts)
+    types = [part["model"]["type"] for part in recipe_for(summary, None, overrides)["mix"]]
+    assert ("linear" in types) == has_svm

@@ -9,9 +9,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from textnn.config.layers import WordNgrams
 from textnn.config.tokenizer import TokenizerConfig
 from textnn.corpus.counting import frequent_ngrams, importance
-from textnn.runtime import ngrams
+from textnn.runtime import features, ngrams
 from textnn.runtime.features import Bag
-from textnn.runtime.ngrams import NgramKind
+from textnn.runtime.ngrams import NgramIndex, NgramKind
 from textnn.runtime.ragged import Ragged
 from textnn.runtime.tokenizer import Tokenizer
 
@@ -78,3 +78,14 @@ def test_the_label_ratio_favours_telling_ngrams():
     config = WordNgrams(sizes=1, weighting="tfidf", idf_power=0, label_ratio=True)
     bag, _ = weighed(config, ["the good", "the bad"], [0, 1])
     assert sorted(bag.importance) == pytest.approx([0.25, 0.25 + np.log(2), 0.25 + np.log(2)])
+
+
+@pytest.mark.parametrize("weighting", ["tfidf", "mean"])
+def test_weighing_in_blocks_changes_no_bit(monkeypatch, weighting):
+    kind, tokens = NgramKind(True, (1, 2)), tokenize(["a b a", "", "c a b c d e f a", "b", ""])
+    index = NgramIndex(kind, kind.tally(tokens)[0])
+    importance = np.linspace(1, 2, len(index), dtype=np.float32) if weighting == "tfidf" else None
+    bag, counts = Bag(index, weighting, 0.7, importance), index.counts(tokens)
+    whole = bag.weigh(counts).weights
+    monkeypatch.setattr(features, "_WEIGHED", 8)
+    assert bag.weigh(counts).weights.tolist() == whole.tolist()

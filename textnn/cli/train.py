@@ -103,6 +103,10 @@ def _is_one_of_several() -> bool:
 
 
 def _run(request: "Request", out: Path, mode: "Mode") -> "Result | None":
+    from textnn.pipeline.head_start import head_start
+
+    start = None if _is_one_of_several() else head_start(request, mode)
+
     from textnn.pipeline import train as training
     from textnn.runs.folder import RunFolder
     from textnn.trainer.distributed import ALONE, joined
@@ -113,7 +117,7 @@ def _run(request: "Request", out: Path, mode: "Mode") -> "Result | None":
             training.assist(request, ranks)
             return None
         try:
-            return training.train(request, out, mode, ranks)
+            return training.train(request, out, mode, ranks, start)
         except (KeyboardInterrupt, SystemExit) as stop:
             saved = RunFolder(out).resumable
             if saved and saved.has_checkpoint and (mode == "resume" or not saved.is_finished):

@@ -1,6 +1,7 @@
 """The most frequent words and n-grams of a corpus that comes in pieces. Counts are exact, in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,11 @@ def frequent_ngrams(
 ) -> NgramIndex:
     """Of n-grams that tie for the last place, those with the lowest hashes stay."""
     keys, counts = np.zeros(0, np.uint64), np.zeros(0, np.int64)
-    for more_keys, more_counts in _totals(map(kind.tally, pieces), min_count, scratch):
+    pieces = iter(pieces)
+    first_two = list(islice(pieces, 2))
+    least_in_a_piece = min_count if len(first_two) == 1 else 1
+    tallies = (kind.tally(piece, least_in_a_piece) for piece in chain(first_two, pieces))
+    for more_keys, more_counts in _totals(tallies, min_count, scratch):
         keys, counts = np.concatenate([keys, more_keys]), np.concatenate([counts, more_counts])
         if max_size is not None and len(keys) > max_size:
             least = np.partition(counts, -max_size)[-max_size]

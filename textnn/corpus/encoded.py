@@ -68,8 +68,13 @@ class Corpus:
         self._cache = rows.cache.at("tokens", *self._tokenizers)
         self._pieces = self._cache.table(self._tokenize)
         self._remembered: dict[object, Any] = {}
+        self._whole_indexes: dict[object, NgramIndex] = {}
+        """Those that no limit cut. Parts with other limits share them, and so their counts."""
         self.truncated, self.size = np.sum(self._pieces["sizes"].to_pylist(), axis=0).tolist()
         """How many texts `max_tokens` cut short, and how many tokens the tokenizer that gives most has given."""
+
+    def is_of(self, rows: Examples, tokenizers: Sequence[Tokenizer]) -> bool:
+        return self._tokenizers == list(dict.fromkeys(tokenizers)) and self.rows.table.equals(rows.table)
 
     def cache(self, *description: object) -> Cache:
         return self._cache.at(*description)
@@ -126,9 +131,15 @@ class Corpus:
         def make() -> Array:
             return frequent_ngrams(kind, self.tokens(by, "Counting n-grams"), min_count, max_size, cache.folder).keys
 
+        whole = self._whole_indexes.get((by, kind, min_count))
+        if whole is not None and (max_size is None or len(whole) <= max_size):
+            return whole
         key = (by, kind, min_count, max_size)
         cache = self.cache("index", *key)
-        return self.remembered(key, lambda: NgramIndex(kind, cache.array(make)))
+        index = self.remembered(key, lambda: NgramIndex(kind, cache.array(make)))
+        if max_size is None or len(index) < max_size:
+            self._whole_indexes[by, kind, min_count] = index
+        return index
 
     def ngram_counts(self, by: Tokenizer, index: NgramIndex) -> Ragged:
         def make() -> Ragged:

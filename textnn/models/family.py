@@ -45,11 +45,9 @@ class Size:
     """Of its weights."""
     tables: frozenset[str] = frozenset()
     """The weights that `train.table_storage=float16` halves."""
-    other_bytes: int = 0
-    """What else the run stores of it."""
 
     def stored_bytes(self, storage: str) -> int:
-        total = self.other_bytes
+        total = 0
         for name, shape in self.shapes.items():
             numbers = int(np.prod(shape, dtype=object))
             if storage == "int8" and len(shape) == 2:
@@ -101,6 +99,10 @@ class Family(ABC):
             model = self.module(part.model, data.featurizer, context.outputs)
         shapes = {name: tuple(weight.shape) for name, weight in model.state_dict().items()}
         return Size(shapes, frozenset(tables_of(model)))
+
+    def other_bytes(self, part: Part, data: PartData, context: Context) -> int:
+        """For `train.max_mb`: what the run stores of it beside the weights of `size`."""
+        return 0
 
     def limits(self, part: Part, featurizer: Featurizer) -> dict[str, int]:
         """For `train.max_mb`: the part's keys that limit a table, and that table's rows now."""

@@ -16,7 +16,7 @@ from textnn.config.layers import EmbeddingConfig
 from textnn.config.schema import Part
 from textnn.config.training import TrainConfig
 from textnn.corpus.encoded import RunningText
-from textnn.models.family import BYTES_PER_ARRAY, Family, Learned, Size, arrays_of
+from textnn.models.family import BYTES_PER_ARRAY, Family, Learned, arrays_of
 from textnn.models.layers import FeedForward, initialise, linear
 from textnn.models.parent import start_weights
 from textnn.ops.bags import on
@@ -163,12 +163,12 @@ class LanguageModelling:
 
 
 class NetworkLmFamily(Family):
-    def size(self, part: Part, data: PartData, context: Context) -> Size:
+    def other_bytes(self, part: Part, data: PartData, context: Context) -> int:
         """With the words' frequencies, the cache's centre and the normaliser."""
-        size = super().size(part, data, context)
+        size = self.size(part, data, context)
         words, width = size.shapes.get("output.weight", size.shapes["words.weight"])
         units = NORMALISER_WIDTH if words >= LEAST_NORMALISED_WORDS else 0
-        return replace(size, other_bytes=4 * (words + (units + 1) * (width + 2)) + 10 * BYTES_PER_ARRAY)
+        return 4 * (words + (units + 1) * (width + 2)) + 10 * BYTES_PER_ARRAY
 
     def fit(self, part: Part, data: PartData, context: Context) -> Learned:
         model, text = self.module(part.model, data.featurizer, 0), data.corpus.running_text(data.featurizer)

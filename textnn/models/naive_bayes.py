@@ -92,13 +92,16 @@ class NaiveBayesFamily(Family):
         return NaiveBayes(config, featurizer, outputs)
 
     def size(self, part: Part, data: PartData, context: Context) -> Size:
+        return Size()
+
+    def other_bytes(self, part: Part, data: PartData, context: Context) -> int:
         """A bag that was cut short keeps the commonest n-grams, which have the most labels."""
         total = 8 * context.outputs
         for bag, whole in zip(data.featurizer.bags, context.data[part.number].featurizer.bags, strict=True):
             labels = _labels_of_ngrams(whole.index, data, context)[: len(bag.index)]
             total += 4 * len(labels) + 8 * int(labels.sum())
         total += sum(size * (4 + 8 * min(context.outputs, _LABELS_A_VALUE)) for size in data.featurizer.role_sizes)
-        return Size(other_bytes=total)
+        return total
 
     def fit(self, part: Part, data: PartData, context: Context) -> Learned:
         model, texts = (

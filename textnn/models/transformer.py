@@ -101,8 +101,11 @@ class Transformer(Family):
         raise ValueError("a transformer's network is that of the transformers library")
 
     def size(self, part: Part, data: PartData, context: Context) -> Size:
+        return Size()
+
+    def other_bytes(self, part: Part, data: PartData, context: Context) -> int:
         stored = sum(array.nbytes for array in _arrays_of(data.frozen).values())
-        return Size(other_bytes=stored + _PROBE_BYTES * context.outputs)
+        return stored + _PROBE_BYTES * context.outputs
 
     def fit(self, part: Part, data: PartData, context: Context) -> Learned:
         assert isinstance(part.model, TransformerConfig) and data.frozen is not None

@@ -62,7 +62,8 @@ class Counts:
         vocabularies, arrays = pack([own.featurizer for own in data])
         total = self._records + _json_bytes(vocabularies) + sum(a.nbytes + BYTES_PER_ARRAY for a in arrays.values())
         for part, own in zip(config.parts, data, strict=True):
-            total += family_of(part.model.type).size(part, own, context).stored_bytes(storage)
+            family = family_of(part.model.type)
+            total += family.size(part, own, context).stored_bytes(storage) + family.other_bytes(part, own, context)
         return total / 1e6
 
     @cached_property

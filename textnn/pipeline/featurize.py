@@ -38,7 +38,8 @@ def featurize(context: Context, like: Run | None = None, is_sized: bool = False)
     has_vectors = context.parent or context.first
     encoders = [None if has_vectors else encoder_for(part, context.teacher) for part in config.parts]
     tokenizers = [_tokenizer(part, context, like, encoders[part.number]) for part in config.parts]
-    corpus = Corpus(rows, tokenizers)
+    ready = [corpus for corpus in context.counted_ahead if corpus.is_of(rows, tokenizers)]
+    corpus = ready[0] if ready else Corpus(rows, tokenizers)
     warn_if_truncated(corpus.truncated)
     if not corpus.size and not context.columns.fields:
         raise TextnnError("every training text is empty. Check data.text.")

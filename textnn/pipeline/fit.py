@@ -1,6 +1,7 @@
 """Fitting a run's parts, side by side where there are cores to spare."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +16,7 @@ from textnn.objectives import objective_of
 from textnn.ops.devices import choose_device
 from textnn.pipeline.budget import in_8_bits
 from textnn.pipeline.nesting import paths_of
-from textnn.pipeline.workers import in_worker, spare_cores
+from textnn.pipeline.workers import can_fork, in_worker
 from textnn.runs.format import Torch
 from textnn.runtime.files import MOST_FINGERPRINTS
 from textnn.runtime.heads import Head, logit_count
@@ -60,21 +61,36 @@ def fit(context: Context) -> Run:
 
 
 def _side_by_side(parts: list[Part], context: Context) -> dict[int, Learned]:
-    def in_a_worker(share: list[Part]) -> tuple[dict[int, Learned], TrainingLog]:
+    """Small steps share badly among torch's threads, so each worker takes one of this process's cores."""
+
+    def learn_share(share: list[Part]) -> tuple[dict[int, Learned], TrainingLog]:
         own = replace(context, log=context.log.for_worker())
-        return {part.number: _learn(part, own) for part in share}, own.log
+        with _threads(1):  # also where the worker failed, for the same bits
+            return {part.number: _learn(part, own) for part in share}, own.log
 
     shares = _workers_shares(parts, context)
     shared = {part.number for share in shares for part in share}
     with ExitStack() as stack:
-        results = [stack.enter_context(in_worker(partial(in_a_worker, share))) for share in shares]
+        results = [stack.enter_context(in_worker(partial(learn_share, share))) for share in shares]
+        if shares:
+            stack.enter_context(_threads(max(1, torch.get_num_threads() - len(shares))))
         learned = {part.number: _learn(part, context) for part in parts if part.number not in shared}
-        for result in results:
-            theirs, log = result()
+        for share, result in zip(shares, results, strict=True):
+            theirs, log = result() or learn_share(share)
             learned |= theirs
             context.log.merge(log)
     context.log.write()
     return learned
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _learn(part: Part, context: Context) -> Learned:
@@ -91,7 +107,7 @@ def _workers_shares(parts: list[Part], context: Context) -> list[list[Part]]:
     Where torch sees a GPU, no network is a share: once this process has run `backward`, a fork of it can't.
     """
     is_small_classifier = context.heads and not context.train.is_cached and context.ranks.size == 1
-    cores = spare_cores() if is_small_classifier else 0
+    cores = torch.get_num_threads() - 1 if is_small_classifier and can_fork() else 0
     if not cores or context.config.train.tensorboard or choose_device(context.config.train.device).type != "cpu":
         return []
     networks, others = [], []

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from textnn.runtime.heads import by_head
 from textnn.runtime.nested import NO_LABEL, PATH_TEMPERATURE, PATHS, Tree
 from textnn.runtime.ragged import Array
 from textnn.runtime.run import Run
-from textnn.trainer.context import Context
+
+if TYPE_CHECKING:
+    from textnn.trainer.context import Context
 
 _MOST_DOUBT = 0.15
 
@@ -44,7 +47,7 @@ def _first_labels(column: LabelColumn) -> Array:
     return np.where(labels.lengths > 0, np.append(labels.ids, 0)[labels.offsets[:-1]], NO_LABEL).astype(np.int64)
 
 
-def paths_of(context: Context) -> dict[str, Array]:
+def paths_of(context: "Context") -> dict[str, Array]:
     """Those of the training rows and of the runs that this one builds on, as a run's arrays."""
     if context.config.data.nested is not True:
         return {}

@@ -1,78 +1,30 @@
-"""From a request to the context of its first fit: read the rows, resolve the config, and split."""
+"""From a request and its rows to the context of its first fit: resolve the config, and split."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from textnn.config.schema import Config
 from textnn.corpus.examples import Examples, made_up
-from textnn.corpus.inputs import Data, read_data
+from textnn.corpus.inputs import Data
 from textnn.corpus.seen import may_have_seen
 from textnn.corpus.splits import Splits
 from textnn.corpus.targets import with_numbers
-from textnn.data.rows import Purpose
 from textnn.objectives import objective_of
 from textnn.ops.devices import choose_device, has_fast_bfloat16
 from textnn.pipeline.heads import heads_for
+from textnn.pipeline.read import Ancestors
+from textnn.pipeline.recipes import Summary
 from textnn.pipeline.request import Request
 from textnn.pipeline.resolve import resolve
-from textnn.pipeline.summary import summary_of
 from textnn.runs.folder import RunFolder
-from textnn.runs.format import load_run
 from textnn.runtime import progress
 from textnn.runtime.errors import TextnnError
 from textnn.runtime.run import Run
 from textnn.trainer.context import Context
 
-_PURPOSES: dict[str | None, Purpose] = {"classify": "classify", "lm": "language", None: "detect"}
 
-
-@dataclass(frozen=True)
-class Ancestors:
-    """The runs that a run builds on."""
-
-    parent: Run | None = None
-    teacher: Run | None = None
-
-    @staticmethod
-    def of(request: Request) -> "Ancestors":
-        train = request.common.train
-        parent = load_run(Path(train.init_from), "cpu") if train.init_from else None
-        if request.teachers_encoder and not request.teacher_run:
-            raise TextnnError(
-                f"{train.teacher} is an encoder, and here the teacher must be a run. Train one first, with --encoder."
-            )
-        teacher = request.teacher_run or (train.teacher and Path(train.teacher))
-        return Ancestors(parent, load_run(teacher, train.device) if teacher else None)
-
-    def to_read_as(self, request: Request) -> Run | None:
-        """The one whose columns and labels are looked for."""
-        teacher = self.teacher if request.conventions.minds_ancestors and self.teacher and self.teacher.heads else None
-        return self.parent or teacher
-
-
-def read(request: Request, ancestors: Ancestors) -> Data:
-    earlier = ancestors.to_read_as(request)
-    purpose = _PURPOSES["classify" if request.data.pair or request.data.fields else request.task]
-    data = read_data(request.data, purpose, request.objects, earlier, request.conventions, bool(ancestors.teacher))
-    for run in filter(None, (ancestors.parent, ancestors.teacher)):
-        if not run.columns.reads_as(data.columns):
-            raise TextnnError(
-                f"{run.folder} reads {progress.listing(run.columns.by_role.values())}, and this run would read "
-                "another pair or other fields. Leave out data.pair and data.fields, to read the same."
-            )
-        label_map = data.columns.label_map
-        gone = label_map.keys() - label_map.values()
-        if kept := sorted({label for head in run.heads for label in head.labels} & gone):
-            raise TextnnError(
-                f"{run.folder} gives {progress.listing(kept)}, which data.label_map takes away, and this run would "
-                "learn that from it. Train that run again with the same map."
-            )
-    return data
-
-
-def resolved(request: Request, data: Data, ancestors: Ancestors) -> Config:
+def resolved(request: Request, summary: Summary) -> Config:
     is_fast = has_fast_bfloat16(choose_device(request.common.train.device))
-    config = resolve(request, summary_of(data, request, ancestors.to_read_as(request), ancestors.teacher), is_fast)
+    config = resolve(request, summary, is_fast)
     if config.train.precision == "bfloat16" and not is_fast:
         progress.warn("this hardware has no fast bfloat16, so train.precision=float32 would be much faster")
     return config

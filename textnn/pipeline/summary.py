@@ -11,19 +11,19 @@ from textnn.corpus.targets import is_continuous
 from textnn.models import encoders_in
 from textnn.pipeline.heads import label_type
 from textnn.pipeline.nesting import are_nested
+from textnn.pipeline.read import Ancestors
 from textnn.pipeline.recipes import Summary
 from textnn.pipeline.request import Request
 from textnn.runtime.heads import logit_count
 from textnn.runtime.inputs import text_role
 from textnn.runtime.nested import PATHS
-from textnn.runtime.run import Run
 from textnn.runtime.tokenizer import UNKNOWN_TOKEN, Tokenizer, TokenizerSettings
 
 _SAMPLE_ROWS = 2000
 
 
-def summary_of(data: Data, request: Request, earlier: Run | None, teacher: Run | None) -> Summary:
-    """`earlier` is the parent or the teacher."""
+def summary_of(data: Data, request: Request, ancestors: Ancestors) -> Summary:
+    earlier, teacher = ancestors.to_read_as(request), ancestors.teacher
     inherited = "number" if earlier and earlier.heads and earlier.heads[0].kind == "number" else None
     columns, names = data.columns.label, data.config.label_names
     nested = bool(earlier and PATHS in earlier.arrays) or bool(data.train and are_nested(data.train.labels()))

@@ -21,6 +21,7 @@ from textnn.pipeline.combine import combine_and_evaluate
 from textnn.pipeline.featurize import featurize
 from textnn.pipeline.fit import fit
 from textnn.pipeline.heads import check_pairing
+from textnn.pipeline.read import Ancestors
 from textnn.pipeline.request import Request
 from textnn.pipeline.transfer import NEIGHBOURS, transfer_texts
 from textnn.pretrained.encoder_cache import encode_ahead
@@ -183,7 +184,7 @@ def _fitted_without(teacher: Run, valid: Examples, student: Context) -> tuple[Ru
     data = Data(student.columns, rows, valid, None, config.data, unlabelled, spare)
     unsplit = config.data.split.model_copy(update={"test": 0.0})
     config = config.model_copy(update={"data": config.data.model_copy(update={"split": unsplit})})
-    context, _ = teach(prepare.split(request, config, data, prepare.Ancestors.of(request)), data.pool)
+    context, _ = teach(prepare.split(request, config, data, Ancestors.of(request)), data.pool)
     if context.valid is None:
         raise TextnnError("a run that it builds on has seen them too.")
     context = featurize(context, like=teacher, is_sized=True)

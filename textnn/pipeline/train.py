@@ -12,10 +12,13 @@ from textnn.pipeline import language, prepare, resume
 from textnn.pipeline.combine import combine_and_evaluate
 from textnn.pipeline.featurize import featurize
 from textnn.pipeline.fit import fit
+from textnn.pipeline.head_start import HeadStart
 from textnn.pipeline.own_teacher import teachers_mode, teachers_request
+from textnn.pipeline.read import Ancestors, read
 from textnn.pipeline.rehearse import rehearse
 from textnn.pipeline.request import Request
 from textnn.pipeline.save import save
+from textnn.pipeline.summary import summary_of
 from textnn.pipeline.teach import Lesson, teach, with_own_teacher
 from textnn.pretrained.encoder_cache import caching
 from textnn.runs.folder import CURVES, METRICS, Mode, Origin, RunFolder, teachers_place
@@ -43,7 +46,7 @@ class Result:
         return (RunFolder(self.path).read_evaluation().get(side) or {}).get("figures")
 
 
-def train(request: Request, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Result:
+def train(request: Request, out: Path, mode: Mode, ranks: Ranks = ALONE, start: HeadStart | None = None) -> Result:
     """With several ranks, this is the leader's work, and the others `assist`."""
     started, folder = time.monotonic(), RunFolder(out)
     with torch_to_itself(), folder.claimed(mode), caching(request.data):
@@ -51,7 +54,7 @@ def train(request: Request, out: Path, mode: Mode, ranks: Ranks = ALONE) -> Resu
         if resumed and resumed != folder:
             progress.note(f"Going on with the run that is to replace {out}. To give it up, delete {resumed.path}")
         request = _with_trained_teacher(request, out, mode) if request.teachers_encoder and ranks.size == 1 else request
-        context, lesson, origin = _prepared(request, resumed, ranks)
+        context, lesson, origin = _prepared(request, resumed, ranks, start)
         run = resume.finished_run(context, origin, resumed)
         ranks.broadcast(run is None)  # tells the others whether there is work
         first = None
@@ -90,14 +93,17 @@ def _with_trained_teacher(request: Request, out: Path, mode: Mode) -> Request:
     return replace(request, teacher_run=place)
 
 
-def _prepared(request: Request, resumed: RunFolder | None, ranks: Ranks) -> tuple[Context, Lesson | None, Origin]:
+def _prepared(
+    request: Request, resumed: RunFolder | None, ranks: Ranks, start: HeadStart | None = None
+) -> tuple[Context, Lesson | None, Origin]:
     request = resume.as_begun(request, resumed, ranks)
-    ancestors = prepare.Ancestors.of(request)
-    data = prepare.read(request, ancestors)
-    config = prepare.resolved(request, data, ancestors)
+    ancestors = Ancestors.of(request)
+    data = start.data if start else read(request, ancestors)
+    config = prepare.resolved(request, start.summary if start else summary_of(data, request, ancestors))
     context = prepare.split(request, config, data, ancestors)
     context, lesson = teach(context, data.pool)
-    context = featurize(replace(rehearse(context), ranks=ranks), is_sized=request.begun is not None)
+    context = replace(rehearse(context), ranks=ranks, counted_ahead=start.corpora if start else ())
+    context = featurize(context, is_sized=request.begun is not None)
     resume.check_agreement(context)
     return context, lesson, resume.origin_of(request, data, context, resumed)
 

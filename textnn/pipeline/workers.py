@@ -1,17 +1,16 @@
-"""Work in forked processes. Small steps hold the GIL, and share badly among torch's threads, but a mix has several."""
+"""Work in forked processes, for what holds the GIL too much to share among threads."""
 
 import io
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
-from typing import NoReturn, TypeVar
+from typing import IO, NoReturn, TypeVar
 
-import torch
 from tqdm import tqdm
 
 from textnn.runtime import progress
@@ -19,34 +18,37 @@ from textnn.runtime import progress
 Result = TypeVar("Result")
 
 
-def spare_cores() -> int:
-    """How many workers may run beside this process. Only Linux forks a process with torch in it safely."""
-    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-    return torch.get_num_threads() - 1 if can_fork else 0
+def can_fork() -> bool:
+    """Only Linux forks a process with NumPy or torch in it safely."""
+    return sys.platform == "linux" and hasattr(os, "memfd_create") and not multiprocessing.current_process().daemon
 
 
 @contextmanager
-def in_worker(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
-    """Starts `work` on one of this process's cores, and yields a function that waits for its result and its notes.
+def in_worker(work: Callable[[], Result | None]) -> Iterator[Callable[[], Result | None]]:
+    """Starts `work`, and yields a function that waits for its result and shows its notes.
 
-    If the worker fails, that function does the work itself, so any error is raised where it is asked for.
+    That function gives None if the worker failed or gave up. The caller then does the work itself, so any error is
+    raised where it would have been without a worker.
     """
-    answers, sender = multiprocessing.Pipe(duplex=False)
-    worker = multiprocessing.get_context("fork").Process(target=_work, args=(work, sender), daemon=True)
-    with sender, suppress(OSError):
+    answer = os.fdopen(os.memfd_create("answer"), "w+b")  # unlike a pipe, it is filled while this process is busy
+    worker = multiprocessing.get_context("fork").Process(target=_work, args=(work, answer), daemon=True)
+    with suppress(OSError):
         worker.start()
 
-    def result() -> Result:
-        with suppress(EOFError, OSError):
-            value, notes = answers.recv()
-            for note in notes:
-                progress.note(note)
-            return value
-        with _threads(1):  # as in the worker, for the same bits
-            return work()
+    def result() -> Result | None:
+        if worker.is_alive():
+            worker.join()
+        if worker.exitcode != 0:
+            return None
+        answer.seek(0)
+        value, notes = pickle.load(answer)
+        answer.close()
+        for note in notes:
+            progress.repeat(note)
+        return value
 
     try:
-        with answers, _threads(max(1, torch.get_num_threads() - 1)):
+        with answer:
             yield result
     except (KeyboardInterrupt, SystemExit):
         if worker.is_alive():
@@ -59,16 +61,19 @@ def in_worker(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
             worker.join()
 
 
-def _work(work: Callable[[], object], sender: Connection) -> NoReturn:
+def _work(work: Callable[[], object], answer: IO[bytes]) -> NoReturn:
     try:
         os.setpgid(0, 0)  # Ctrl-C comes from the parent alone, since a second signal would stop it unsaved
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         threading.Thread(target=_end_with_parent, daemon=True).start()
         tqdm.set_lock(threading.RLock())  # its own is shared with the parent, and this process may be killed
         sys.stderr = notes = io.StringIO()
-        sender.send((work(), notes.getvalue().splitlines()))
+        if (value := work()) is not None:
+            pickle.dump((value, notes.getvalue().splitlines()), answer, pickle.HIGHEST_PROTOCOL)
+            answer.flush()
+            os._exit(0)
     finally:
-        os._exit(0)
+        os._exit(1)
 
 
 def _end_with_parent() -> NoReturn:
@@ -76,13 +81,3 @@ def _end_with_parent() -> NoReturn:
     if parent := multiprocessing.parent_process():
         parent.join()
     os._exit(1)
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -12,6 +12,8 @@ from .roles import Role
 from .tokenizer import Tokenizer, TokenizerSettings, Tokens
 from .vocabulary import Vocabulary
 
+_WEIGHED = 1 << 16  # n-grams at a time: their arrays stay in the processor's cache
+
 
 @dataclass(frozen=True)
 class Bag:
@@ -32,6 +34,14 @@ class Bag:
         return replace(self, index=self.index.cut(count), importance=importance)
 
     def weigh(self, counts: Ragged) -> Ragged:
+        if len(counts.ids) <= _WEIGHED:
+            return counts.weighted(self._weights(counts))
+        weights = np.empty(len(counts.ids), np.float32)
+        for rows in counts.blocks(_WEIGHED):
+            weights[counts.offsets[rows.start] : counts.offsets[rows.stop]] = self._weights(counts.take(rows))
+        return counts.weighted(weights)
+
+    def _weights(self, counts: Ragged) -> Array:
         assert counts.weights is not None
         weights = counts.weights
         scales = np.full(len(counts), self.scale, np.float32)
@@ -42,7 +52,7 @@ class Bag:
             scales /= np.maximum(np.sqrt(counts.sums(weights * weights)), 1e-12)
         elif self.weighting == "mean":
             scales /= np.maximum(counts.sums(weights), 1)
-        return counts.weighted(weights * scales.repeat(counts.lengths))
+        return weights * scales.repeat(counts.lengths)
 
 
 _TAGS = Tokenizer(TokenizerSettings(type="whitespace", lowercase=False))

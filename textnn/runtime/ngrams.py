@@ -56,16 +56,17 @@ class NgramKind:
             hashes[starts, 0] = hashes[ends, 0] = _NONE
         return Ragged(hashes.ravel(), offsets * len(lengths))
 
-    def tally(self, tokens: Tokens) -> tuple[Array, Array]:
-        """The distinct n-grams of some texts, in order, and how often each occurs."""
+    def tally(self, tokens: Tokens, least: int = 1) -> tuple[Array, Array]:
+        """The distinct n-grams that occur `least` times or more in some texts, in order, and their counts."""
         if self.of_words:
             words = word_hashes(tokens.lexicon)
             blocks = _by_blocks(lambda texts: np.sort(self.hashes(texts.renumber(words)).ids), tokens.texts)
-            keys, counts = _distinct(blocks)
+            keys, counts = _distinct(blocks, least)
         else:
             spelt = self.hashes(character_symbols(tokens.lexicon))
             keys, places = np.unique(spelt.ids, return_inverse=True)
             counts = np.bincount(places, np.repeat(tokens.counts(), spelt.lengths))
+            keys, counts = keys[counts >= least], counts[counts >= least]
         first = keys.searchsorted(_NONE, side="right")
         return keys[first:], counts[first:]
 
@@ -137,11 +138,17 @@ class NgramIndex:
         return np.append(self.keys, np.uint64(2**64 - 1)), starts.astype(np.int32), shift
 
 
-def _distinct(blocks: list[Array]) -> tuple[Array, Array]:
+def _distinct(blocks: list[Array], least: int) -> tuple[Array, Array]:
     """The distinct hashes of sorted blocks, and their counts. Ranges of hashes are counted apart, on all the cores."""
+
+    def tally(pieces: Sequence[Array]) -> tuple[Array, Array]:
+        keys, counts = np.unique(np.concatenate(pieces), return_counts=True)
+        (kept,) = (counts >= least).nonzero()
+        return keys[kept], counts[kept]
+
     bounds = np.arange(1, _RANGES, dtype=np.uint64) * np.uint64(2**64 // _RANGES)
     ranges = list(zip(*(np.split(block, block.searchsorted(bounds)) for block in blocks), strict=True))
-    tallies = in_parallel(lambda pieces: np.unique(np.concatenate(pieces), return_counts=True), ranges)
+    tallies = in_parallel(tally, ranges)
     keys, counts = map(np.concatenate, zip(*tallies, strict=True))
     return keys, counts
 

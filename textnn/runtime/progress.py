@@ -72,6 +72,14 @@ def warn(message: str) -> None:
         said.add(message)
 
 
+def repeat(line: str) -> None:
+    """A note or a warning that another process gave."""
+    if line.startswith("warning: "):
+        warn(line.removeprefix("warning: "))
+    else:
+        note(line)
+
+
 class _Log(io.StringIO):
     """Turns each drawing of a bar into a line of its own."""
 

@@ -19,9 +19,11 @@ from textnn.pipeline import prepare
 from textnn.pipeline.combine import combine_and_evaluate
 from textnn.pipeline.featurize import featurize
 from textnn.pipeline.fit import fit
+from textnn.pipeline.read import Ancestors, read
 from textnn.pipeline.rehearse import rehearse
 from textnn.pipeline.request import Request
 from textnn.pipeline.resume import HARMLESS
+from textnn.pipeline.summary import summary_of
 from textnn.pipeline.teach import teach
 from textnn.pipeline.train import Result, train
 from textnn.pretrained.encoder_cache import caching
@@ -87,11 +89,12 @@ class Sweep:
         split = SplitConfig(group=config.data.split.group, column=config.data.split.column, time=config.data.split.time)
         reading, request = config.data.model_copy(update={"test": (), "split": split}), Request.for_config(config)
         key = reading.model_dump_json(), config.is_language, config.train.init_from, config.train.teacher
-        ancestors = prepare.Ancestors.of(request)
+        ancestors = Ancestors.of(request)
         if key not in self._data:
-            self._data[key] = prepare.read(replace(request, common=Common(data=reading)), ancestors)
+            self._data[key] = read(replace(request, common=Common(data=reading)), ancestors)
         data = self._data[key]
-        context = prepare.split(request, prepare.resolved(request, data, ancestors), data, ancestors)
+        resolved = prepare.resolved(request, summary_of(data, request, ancestors))
+        context = prepare.split(request, resolved, data, ancestors)
         return rehearse(teach(context, data.pool)[0])
 
     def _repeats(self, config: Config) -> list[Config]:

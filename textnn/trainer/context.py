@@ -53,6 +53,8 @@ class Context:
     """Those that it is judged on. Neither its parent nor its teacher has seen them."""
     data: Sequence[PartData] = ()
     """For each part."""
+    counted_ahead: Sequence[Corpus] = ()
+    """If one of these is of the training rows, they need not be tokenised and counted again."""
     parent: Run | None = None
     """The run of `train.init_from`."""
     parent_config: Config | None = None

@@ -34,7 +34,9 @@ def recipe_for(data: Summary, pretrained: Pretrained | None, overrides: Settings
         recipe = _starter_recipe(data, kind, pretrained)
         recipe = on_all_the_text(recipe, data, overrides) if str(kind).lower() == "kneser_ney" else recipe
     elif data.labels:
-        recipe = classifier_recipe(data, pretrained, overridden({"train": {}}, overrides)["train"].get("max_mb"))
+        max_mb = overridden({"train": {}}, overrides)["train"].get("max_mb")
+        names_a_part = any(key.startswith("mix.") for key in overrides)
+        recipe = classifier_recipe(data, pretrained, max_mb, may_skip=not names_a_part)
     else:
         recipe = language_recipe(data, pretrained, overrides)
     progress.detail(f"Recipe: {recipe.description}")

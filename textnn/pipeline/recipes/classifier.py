@@ -8,8 +8,9 @@ from textnn.pipeline.recipes import Pretrained, Recipe, Summary, held_out_share
 SMALL_WORDS = 400_000
 """Up to here there is time for everything, twice: once to validate, and once on all rows."""
 MEDIUM_WORDS = 1_500_000
-LONG_TEXT_WORDS = 100
+SHORT_TEXT_WORDS, LONG_TEXT_WORDS = 25, 100
 FEW_LABELS, MANY_LABELS = 10, 30
+MANY_ROWS = 8000
 MOST_BAYES_WORK = 3e8
 """Words times labels, which its counts grow with."""
 MOST_SOLVED_WORDS, MOST_SOLVED_LABELS, MOST_SOLVED_LOGITS = 12_000_000, 300, 10_000_000
@@ -22,7 +23,10 @@ TIGHT_MB, ROOMY_MB = 3, 8
 """Under the first, a budget buys more in n-grams than in width. From the second, there is room for every part."""
 
 
-def classifier_recipe(data: Summary, pretrained: Pretrained | None, max_mb: float | None = None) -> Recipe:
+def classifier_recipe(
+    data: Summary, pretrained: Pretrained | None, max_mb: float | None = None, may_skip: bool = True
+) -> Recipe:
+    """`may_skip` lets it leave out a part that there is room for, but that the counts say can't help."""
     medium = data.words <= MEDIUM_WORDS
     refit = data.words <= SMALL_WORDS or _has_few_rows(data) or _has_few_labelled_rows(data) or data.by_time
     room = max_mb or ROOMY_MB
@@ -33,16 +37,17 @@ def classifier_recipe(data: Summary, pretrained: Pretrained | None, max_mb: floa
     features = [] if data.is_pair else _features(data, TABLE_NUMBERS // (width + solves * data.labels))
     bag = _bag(data, features, width)
     parts = {"a network on what the texts share" if data.is_pair else "a bag of n-grams": bag}
-    reads_text = not data.is_pair
+    reads_text, has_small_cnn = not data.is_pair, False
     if reads_text and pretrained is not None:
         parts["a CNN on the pretrained table"] = _table_cnn(data, pretrained)
     elif reads_text and data.has_encoder_teacher and data.words_per_row <= LONG_TEXT_WORDS and room >= ROOMY_MB:
         parts["a CNN on the teacher's tokens"] = _students_cnn(data)
     elif reads_text and medium and data.words_per_row <= LONG_TEXT_WORDS and room >= ROOMY_MB:
         parts["a small CNN"] = _small_cnn(data)
+        has_small_cnn = True
     if reads_text and _has_classes(data) and data.words * min(data.labels, 100) < MOST_BAYES_WORK and room >= TIGHT_MB:
         parts["naive Bayes"] = _naive_bayes(features)
-    if solves:
+    if solves and not (may_skip and has_small_cnn and _svm_adds_nothing(data)):
         parts["ridge regression" if data.numbers else "a linear SVM"] = _linear(data, features)
     held_out = 1000 if not medium and data.labels <= FEW_LABELS else max(2000, 2 * data.labels)
     settings: Settings = {
@@ -79,6 +84,12 @@ def _has_classes(data: Summary) -> bool:
 def _can_be_solved(data: Summary) -> bool:
     few = data.labels <= MOST_SOLVED_LABELS and data.rows * data.labels <= MOST_SOLVED_LOGITS
     return few and data.words <= MOST_SOLVED_WORDS
+
+
+def _svm_adds_nothing(data: Summary) -> bool:
+    """On many short texts of many labels the two networks leave it a weight of 0, and it is slow to solve."""
+    is_short = data.words_per_row <= SHORT_TEXT_WORDS
+    return _has_classes(data) and is_short and data.labels > MANY_LABELS and data.rows >= MANY_ROWS
 
 
 def _features(data: Summary, rows: int) -> list[Settings]:
@@ -153,7 +164,7 @@ def _cnn(embedding: Settings, word_dropout: float) -> Settings:
 def _training(data: Summary, epochs: int, lr: float, weight_decay: float, table_lr: float) -> Settings:
     """Small data gets small batches and more epochs, so that there are always some hundreds of steps."""
     batch_size = 16 if data.rows < 1000 else 64 if data.rows < 200_000 else 512
-    if data.labels > MANY_LABELS and 8000 <= data.rows < 200_000:  # as accurate as small steps, in 60% of the time
+    if data.labels > MANY_LABELS and MANY_ROWS <= data.rows < 200_000:  # as accurate as small steps, in 60% of the time
         batch_size, lr, table_lr = 256, 2.5 * lr, round(1.5 * table_lr, 2)
     return {
         "epochs": max(epochs, min(30, 200 * batch_size // data.rows)),
