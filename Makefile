@@ -12,7 +12,7 @@ INCLUDES = $(shell $(BIN)/python -c "import nanobind, sysconfig; root = nanobind
 WARNINGS := -std=c++17 -fsyntax-only -fvisibility=hidden -Wall -Wextra -Werror
 SANITISERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 
-.PHONY: demo test test-lowest test-arm64 test-avx512 lint sanitise bench
+.PHONY: demo test test-lowest test-arm64 test-avx512 lint lint-python lint-kernels sanitise bench
 
 demo: .venv/.installed
 	$(TEXTNN) train demo:docstrings --out runs/demo --overwrite
@@ -40,12 +40,16 @@ test-lowest: .venv/.installed
 test-arm64 test-avx512: test-%: .venv/.installed-dev
 	scripts/emulate.sh $* $(BIN)/python
 
-# The core is checked without Python's headers, which it must not need.
-lint: .venv/.installed-dev
+lint: lint-python lint-kernels
+
+lint-python: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The core is checked without Python's headers, which it must not need.
+lint-kernels: .venv/.installed-dev
 	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
 	$(CXX) $(WARNINGS) $(filter %.cpp,$(CORE))
 	$(CXX) $(WARNINGS) $(INCLUDES) $(filter %.cpp,$(BINDINGS))
