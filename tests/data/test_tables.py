@@ -278,3 +278,17 @@ def test_the_separator_is_found_though_the_texts_hold_other_quotes(write, cli, s
     with Path(write("rows.csv", "")).open("w", newline="") as file:
         csv.writer(file, delimiter=separator).writerows([("label", "text"), *zip(cycle("ab"), texts)])
     assert [row["text"] for row in cli("inspect", "rows.csv", "--dump").records] == texts
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_quoted_cell_with_a_tab_on_each_line_stays_whole_where_other_cells_need_quotes(write, read, place):
+    rows = [("two\nlines", "prose"), ("plain", "prose")]
+    rows.insert(place, ("def f():\n\treturn 1", "code"))
+    with Path(write("rows.tsv", "")).open("w", newline="") as file:
+        csv.writer(file, delimiter="\t").writerows([("label", "text"), *((label, text) for text, label in rows)])
+    assert read("rows.tsv") == rows
+
+
+def test_stray_quotes_join_no_rows_of_a_tsv(write, read):
+    rows = [('"it starts', "a"), ("goes on", "b"), ('and ends"', "a"), ('"quoted"', "b")]
+    assert read(write("rows.tsv", "label\ttext\n" + "".join(f"{label}\t{text}\n" for text, label in rows))) == rows

@@ -45,6 +45,7 @@ class Delimited(Table):
     """A quote in a quoted cell is doubled, or else has a backslash before it, as Spark writes.
 
     Tabs and bars need no quoting, so there one row that parses neither way shows that quotes are only text.
+    So does a quote that joins lines which could each be a row, unless as many rows need their quotes.
     """
 
     def __init__(self, file: File, separator: str) -> None:
@@ -73,7 +74,10 @@ class Delimited(Table):
         if cells is None and not self._escaped and '\\"' in "".join(rows.lines):
             cells = rows.parse(rows.rewind(), escaped=True)
             self._escaped = cells is not None
-        if cells is not None and (self.settled or not self._joins_whole_rows(rows.lines, cells)):
+        if cells is not None and not self.settled and self._joins_whole_rows(rows.lines, cells):
+            self.settled = self._is_quoted_on_balance()
+            cells = cells if self.settled else None
+        if cells is not None:
             return cells
         rows.rewind()
         if self.settled:
@@ -83,6 +87,18 @@ class Delimited(Table):
 
     def _joins_whole_rows(self, lines: list[str], cells: list[str]) -> bool:
         return len(lines) > 1 and all(line.count(self._separator) >= len(cells) - 1 for line in lines if line.strip())
+
+    def _is_quoted_on_balance(self) -> bool:
+        """From a pass of its own over the whole file."""
+        rows, balance = _Rows(self._file, self._separator, self._padded), 0
+        while line := rows.next_line():
+            if (cells := rows.parse(line, self._escaped)) is None:
+                return False
+            if self._joins_whole_rows(rows.lines, cells):
+                balance -= 1
+            elif len(rows.lines) > 1 or any(self._separator in cell for cell in cells):
+                balance += 1
+        return balance >= 0
 
 
 class _Rows:
