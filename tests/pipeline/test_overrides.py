@@ -41,3 +41,8 @@ def test_the_svm_is_skipped_on_many_short_texts_of_many_labels_unless_a_part_is_
     summary = Summary(**{"rows": 20_000, "words_per_row": 12, "labels": 50} | counts)
     types = [part["model"]["type"] for part in recipe_for(summary, None, overrides)["mix"]]
     assert ("linear" in types) == has_svm
+
+
+@pytest.mark.parametrize(("rows", "labels", "batch_size"), [(25_000, 2, 256), (10_000, 2, 64), (25_000, 20, 64)])
+def test_the_bag_takes_big_steps_on_much_text_of_few_labels(rows, labels, batch_size):
+    assert recipe_for(Summary(rows, 250, labels=labels), None, {})["train"]["batch_size"] == batch_size

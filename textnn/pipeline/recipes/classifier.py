@@ -114,7 +114,8 @@ def _bag(data: Summary, features: list[Settings], width: int) -> Settings:
     }
     large = data.words > MEDIUM_WORDS and not _has_few_rows(data)
     epochs = 3 if large else 4 if data.labels <= FEW_LABELS else 6
-    return {"model": model, "train": _training(data, epochs, 2e-3, 1.0, 0.3)}
+    takes_big_steps = large and _has_classes(data) and data.labels <= FEW_LABELS
+    return {"model": model, "train": _training(data, epochs, 2e-3, 1.0, 0.3, takes_big_steps)}
 
 
 def _naive_bayes(features: list[Settings]) -> Settings:
@@ -161,10 +162,13 @@ def _cnn(embedding: Settings, word_dropout: float) -> Settings:
     return {"type": "cnn", "embedding": embedding, "widths": [1, 2, 3], "word_dropout": word_dropout, "dropout": 0.5}
 
 
-def _training(data: Summary, epochs: int, lr: float, weight_decay: float, table_lr: float) -> Settings:
+def _training(
+    data: Summary, epochs: int, lr: float, weight_decay: float, table_lr: float, takes_big_steps: bool = False
+) -> Settings:
     """Small data gets small batches and more epochs, so that there are always some hundreds of steps."""
     batch_size = 16 if data.rows < 1000 else 64 if data.rows < 200_000 else 512
-    if data.labels > MANY_LABELS and MANY_ROWS <= data.rows < 200_000:  # as accurate as small steps, in 60% of the time
+    takes_big_steps |= data.labels > MANY_LABELS
+    if takes_big_steps and MANY_ROWS <= data.rows < 200_000:  # as accurate as small steps, in 60% of the time
         batch_size, lr, table_lr = 256, 2.5 * lr, round(1.5 * table_lr, 2)
     return {
         "epochs": max(epochs, min(30, 200 * batch_size // data.rows)),
