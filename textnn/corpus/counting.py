@@ -26,7 +26,7 @@ def frequent_ngrams(
     keys, counts = np.zeros(0, np.uint64), np.zeros(0, np.int64)
     pieces = iter(pieces)
     first_two = list(islice(pieces, 2))
-    least_in_a_piece = min_count if len(first_two) == 1 else 1
+    least_in_a_piece = min_count if len(first_two) == 1 else 1  # with one piece, its counts are the totals
     tallies = (kind.tally(piece, least_in_a_piece) for piece in chain(first_two, pieces))
     for more_keys, more_counts in _totals(tallies, min_count, scratch):
         keys, counts = np.concatenate([keys, more_keys]), np.concatenate([counts, more_counts])

@@ -5,6 +5,7 @@ It only saves time. Where it is not used, or fails, the pipeline does the same w
 
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,11 +32,12 @@ _MOST_BYTES = 16 << 20
 """Of the files. A worker shows no bars, and more takes far longer to read than torch to import."""
 _MOST_COUNTED_BYTES = 4 << 20
 """Of the rows. The counts of more would take about as long to hand over as the worker saves."""
-_SLOW_IMPORTS = ("textnn.pipeline.train", "scipy.sparse")
 
 
 @dataclass(frozen=True)
 class HeadStart:
+    started: float
+    """By `time.monotonic`."""
     data: "Data"
     summary: Summary
     corpora: Sequence["Corpus"]
@@ -45,9 +47,8 @@ class HeadStart:
 def head_start(request: Request, mode: Mode) -> HeadStart | None:
     if not (_has_spare_time() and _needs_only_its_files(request, mode)):
         return None
-    with in_worker(partial(_read_and_count, request)) as result:
-        for name in _SLOW_IMPORTS:
-            import_module(name)
+    with in_worker(partial(_read_and_count, request, time.monotonic())) as result:
+        import_module("textnn.pipeline.train")  # and with it torch
         return result()
 
 
@@ -62,7 +63,7 @@ def _needs_only_its_files(request: Request, mode: Mode) -> bool:
     return not (has_earlier_run or request.objects or request.data.cache is True)
 
 
-def _read_and_count(request: Request) -> HeadStart | None:
+def _read_and_count(request: Request, started: float) -> HeadStart | None:
     from textnn.data.sources import files_of
     from textnn.pipeline.read import Ancestors, read
     from textnn.pipeline.summary import summary_of
@@ -77,7 +78,7 @@ def _read_and_count(request: Request) -> HeadStart | None:
     summary, corpora = summary_of(data, request, Ancestors()), []
     with progress.quiet(), suppress(TextnnError):  # the pipeline comes to the same notes and errors
         corpora = _counted(data, resolve(request, summary, has_fast_bfloat16=False))
-    return HeadStart(data, summary, corpora)
+    return HeadStart(started, data, summary, corpora)
 
 
 def _counted(data: "Data", config: Config) -> list["Corpus"]:

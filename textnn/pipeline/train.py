@@ -48,7 +48,7 @@ class Result:
 
 def train(request: Request, out: Path, mode: Mode, ranks: Ranks = ALONE, start: HeadStart | None = None) -> Result:
     """With several ranks, this is the leader's work, and the others `assist`."""
-    started, folder = time.monotonic(), RunFolder(out)
+    started, folder = start.started if start else time.monotonic(), RunFolder(out)
     with torch_to_itself(), folder.claimed(mode), caching(request.data):
         resumed = folder.resumable if mode == "resume" else None
         if resumed and resumed != folder:

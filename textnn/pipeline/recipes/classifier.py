@@ -87,7 +87,7 @@ def _can_be_solved(data: Summary) -> bool:
 
 
 def _svm_adds_nothing(data: Summary) -> bool:
-    """On many short texts of many labels the two networks leave it a weight of 0, and it is slow to solve."""
+    """On many short texts of many labels it gains next to nothing over the two networks, and is slow to solve."""
     is_short = data.words_per_row <= SHORT_TEXT_WORDS
     return _has_classes(data) and is_short and data.labels > MANY_LABELS and data.rows >= MANY_ROWS
 
