@@ -8,6 +8,8 @@ import pytest
 
 import textnn
 from textnn.config.data import DataConfig
+from textnn.pipeline import folds
+from textnn.pipeline.recipes import Summary
 from textnn.runs.folder import RunFolder
 from textnn.runs.format import load_run
 from textnn.tools.review import Review, read_rows
@@ -251,3 +253,10 @@ def test_the_training_rows_of_a_pair_or_of_joined_texts_with_fields_are_judged(c
     rows[7]["label"] = "0"
     found = cli("review", fit("linear", keys, rows).path, write("rows.jsonl", rows), "--json").records
     assert (found[0]["row"], found[0]["suggested"]) == (8, "1")
+
+
+def test_the_svm_judges_also_where_training_skips_it(fit, monkeypatch):
+    run = fit("linear")._run
+    monkeypatch.setattr(folds, "measured", lambda _: Summary(rows=20_000, words_per_row=12))
+    monkeypatch.setattr(folds, "logit_count", lambda _: 50)
+    assert folds._judge_config(run, None).model.type == "linear"

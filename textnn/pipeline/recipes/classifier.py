@@ -24,7 +24,7 @@ TIGHT_MB, ROOMY_MB = 3, 8
 
 
 def classifier_recipe(
-    data: Summary, pretrained: Pretrained | None, max_mb: float | None = None, may_skip: bool = True
+    data: Summary, pretrained: Pretrained | None, max_mb: float | None = None, may_skip: bool = False
 ) -> Recipe:
     """`may_skip` lets it leave out a part that there is room for, but that the counts say can't help."""
     medium = data.words <= MEDIUM_WORDS
